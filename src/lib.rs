@@ -21,6 +21,7 @@
 //! ```
 
 mod chain;
+mod compressed;
 mod data;
 mod emission;
 mod error;

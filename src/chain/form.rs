@@ -128,6 +128,11 @@ impl Form {
         !matches!(self.motion, Motion::SemiMarkov(_))
     }
 
+    /// Whether its chains are one constant matrix, and are worked on as such.
+    pub fn is_dense(&self) -> bool {
+        matches!(&self.motion, Motion::Constant(wiring) if wiring.is_dense())
+    }
+
     /// Whether the chain can never return to an earlier state.
     pub fn is_left_right(&self) -> bool {
         self.states > 1 && is_left_right(self.states, &self.allowed)

@@ -225,14 +225,21 @@ impl Loaded {
         })
     }
 
-    /// Rows picked from anywhere on the tape, padded with missing ones to a whole chunk.
+    /// Rows picked from anywhere on the tape.
     pub fn pick(inputs: &Inputs, data: &Data, rows: &[usize]) -> Self {
-        let mut panel = Panel::zeros(inputs.list.len(), rows.len().div_ceil(LANES));
-        for (index, input) in inputs.list.iter().enumerate() {
-            let values = panel.values_mut(index);
-            values.fill(f64::NAN);
-            for (value, &row) in values.iter_mut().zip(rows) {
-                input.read(data, row as isize, std::slice::from_mut(value));
+        Self::from_fn(inputs.list.len(), rows.len(), |input, at| {
+            let mut value = [0.0];
+            inputs.list[input].read(data, rows[at] as isize, &mut value);
+            value[0]
+        })
+    }
+
+    /// Rows with a `value` for each input and row, padded with missing ones to a whole chunk.
+    pub fn from_fn(inputs: usize, rows: usize, value: impl Fn(usize, usize) -> f64) -> Self {
+        let mut panel = Panel::zeros(inputs, rows.div_ceil(LANES));
+        for input in 0..inputs {
+            for (row, out) in panel.values_mut(input).iter_mut().enumerate() {
+                *out = if row < rows { value(input, row) } else { f64::NAN };
             }
         }
         let gaps =

@@ -2,10 +2,9 @@
 
 use super::Trainer;
 use super::run::Run;
-use crate::data::Data;
 use crate::error::{Result, ensure};
 use crate::inference::Expectation;
-use crate::inference::expectation::{batch_len, expect, spreading_cost};
+use crate::inference::expectation::Source;
 use crate::model::Model;
 use crate::runtime::Runtime;
 
@@ -18,7 +17,7 @@ pub type Remote<'a> = dyn Fn(Vec<Vec<f64>>, bool) -> Result<Vec<Expectation>> + 
 /// Where E-steps happen.
 #[derive(Clone, Copy)]
 pub(super) enum Corpus<'a> {
-    Local(&'a Data<'a>),
+    Local(&'a Source<'a>),
     Remote(&'a Remote<'a>),
 }
 
@@ -30,7 +29,7 @@ impl Corpus<'_> {
         runtime: &Runtime,
     ) -> Result<Vec<Expectation>> {
         match self {
-            Self::Local(data) => expect(models, data, statistics, runtime),
+            Self::Local(source) => source.expect(models, statistics, runtime),
             Self::Remote(_) if models.is_empty() => Ok(Vec::new()),
             Self::Remote(remote) => {
                 let found =
@@ -59,15 +58,15 @@ impl Trainer {
         runtime: &Runtime,
     ) -> Result<()> {
         let mut active: Vec<&mut Run> = runs.iter_mut().filter(|run| run.stop.is_none()).collect();
-        let (Corpus::Local(data), None, Some(first)) = (corpus, monitor, active.first()) else {
+        let (Corpus::Local(source), None, Some(first)) = (corpus, monitor, active.first()) else {
             return self.in_lockstep(&mut active, steps, corpus, monitor, runtime);
         };
         let (model, count) = (first.candidate.clone(), active.len());
-        let cost = spreading_cost(&model, data, count) * steps.min(50) as f64;
-        let batches = active.chunks_mut(batch_len(&model, data)).collect();
+        let cost = source.spreading_cost(&model, count) * steps.min(50) as f64;
+        let batches = active.chunks_mut(source.batch_len(&model)).collect();
         runtime
             .map(batches, cost, |batch| {
-                self.in_lockstep(batch, steps, Corpus::Local(data), None, runtime)
+                self.in_lockstep(batch, steps, Corpus::Local(source), None, runtime)
             })
             .map(drop)
     }

@@ -23,9 +23,11 @@ impl Trainer {
             .map(|windows| data.excerpt(&windows))
             .transpose()?;
         let sample = excerpt.as_ref().map(|excerpt| self.sample_in(excerpt)).transpose()?;
+        let sample = sample.as_ref().map(|sample| self.source(sample, runtime)).transpose()?;
+        let all = self.source(data, runtime)?;
         let shortlist =
-            self.shortlist(sample.as_ref().unwrap_or(data), monitor.is_some(), runtime)?;
-        self.finish_on(shortlist, Corpus::Local(data), monitor, runtime)
+            self.shortlist(sample.as_ref().unwrap_or(&all), monitor.is_some(), runtime)?;
+        self.finish_on(shortlist, Corpus::Local(&all), monitor, runtime)
     }
 
     /// Runs the shortlisted starts to the end.
@@ -81,8 +83,8 @@ impl Trainer {
         let Some((winner, _)) =
             possible.reduce(|best, next| if next.1 > best.1 + tie { next } else { best })
         else {
-            if let (Corpus::Local(data), Some(run)) = (corpus, runs.first()) {
-                run.candidate.check_possible(data, runtime)?;
+            if let (Corpus::Local(source), Some(run)) = (corpus, runs.first()) {
+                run.candidate.check_possible(source.data, runtime)?;
             }
             return Err(invalid!(
                 "the data is impossible under the starting values: check their zeros"

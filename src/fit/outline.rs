@@ -5,8 +5,8 @@
 use super::constraints::Constraints;
 use super::{FitOptions, Trainer};
 use crate::chain::Transitions;
-use crate::data::Data;
 use crate::error::Result;
+use crate::inference::expectation::Source;
 use crate::model::Spec;
 use crate::parameter::{Parameters, Update};
 use crate::runtime::Runtime;
@@ -15,7 +15,7 @@ const MOST_OUTLINES: usize = 3;
 
 impl Trainer {
     /// Starting values, best first. There are none unless a semi-Markov model needs some.
-    pub(super) fn outlines(&self, sample: &Data, runtime: &Runtime) -> Result<Vec<Vec<f64>>> {
+    pub(super) fn outlines(&self, sample: &Source, runtime: &Runtime) -> Result<Vec<Vec<f64>>> {
         let (structure, states) = (&self.structure, self.spec.states);
         if structure.form.has_one_wiring() || !self.needs_starts() {
             return Ok(Vec::new());

@@ -46,6 +46,7 @@ impl Trainer {
         };
         let excerpt = sample.excerpt(&places)?;
         let data = excerpt.data(false)?.with_weights(&counts)?;
+        let data = self.source(&data, runtime)?;
         let start = |index| starter.loose(self.options.seed, FIRST_STREAM + index);
         let mut runs = self.launch_all(0..2 * count, runtime, start)?;
         let firsts: Vec<_> = runs.iter().map(|run| run.candidate.values.clone()).collect();

@@ -7,8 +7,8 @@ use super::drive::Corpus;
 use super::run::Run;
 use super::search::MOST_STARTS;
 use super::starts::Starter;
-use crate::data::Data;
 use crate::error::Result;
+use crate::inference::expectation::Source;
 use crate::runtime::Runtime;
 
 pub(super) const FINALISTS: usize = 2;
@@ -60,14 +60,14 @@ impl Trainer {
         &self,
         runs: &mut Vec<Run>,
         starter: Option<&Starter>,
-        sample: &Data,
+        sample: &Source,
         runtime: &Runtime,
     ) -> Result<Vec<Run>> {
         let (mut dropped, local, count) = (Vec::new(), Corpus::Local(sample), runs.len());
         let (seed, half) = (self.options.seed, count.min(MOST_STARTS / 2));
         let symbolic = starter.filter(|starter| starter.is_symbolic());
         if let Some(starter) = symbolic {
-            let refined = self.refined_on_phrases(starter, half / 2, sample, runtime)?;
+            let refined = self.refined_on_phrases(starter, half / 2, sample.data, runtime)?;
             runs.truncate(2 * half - refined.len());
             for values in refined {
                 runs.push(self.launch(runs.len(), values)?);
@@ -83,7 +83,7 @@ impl Trainer {
         for starter in breeder.into_iter().cycle().take(schedule.generations) {
             self.advance(runs, RIPENING, local, None, runtime)?;
             let before = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
-            let parent = starter.parent(&runs[0].current.model, sample, runtime)?;
+            let parent = starter.parent(&runs[0].current.model, sample.data, runtime)?;
             let brood = match symbolic {
                 Some(_) => half,
                 None if count < MOST_STARTS => starter.brood().clamp(count / 2, count),
@@ -120,7 +120,7 @@ impl Trainer {
         rounds: Rounds,
         runs: &mut Vec<Run>,
         dropped: &mut Vec<Run>,
-        sample: &Data,
+        sample: &Source,
         runtime: &Runtime,
     ) -> Result<f64> {
         let (count, local) = (runs.len(), Corpus::Local(sample));

@@ -7,8 +7,9 @@ use super::race::RIVAL;
 use super::run::Run;
 use super::starts::Starter;
 use super::{Stop, Trainer};
-use crate::data::{Data, Excerpt};
+use crate::data::Excerpt;
 use crate::error::Result;
+use crate::inference::expectation::Source;
 use crate::model::Model;
 use crate::runtime::Runtime;
 
@@ -42,18 +43,18 @@ impl Trainer {
     pub fn screen(&self, excerpt: &Excerpt, runtime: &Runtime) -> Result<Shortlist> {
         let sample = &self.sample_in(excerpt)?;
         self.structure.inputs.check_width(sample)?;
-        self.shortlist(sample, false, runtime)
+        self.shortlist(&self.source(sample, runtime)?, false, runtime)
     }
 
     /// Fewer starts where each costs more, so that the search stays a small multiple of one fit.
-    fn start_count(&self, model: &Model, sample: &Data, monitored: bool) -> usize {
+    fn start_count(&self, model: &Model, sample: &Source, monitored: bool) -> usize {
         let is_mixture = self.structure.slots.iter().any(|slot| slot.name.ends_with("weights"));
         let fully_labelled = self
             .options
             .labels
             .is_some_and(|column| self.survey.counts()[column] == self.survey.rows());
         let one_optimum = (self.spec.states == 1 || fully_labelled) && !is_mixture;
-        match (self.options.starts, model.cost() * sample.rows() as f64) {
+        match (self.options.starts, model.cost() * sample.data.rows() as f64) {
             _ if !self.needs_starts() => 1,
             (Some(starts), _) => starts,
             _ if one_optimum => 1,
@@ -68,7 +69,7 @@ impl Trainer {
     /// The distinct optima that a search on `sample` alone ends at, best first.
     pub(super) fn optima(
         &self,
-        sample: &Data,
+        sample: &Source,
         count: usize,
         runtime: &Runtime,
     ) -> Result<Vec<Model>> {
@@ -95,7 +96,7 @@ impl Trainer {
 
     pub(super) fn shortlist(
         &self,
-        sample: &Data,
+        sample: &Source,
         monitored: bool,
         runtime: &Runtime,
     ) -> Result<Shortlist> {
@@ -105,7 +106,7 @@ impl Trainer {
                 setup,
                 (&self.base, &self.open),
                 self.options.labels,
-                sample,
+                sample.data,
                 runtime.level(),
             )
         });
@@ -122,13 +123,13 @@ impl Trainer {
         };
         runs.extend(self.launch_all(1..count, runtime, start)?);
         let screens = self.options.starts.is_none() && count > 1 && !monitored;
-        let on_subsample = screens && sample.rows() < self.survey.rows();
+        let on_subsample = screens && sample.data.rows() < self.survey.rows();
         let (mut dropped, local) = (Vec::new(), Corpus::Local(sample));
         if screens {
             dropped = self.contest(&mut runs, starter.as_ref(), sample, runtime)?;
             if on_subsample {
                 // Another subsample would rank optima differently, by about the root of its rows.
-                let margins = UNRESOLVED..(sample.rows() as f64).sqrt();
+                let margins = UNRESOLVED..(sample.data.rows() as f64).sqrt();
                 runs.extend(dropped.extract_if(.., |run| run.stop != Some(Stop::Impossible)));
                 self.thin(
                     &mut runs,

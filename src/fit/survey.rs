@@ -19,7 +19,7 @@ const WINDOW: usize = 512;
 /// The lengths of the sequences and a summary of each column. It holds no rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
-    profiles: Vec<Profile>,
+    pub(super) profiles: Vec<Profile>,
     lengths: Vec<usize>,
     /// By sequence.
     pub(super) weights: Vec<f64>,

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use super::constraints::Constraints;
 use super::{FitOptions, Survey};
 use crate::chain::Transitions;
+use crate::compressed::Compressed;
 use crate::data::profile::{Extent, Scale};
 use crate::data::{Data, Excerpt};
 use crate::emission::Emission;
 use crate::error::{Result, ensure};
 use crate::inference::Expectation;
-use crate::inference::expectation::expect;
+use crate::inference::expectation::Source;
 use crate::limits::{MAX_STARTS, MAX_VALUES};
 use crate::model::{Model, Part, Spec, Structure};
 use crate::parameter::Parameters;
@@ -150,6 +151,12 @@ impl Trainer {
         )
     }
 
+    /// Some or all of the surveyed data, made ready for many E-steps.
+    pub(super) fn source<'a>(&self, data: &'a Data<'a>, runtime: &Runtime) -> Result<Source<'a>> {
+        let surveyed = (&self.survey.profiles[..], self.survey.rows());
+        Ok(Source { data, compressed: Compressed::new(&self.structure, data, surveyed, runtime)? })
+    }
+
     /// One partition's expectation under each set of values that [`Self::finish`] asks about.
     pub fn expect(
         &self,
@@ -160,7 +167,7 @@ impl Trainer {
     ) -> Result<Vec<Expectation>> {
         let models =
             candidates.into_iter().map(|values| self.build(values)).collect::<Result<Vec<_>>>()?;
-        expect(&models.iter().collect::<Vec<_>>(), data, statistics, runtime)
+        Source::rows(data).expect(&models.iter().collect::<Vec<_>>(), statistics, runtime)
     }
 
     /// The number of parameters that are free to move.

@@ -10,7 +10,7 @@ use super::constraints::Constraints;
 use crate::data::Data;
 use crate::data::profile::Extent;
 use crate::error::{Result, ensure};
-use crate::inference::expectation::expect;
+use crate::inference::expectation::Source;
 use crate::math::dot;
 use crate::math::linalg::Cholesky;
 use crate::model::{Model, Spec, Structure};
@@ -201,9 +201,8 @@ impl Surface<'_> {
                 .iter()
                 .map(|set| Some([self.moved(set, 1.0).ok()?, self.moved(set, -1.0).ok()?]))
                 .collect();
-            let found = expect(
+            let found = Source::rows(self.data).expect(
                 &pairs.iter().flatten().flatten().collect::<Vec<_>>(),
-                self.data,
                 false,
                 self.runtime,
             )?;

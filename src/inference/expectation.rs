@@ -7,6 +7,7 @@ use super::matrix;
 use super::score::Score;
 use crate::chain::Weights;
 use crate::chain::kernel::{Choice, Kernel, with_kernel};
+use crate::compressed::Compressed;
 use crate::data::Data;
 use crate::error::Result;
 use crate::math::add_to;
@@ -34,49 +35,76 @@ impl Expectation {
     }
 }
 
-/// How many models should share one set of lanes. Short data cannot fill them with pieces, and a
-/// shared matrix is faster than one to a lane only with more states.
-pub(crate) fn batch_len(model: &Model, data: &Data) -> usize {
-    let is_short = matches!((model.states(), data.rows()), (..=4, ..=768) | (..=12, ..=192));
-    if is_short && model.structure.form.has_one_wiring() { LANES } else { 1 }
+/// Data for E-steps: its rows, and its words if it is to be passed over often and has them.
+pub(crate) struct Source<'a> {
+    pub data: &'a Data<'a>,
+    pub compressed: Option<Compressed>,
 }
 
-/// The expectation under each of any number of models of one structure.
-pub(crate) fn expect(
-    models: &[&Model],
-    data: &Data,
-    statistics: bool,
-    runtime: &Runtime,
-) -> Result<Vec<Expectation>> {
-    let Some(first) = models.first() else { return Ok(Vec::new()) };
-    let batches = models.chunks(batch_len(first, data)).collect();
-    let found = runtime.map(batches, spreading_cost(first, data, models.len()), |models| {
-        let job = Job { models, data, runtime };
-        if !statistics {
-            let scores = job.run(&Score, &mut [])?.scores.into_iter();
-            return Ok(scores
-                .map(|log_likelihood| Expectation { log_likelihood, statistics: Vec::new() })
-                .collect());
-        }
-        let swept = job.run(&Gather { len: first.statistics_len() }, &mut [])?;
-        let mut summaries = swept.summaries.into_iter();
-        let mut totals = summaries.next().unwrap_or_default();
-        summaries.for_each(|part| {
-            totals.iter_mut().zip(part).for_each(|(total, part)| add_to(total, &part))
+impl<'a> Source<'a> {
+    pub fn rows(data: &'a Data<'a>) -> Self {
+        Self { data, compressed: None }
+    }
+
+    /// How many models should share one set of lanes. Short data cannot fill them with pieces, and
+    /// a shared matrix is faster than one to a lane only with more states.
+    pub fn batch_len(&self, model: &Model) -> usize {
+        let is_short =
+            matches!((model.states(), self.data.rows()), (..=4, ..=768) | (..=12, ..=192));
+        let can_share = self.compressed.is_none() && model.structure.form.has_one_wiring();
+        if is_short && can_share { LANES } else { 1 }
+    }
+
+    /// Rough nanoseconds of one model's E-step.
+    pub fn cost(&self, model: &Model) -> f64 {
+        let swept = || 2.0 * model.cost() * self.data.rows() as f64;
+        self.compressed.as_ref().map_or_else(swept, |compressed| compressed.cost)
+    }
+
+    /// The nanoseconds that threads could share by taking whole models. It is zero where one
+    /// model's pass is large enough to share out more evenly.
+    pub fn spreading_cost(&self, model: &Model, models: usize) -> f64 {
+        let pass = self.cost(model);
+        if pass > 2e6 && self.data.rows() > 32_768 { 0.0 } else { pass * models as f64 }
+    }
+
+    /// The expectation under each of any number of models of one structure.
+    pub fn expect(
+        &self,
+        models: &[&Model],
+        statistics: bool,
+        runtime: &Runtime,
+    ) -> Result<Vec<Expectation>> {
+        let Some(first) = models.first() else { return Ok(Vec::new()) };
+        let batches = models.chunks(self.batch_len(first)).collect();
+        let found = runtime.map(batches, self.spreading_cost(first, models.len()), |models| {
+            if let Some(compressed) = &self.compressed
+                && let Some((log_likelihood, statistics)) =
+                    compressed.expect(models[0], statistics, runtime)?
+            {
+                return Ok(vec![Expectation { log_likelihood, statistics }]);
+            }
+            sweep(Job { models, data: self.data, runtime }, statistics)
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+}
+
+fn sweep(job: Job, statistics: bool) -> Result<Vec<Expectation>> {
+    let (scores, totals) = if statistics {
+        let swept = job.run(&Gather { len: job.models[0].statistics_len() }, &mut [])?;
+        let totals = swept.summaries.into_iter().reduce(|mut totals, part| {
+            totals.iter_mut().zip(part).for_each(|(total, part)| add_to(total, &part));
+            totals
         });
-        let pairs = swept.scores.into_iter().zip(totals);
-        Ok(pairs
-            .map(|(log_likelihood, statistics)| Expectation { log_likelihood, statistics })
-            .collect::<Vec<_>>())
-    })?;
-    Ok(found.into_iter().flatten().collect())
-}
-
-/// The nanoseconds that threads could share by taking whole models. It is zero where one model's
-/// pass is large enough to share out more evenly.
-pub(crate) fn spreading_cost(model: &Model, data: &Data, models: usize) -> f64 {
-    let pass = 2.0 * model.cost() * data.rows() as f64;
-    if pass > 2e6 && data.rows() > 32_768 { 0.0 } else { pass * models as f64 }
+        (swept.scores, totals.unwrap_or_default())
+    } else {
+        (job.run(&Score, &mut [])?.scores, vec![Vec::new(); job.models.len()])
+    };
+    let pairs = scores.into_iter().zip(totals);
+    Ok(pairs
+        .map(|(log_likelihood, statistics)| Expectation { log_likelihood, statistics })
+        .collect())
 }
 
 /// Up to this many states, each lane counts its own moves and the counts stay in the cache.
@@ -167,10 +195,7 @@ impl Tally<'_> {
             self.models.iter().zip(&mut self.statistics).zip(&**panels)
         {
             let weights = if seating.is_full() { &**posteriors } else { panel.all() };
-            for (part, density) in model.parts() {
-                let rows = block.loaded.rows(self.level, part.inputs.clone());
-                density.accumulate(&rows, weights, &mut statistics[part.statistics.clone()]);
-            }
+            model.accumulate(self.level, &block.loaded, weights, statistics);
         }
     }
 
@@ -257,7 +282,7 @@ impl Model {
     /// The expected number of moves from each state to each state. In a semi-Markov model the
     /// diagonal counts the rows on which a stay goes on.
     pub fn transition_counts(&self, data: &Data, runtime: &Runtime) -> Result<Array2<f64>> {
-        let expectation = expect(&[self], data, true, runtime)?.swap_remove(0);
+        let expectation = Source::rows(data).expect(&[self], true, runtime)?.swap_remove(0);
         if expectation.log_likelihood == f64::NEG_INFINITY {
             self.check_possible(data, runtime)?;
         }

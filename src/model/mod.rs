@@ -127,6 +127,20 @@ impl Model {
         matches!(&self.densities[..], [only] if only.write_plain(&rows, out))
     }
 
+    /// Adds the emissions' statistics of rows on which each state has these `weights`.
+    pub(crate) fn accumulate(
+        &self,
+        level: Level,
+        loaded: &Loaded,
+        weights: &[Lanes],
+        statistics: &mut [f64],
+    ) {
+        for (part, density) in self.parts() {
+            let rows = loaded.rows(level, part.inputs.clone());
+            density.accumulate(&rows, weights, &mut statistics[part.statistics.clone()]);
+        }
+    }
+
     /// Rough nanoseconds of a forward pass over one row.
     pub(crate) fn cost(&self) -> f64 {
         let wiring = &self.chain.wiring;

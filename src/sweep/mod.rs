@@ -24,6 +24,7 @@ use group::Halt;
 pub(crate) use group::{Outcome, Sweep};
 use plan::{Group, Shape};
 pub(crate) use recursion::{rescale, weigh};
+pub(crate) use seams::SEAM_TOLERANCE;
 use seams::Seam;
 pub(crate) use seating::{Seating, write_rows};
 

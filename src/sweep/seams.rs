@@ -10,7 +10,7 @@ use crate::math::arithmetic::{Arithmetic, Kind};
 use crate::math::lanes::LANES;
 
 /// How closely two sides of a cut must agree: forward in each cell, relatively; backward in sum.
-const TOLERANCE: f64 = 1e-13;
+pub(crate) const SEAM_TOLERANCE: f64 = 1e-13;
 
 /// The probe stops at this looser agreement, which takes a small part of a margin.
 const PROBE_TOLERANCE: f64 = 1e-3;
@@ -36,7 +36,8 @@ pub(super) fn exact<A: Arithmetic>(cells: &[A], lane: usize) -> impl Iterator<It
 /// Whether two vectors are as close, in each of the first `lanes`, as the sides of a cut must be.
 pub(super) fn agree<A: Arithmetic>(a: &[A], b: &[A], lanes: usize) -> bool {
     let best_path = A::KIND == Kind::MaxPlus;
-    (0..lanes).all(|lane| difference(exact(a, lane).zip(exact(b, lane)), best_path) <= TOLERANCE)
+    (0..lanes)
+        .all(|lane| difference(exact(a, lane).zip(exact(b, lane)), best_path) <= SEAM_TOLERANCE)
 }
 
 /// What a piece found at its two ends.
@@ -119,7 +120,7 @@ pub(super) fn probe<A: Arithmetic>(sweep: &mut Sweep<A>, limit: usize) -> Outcom
         });
         if worst <= PROBE_TOLERANCE {
             // Differences shrink geometrically, at a rate that varies from place to place.
-            let typical = steps as f64 * (TOLERANCE.ln() / mean_log).max(1.0);
+            let typical = steps as f64 * (SEAM_TOLERANCE.ln() / mean_log).max(1.0);
             return Ok(Some((SAFETY * typical) as usize + SPARE_ROWS));
         }
     }
@@ -159,9 +160,9 @@ pub(super) fn mend<T>(
         let ((_, before, left_group), (_, after, right_group)) =
             (&pieces[right - 1], &pieces[right]);
         let sides = before.exit.iter().copied().zip(after.entry.iter().copied());
-        let forward = difference(sides, best_path) <= TOLERANCE;
+        let forward = difference(sides, best_path) <= SEAM_TOLERANCE;
         let distance: f64 = before.next.iter().zip(&after.first).map(|(a, b)| (a - b).abs()).sum();
-        let backward = distance <= TOLERANCE;
+        let backward = distance <= SEAM_TOLERANCE;
         if round == 0 {
             redo[*right_group] |= !forward;
             redo[*left_group] |= !backward;
