@@ -3,8 +3,9 @@
 //! A piece's matrix is the product of its words'. That is exact for any chain, and one that forgets
 //! needs only the two ends of the piece.
 
-use super::matrix::{Row, from_fn, product};
-use super::pass::{Messages, STRIDE, rough_scale};
+use super::dictionary::{LINE, Line};
+use super::matrix::{Row, from_fn, identity, product};
+use super::pass::{Messages, rough_scale};
 use super::words::Words;
 use super::{Chapter, Piece};
 use crate::error::Result;
@@ -13,7 +14,7 @@ use crate::runtime::Runtime;
 use crate::sweep::SEAM_TOLERANCE;
 
 /// The words between looks at whether a product has forgotten its start.
-const LOOK_EVERY: usize = 4 * STRIDE;
+const LOOK_EVERY: usize = 4 * LINE;
 
 /// Whether two vectors are multiples of each other in every state, to a relative `tolerance`.
 #[inline(always)]
@@ -63,7 +64,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         let of_chapter = |chapter: &Chapter| {
             let cut = chapter.pieces.iter().filter(|piece| piece.cuts != [None; 2]);
             let transfer =
-                |piece| dispatch!(self.level, |simd| self.transfer(simd, chapter.words(piece)));
+                |piece| dispatch!(self.level, |simd| self.transfer(simd, chapter.lines(piece)));
             Ok(cut.map(|piece| (piece.clone(), transfer(piece))).collect::<Vec<_>>())
         };
         let cost = (messages.len() * K * K * LOOK_EVERY) as f64;
@@ -98,33 +99,23 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
 
     /// A multiple of the product of some words' matrices.
     #[inline(always)]
-    fn transfer<S: Simd>(&self, simd: S, words: &[u16]) -> [R; K] {
+    fn transfer<S: Simd>(&self, simd: S, lines: &[Line]) -> [R; K] {
         let (matrices, transposes) = self.matrices();
-        let identity: [R; K] = from_fn(|i, j| f64::from(i == j));
         // The product from the first word on, and the transpose of that from the last word back.
-        let (mut head, mut tail, half) = (identity, identity, words.len() / 2);
-        if words.len() % 2 == 1 {
-            head = matrices[usize::from(words[0])];
-        }
-        for (step, (&early, &late)) in
-            words[words.len() % 2..].iter().zip(words.iter().rev()).take(half).enumerate()
-        {
+        let (mut head, mut tail) = (identity(), identity());
+        let (onward, back) = lines.as_flattened().split_at(lines.len() * LINE / 2);
+        for (step, (&early, &late)) in (1..).zip(onward.iter().zip(back.iter().rev())) {
             head = product(simd, &head, &matrices[usize::from(early)]);
             tail = product(simd, &tail, &transposes[usize::from(late)]);
-            if step % STRIDE == STRIDE - 1 {
+            if step % LINE == 0 || step == onward.len() {
                 rescale(simd, &mut head);
                 rescale(simd, &mut tail);
             }
             // Between two matrices of rank one, any product only scales the whole.
-            if step % LOOK_EVERY == LOOK_EVERY - 1
-                && has_rank_one(simd, &head)
-                && has_rank_one(simd, &tail)
-            {
+            if step % LOOK_EVERY == 0 && has_rank_one(simd, &head) && has_rank_one(simd, &tail) {
                 break;
             }
         }
-        rescale(simd, &mut head);
-        rescale(simd, &mut tail);
         product(simd, &head, &transposed(&tail))
     }
 }

@@ -3,7 +3,13 @@
 /// Longer words would save little more, and their probabilities could underflow.
 const LONGEST_WORD: u8 = 24;
 
-/// The first words are the letters. Each later one is an earlier word and one more letter.
+/// The words between rescalings.
+pub(super) const LINE: usize = 8;
+
+pub(super) type Line = [u16; LINE];
+
+/// The first words are the letters. Each later one is an earlier word and one more letter, but
+/// for the last, which is blank and fills up a line.
 pub(super) struct Dictionary {
     letters: usize,
     /// The word and the letter of each later word.
@@ -41,6 +47,10 @@ impl Dictionary {
     }
 
     pub fn len(&self) -> usize {
+        self.blank() + 1
+    }
+
+    pub fn blank(&self) -> usize {
         self.letters + self.parts.len()
     }
 
@@ -51,7 +61,7 @@ impl Dictionary {
         numbered.map(|(at, &(word, letter))| [self.letters + at, word.into(), letter.into()])
     }
 
-    /// Appends `letters` as words, each as long as it can be.
+    /// Appends `letters` as whole lines of words, each word as long as it can be.
     pub fn parse(&self, letters: &[u16], words: &mut Vec<u16>) {
         let Some((&first, rest)) = letters.split_first() else { return };
         let mut at = words.len();
@@ -64,6 +74,7 @@ impl Dictionary {
             words[at] = word;
         }
         words.truncate(at + 1);
+        words.resize(words.len().next_multiple_of(LINE), self.blank() as u16);
     }
 }
 
@@ -89,11 +100,12 @@ mod tests {
             for [_, word, letter] in dictionary.compounds() {
                 spellings.push([&spellings[word][..], &spellings[letter]].concat());
             }
+            spellings.push(Vec::new());
             let mut words = Vec::new();
             dictionary.parse(&letters, &mut words);
             let spelled = words.iter().flat_map(|&word| spellings[usize::from(word)].clone());
             prop_assert_eq!(spelled.collect::<Vec<_>>(), letters);
-            prop_assert!(dictionary.len() <= most);
+            prop_assert!(dictionary.blank() <= most);
         }
     }
 }

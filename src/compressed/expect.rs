@@ -3,8 +3,9 @@
 use std::f64::consts::LN_2;
 
 use super::cuts::agree;
+use super::dictionary::Line;
 use super::matrix::Row;
-use super::pass::{Messages, SAFE};
+use super::pass::{Messages, overlap};
 use super::words::{Table, Tally, Words};
 use super::{Chapter, Compressed, Piece};
 use crate::error::Result;
@@ -67,7 +68,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         let (mut tally, mut total) = (statistics.then(|| self.empty_tally()), 0.0);
         dispatch!(self.level, |simd| {
             for piece in &chapter.pieces {
-                let place = (piece, chapter.words(piece), at_cuts);
+                let place = (piece, chapter.lines(piece), at_cuts);
                 total +=
                     piece.weight * self.expect_piece(simd, place, &mut held, tally.as_mut())?;
             }
@@ -81,30 +82,28 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
     fn expect_piece<S: Simd>(
         &self,
         simd: S,
-        (piece, words, at_cuts): (&Piece, &[u16], &[Messages<R>]),
+        (piece, lines, at_cuts): (&Piece, &[Line], &[Messages<R>]),
         held: &mut Table<R>,
         tally: Option<&mut Tally<R>>,
     ) -> Option<f64> {
         let ends = self.ends(piece, at_cuts);
-        let passed = self.pass(simd, words, ends, held)?;
-        let first = R::of(ends.forward.load(simd) * passed.far.backward.load(simd));
-        let last = match piece.cuts[1] {
-            Some(_) => passed.far.forward,
-            None => R::of(passed.far.forward.load(simd) * ends.backward.load(simd)),
-        };
-        let (opening, closing) = (first.sum(simd), last.sum(simd));
-        if !(opening >= SAFE && closing >= SAFE && agree(simd, piece, &passed.far, at_cuts)) {
-            return None;
-        }
+        let passed = self.pass(simd, lines, ends, held)?;
+        // The rows after a cut are the next piece's to score.
+        let rest = if piece.cuts[1].is_some() { R::from_values([1.0; K]) } else { ends.backward };
+        let opening = overlap(simd, &ends.forward, &passed.far.backward)?;
+        let closing = overlap(simd, &passed.far.forward, &rest)?;
+        agree(simd, piece, &passed.far, at_cuts).then_some(())?;
         if let Some(tally) = tally {
-            self.count(simd, (words, piece.weight), held, tally)?;
+            self.count(simd, (lines, piece.weight), held, &mut tally.gradients)?;
             if piece.cuts[0].is_none() {
-                let starts = tally.starts.load(simd);
-                tally.starts = R::of(first.load(simd).mul_add(piece.weight / opening, starts));
+                let first = ends.forward.load(simd) * passed.far.backward.load(simd);
+                tally.starts =
+                    R::of(first.mul_add(piece.weight / opening, tally.starts.load(simd)));
             }
+            let last = passed.far.forward.load(simd) * rest.load(simd) * (piece.weight / closing);
             for state in (0..K).filter(|_| piece.cuts[1].is_none()) {
                 tally.posteriors.values_mut(state)[usize::from(piece.last)] +=
-                    last.as_ref()[state] * (piece.weight / closing);
+                    last.as_slice()[state];
             }
         }
         Some(closing.ln() + passed.exponent as f64 * LN_2)

@@ -83,8 +83,26 @@ pub(super) fn add<S: Simd, R: Row, const K: usize>(simd: S, total: &mut [R; K], 
     }
 }
 
+/// Adds the product of a column and a row.
+#[inline(always)]
+pub(super) fn add_outer<S: Simd, R: Row, const K: usize>(
+    simd: S,
+    total: &mut [R; K],
+    column: &R,
+    row: &R,
+) {
+    for i in 0..K {
+        total[i] = R::of(row.load(simd).mul_add(column.as_ref()[i], total[i].load(simd)));
+    }
+}
+
 /// The matrix with these entries.
 #[inline(always)]
 pub(super) fn from_fn<R: Row, const K: usize>(entry: impl Fn(usize, usize) -> f64) -> [R; K] {
     std::array::from_fn(|i| R::from_values((0..K).map(|j| entry(i, j))))
+}
+
+#[inline(always)]
+pub(super) fn identity<R: Row, const K: usize>() -> [R; K] {
+    from_fn(|i, j| f64::from(i == j))
 }

@@ -15,7 +15,7 @@ mod words;
 use std::ops::{Range, RangeInclusive};
 
 use alphabet::Alphabet;
-use dictionary::Dictionary;
+use dictionary::{Dictionary, LINE, Line};
 
 use crate::data::Data;
 use crate::data::profile::Profile;
@@ -59,8 +59,8 @@ struct Chapter {
 
 impl Chapter {
     #[inline(always)]
-    fn words(&self, piece: &Piece) -> &[u16] {
-        &self.words[piece.words.start as usize..piece.words.end as usize]
+    fn lines(&self, piece: &Piece) -> &[Line] {
+        self.words[piece.words.start as usize..piece.words.end as usize].as_chunks().0
     }
 }
 
@@ -83,7 +83,7 @@ impl Compressed {
         runtime: &Runtime,
     ) -> Result<Option<Self>> {
         let (states, rows, inputs) = (structure.spec.states, data.rows(), &structure.inputs);
-        let has_long_sequences = 4 * data.sequences() <= rows;
+        let has_long_sequences = LINE * data.sequences() <= rows;
         if !(STATES.contains(&states)
             && structure.form.is_dense()
             && has_long_sequences
@@ -119,8 +119,8 @@ impl Compressed {
             text.cuts += usize::from(piece.cuts[1].is_some());
         }
         let words: usize = text.chapters.iter().map(|chapter| chapter.words.len()).sum();
-        let steps = words + 4 * data.sequences() + states * count * text.dictionary.len() / 2;
-        text.cost = steps as f64 * (3.0 + 0.3 * matrix_values as f64);
+        let steps = words + 4 * data.sequences() + states * count * text.dictionary.len() * 2 / 3;
+        text.cost = steps as f64 * (4.5 + 0.3 * matrix_values as f64);
         Ok(Some(text))
     }
 

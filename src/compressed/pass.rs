@@ -1,19 +1,14 @@
 //! Forward-backward over one piece of words.
 
-use super::matrix::Row;
-use super::words::{Table, Tally, Words};
+use super::dictionary::{LINE, Line};
+use super::matrix::{Row, add_outer};
+use super::words::{Table, Words};
 
 use crate::math::lanes::*;
 
-/// The words between rescalings.
-pub(super) const STRIDE: usize = 8;
-
-/// How many words ahead to ask for matrices, which lie beyond the first-level cache.
-const AHEAD: usize = 3;
-
 /// 2^-900. While every state keeps this much mass, whatever underflowed is below rounding, and no
 /// gradient can overflow.
-pub(super) const SAFE: f64 = f64::from_bits((1023 - 900) << 52);
+const SAFE: f64 = f64::from_bits((1023 - 900) << 52);
 
 /// The two vectors at a place between rows.
 #[derive(Clone, Copy)]
@@ -39,13 +34,6 @@ pub(super) fn rough_scale(value: f64) -> (i64, f64) {
     (biased as i64 - 1023, f64::from_bits((2046 - biased) << 52))
 }
 
-#[inline(always)]
-fn prefetch<R: Row, const K: usize>(matrices: &[[R; K]], word: u16) {
-    let values: &[f64] = bytemuck::cast_slice(matrices.as_flattened());
-    let len = K * size_of::<R>() / size_of::<f64>();
-    crate::data::prefetch(values, usize::from(word) * len, len);
-}
-
 impl<R: Row, const K: usize> Words<'_, R, K> {
     /// Runs from both ends at once, so that each recursion fills the other's waits, and keeps in
     /// `held` the vectors on the two sides of each word. `None` if a path may have been lost.
@@ -53,31 +41,26 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
     pub fn pass<S: Simd>(
         &self,
         simd: S,
-        words: &[u16],
+        lines: &[Line],
         Messages { mut forward, mut backward }: Messages<R>,
         held: &mut Table<R>,
     ) -> Option<Passed<R>> {
-        let ((matrices, transposes), len) = (self.matrices(), words.len());
-        let (befores, afters) = held.rows_mut()[..2 * len].split_at_mut(len);
+        let (matrices, transposes) = self.matrices();
+        let (befores, afters) =
+            held.rows_mut().as_chunks_mut::<LINE>().0[..2 * lines.len()].split_at_mut(lines.len());
         let (mut least, mut exponent) = (R::Vector::<S>::splat(simd, 1.0), 0);
-        for early in 0..len {
-            let late = len - 1 - early;
-            (befores[early], afters[late]) = (forward, backward);
-            if let Some(coming) = words.get(early + AHEAD) {
-                prefetch(matrices, *coming);
-                prefetch(transposes, words[late - AHEAD]);
+        let (onward, back) = (lines.iter().zip(befores), lines.iter().zip(afters).rev());
+        for ((early, befores), (late, afters)) in onward.zip(back) {
+            for (at, opposite) in (0..LINE).map(|at| (at, LINE - 1 - at)) {
+                (befores[at], afters[opposite]) = (forward, backward);
+                forward = forward.times(simd, &matrices[usize::from(early[at])]);
+                backward = backward.times(simd, &transposes[usize::from(late[opposite])]);
+                least = least.min(forward.load(simd));
             }
-            forward = forward.times(simd, &matrices[usize::from(words[early])]);
-            backward = backward.times(simd, &transposes[usize::from(words[late])]);
-            least = least.min(forward.load(simd));
-            // The scale is that of a word earlier, so that nothing waits for it.
-            if early % STRIDE == STRIDE - 1 {
-                let (power, factor) = rough_scale(befores[early].sum(simd));
-                (forward, exponent) = (forward.scaled(simd, factor), exponent + power);
-            }
-            if late % STRIDE == 0 {
-                backward = backward.scaled(simd, rough_scale(afters[late].sum(simd)).1);
-            }
+            // The scales are those of two words earlier, so that nothing waits for them.
+            let (power, factor) = rough_scale(befores[LINE - 2].sum(simd));
+            (forward, exponent) = (forward.scaled(simd, factor), exponent + power);
+            backward = backward.scaled(simd, rough_scale(afters[1].sum(simd)).1);
         }
         let is_safe = least.as_slice()[..K].iter().all(|&least| least >= SAFE);
         is_safe.then_some(Passed { far: Messages { forward, backward }, exponent })
@@ -88,26 +71,31 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
     pub fn count<S: Simd>(
         &self,
         simd: S,
-        (words, weight): (&[u16], f64),
+        (lines, weight): (&[Line], f64),
         held: &Table<R>,
-        tally: &mut Tally<R>,
+        gradients: &mut Table<R>,
     ) -> Option<()> {
-        let (befores, afters) = held.rows()[..2 * words.len()].split_at(words.len());
-        let gradients = tally.gradients.rows_mut().as_chunks_mut::<K>().0;
-        let sides = befores.chunks(STRIDE).zip(afters.chunks(STRIDE));
-        for (words, (befores, afters)) in words.chunks(STRIDE).zip(sides) {
+        let (befores, afters) = held.rows().as_chunks::<LINE>().0.split_at(lines.len());
+        let gradients = gradients.rows_mut().as_chunks_mut::<K>().0;
+        for (line, (befores, afters)) in lines.iter().zip(befores.iter().zip(afters)) {
             // Between rescalings, the likelihood in these units is the same at every word.
-            let reached = befores[0].times(simd, &self.matrices().0[usize::from(words[0])]);
-            let likelihood = (reached.load(simd) * afters[0].load(simd)).reduce_sum();
-            let scale = (likelihood >= SAFE).then_some(weight / likelihood)?;
-            for ((&word, before), after) in words.iter().zip(befores).zip(afters) {
-                let (gradient, after) =
-                    (&mut gradients[usize::from(word)], after.load(simd) * scale);
-                for i in 0..K {
-                    gradient[i] = R::of(after.mul_add(before.as_ref()[i], gradient[i].load(simd)));
-                }
+            let scale = weight / overlap(simd, &befores[1], &afters[0])?;
+            for at in 0..LINE {
+                add_outer(
+                    simd,
+                    &mut gradients[usize::from(line[at])],
+                    &befores[at],
+                    &afters[at].scaled(simd, scale),
+                );
             }
         }
         Some(())
     }
+}
+
+/// The likelihood in the units of two vectors at one place, if it is safe to divide by.
+#[inline(always)]
+pub(super) fn overlap<S: Simd, R: Row>(simd: S, forward: &R, backward: &R) -> Option<f64> {
+    let sum = (forward.load(simd) * backward.load(simd)).reduce_sum();
+    (sum >= SAFE).then_some(sum)
 }

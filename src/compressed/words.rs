@@ -6,7 +6,7 @@
 use std::marker::PhantomData;
 
 use super::Compressed;
-use super::matrix::{Row, add, from_fn, product};
+use super::matrix::{Row, add, from_fn, identity, product};
 use crate::math::elementary::exp;
 use crate::math::grid::Order;
 use crate::math::lanes::*;
@@ -65,6 +65,8 @@ impl<'a, R: Row, const K: usize> Words<'a, R, K> {
         let reversed: [R; K] = from_fn(|to, from| transmat[from * K + to]);
         let mut table = Table::<R>::new(2 * K * words);
         let (matrices, transposes) = table.rows_mut().as_chunks_mut::<K>().0.split_at_mut(words);
+        let blank = text.dictionary.blank();
+        (matrices[blank], transposes[blank]) = (identity(), identity());
         dispatch!(level, |simd| {
             for letter in 0..text.alphabet.len {
                 let emitted = emitted::<R, K>(&densities, letter);

@@ -68,7 +68,7 @@ impl<'a> Column<'a> {
 /// Asks for the values that the next block will read. Eight short runs at once are more than the
 /// processor foresees.
 #[inline]
-pub(crate) fn prefetch<T>(values: &[T], first: usize, len: usize) {
+pub(super) fn prefetch<T>(values: &[T], first: usize, len: usize) {
     const LINE_BYTES: usize = 64;
     for at in (first..first + len).step_by(LINE_BYTES / size_of::<T>()) {
         prefetch_index::prefetch_index(values, at);

@@ -10,7 +10,6 @@ pub(crate) mod support;
 use std::ops::Range;
 
 pub use column::Column;
-pub(crate) use column::prefetch;
 pub use excerpt::Excerpt;
 use ndarray::{ArrayView1, ArrayView2};
 

@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 
+use super::constraints::Constraints;
 use crate::math::linalg::solve;
 use crate::math::{dot, normalise};
 use crate::model::Structure;
@@ -27,26 +28,44 @@ const RIDGE: f64 = 1e-10;
 /// The most leaps to make the other way after a mix fails.
 const LONGEST_PAUSE: usize = 8;
 
-/// A coordinate in which any step stays inside the domain, or is easily put back.
-fn unbounded(domain: Domain, value: f64) -> f64 {
-    match domain {
-        Domain::Real | Domain::Covariance => value,
-        Domain::Positive | Domain::Rate => value.max(f64::MIN_POSITIVE).ln(),
-        Domain::Probability => value.sqrt().asin(),
-        Domain::Simplex => value.sqrt(),
+/// Coordinates in which any step stays inside the domain, or is easily put back.
+fn unbounded(structure: &Structure, values: &[f64]) -> Vec<f64> {
+    let mut coordinates = values.to_vec();
+    for slot in &structure.slots {
+        let own = coordinates[slot.range()].iter_mut();
+        match slot.domain {
+            Domain::Real | Domain::Covariance => {}
+            Domain::Positive | Domain::Rate => own.for_each(|x| *x = x.max(f64::MIN_POSITIVE).ln()),
+            Domain::Probability => own.for_each(|x| *x = x.sqrt().asin()),
+            Domain::Simplex => own.for_each(|x| *x = x.sqrt()),
+        }
     }
+    coordinates
 }
 
-fn bounded(domain: Domain, coordinate: f64) -> f64 {
-    match domain {
-        Domain::Real | Domain::Covariance => coordinate,
-        Domain::Positive | Domain::Rate => coordinate.clamp(-690.0, 690.0).exp(),
-        Domain::Probability => coordinate.sin().powi(2),
-        Domain::Simplex => coordinate * coordinate,
+/// The values at some coordinates where they are free, and those of `update` elsewhere.
+fn bounded(structure: &Structure, free: &[bool], mut values: Vec<f64>, update: &[f64]) -> Vec<f64> {
+    for slot in &structure.slots {
+        let (own, free) = (&mut values[slot.range()], &free[slot.range()]);
+        match slot.domain {
+            Domain::Real | Domain::Covariance => {}
+            Domain::Positive | Domain::Rate => {
+                own.iter_mut().for_each(|x| *x = x.clamp(-690.0, 690.0).exp())
+            }
+            Domain::Probability => own.iter_mut().for_each(|x| *x = x.sin().powi(2)),
+            Domain::Simplex => own.iter_mut().for_each(|x| *x *= *x),
+        }
+        for ((value, &free), &kept) in own.iter_mut().zip(free).zip(&update[slot.range()]) {
+            *value = if free { *value } else { kept };
+        }
+        if slot.domain == Domain::Simplex && free.contains(&true) {
+            own.chunks_exact_mut(slot.row_len()).for_each(|row| _ = normalise(row));
+        }
     }
+    values
 }
 
-/// One EM update, over the free values in unbounded coordinates.
+/// One EM update, in unbounded coordinates.
 struct Step {
     end: Vec<f64>,
     change: Vec<f64>,
@@ -78,21 +97,18 @@ impl Default for Accelerator {
 
 impl Accelerator {
     /// Notes that EM updates `from` to `to`.
-    pub fn record(&mut self, structure: &Structure, free: &[bool], from: &[f64], to: &[f64]) {
-        let blank = || Vec::with_capacity(free.len());
-        let mut step = Step { end: blank(), change: blank(), measured: blank() };
-        for slot in &structure.slots {
-            let unknown = if slot.domain == Domain::Real { f64::INFINITY } else { 1.0 };
-            let units = slot.units.iter().copied().cycle().chain(std::iter::repeat(unknown));
-            for (at, unit) in slot.range().zip(units).filter(|&(at, _)| free[at]) {
-                let end = unbounded(slot.domain, to[at]);
-                let change = end - unbounded(slot.domain, from[at]);
-                step.end.push(end);
-                step.change.push(change);
-                step.measured.push(change / unit);
-            }
-        }
-        if self.steps.len() >= (MEMORY_VALUES / free.len()).clamp(2, MEMORY) {
+    pub fn record(
+        &mut self,
+        structure: &Structure,
+        constraints: &Constraints,
+        from: &[f64],
+        to: &[f64],
+    ) {
+        let (mut change, end) = (unbounded(structure, from), unbounded(structure, to));
+        change.iter_mut().zip(&end).for_each(|(start, end)| *start = end - *start);
+        let measured = change.iter().zip(&constraints.per_unit).map(|(change, per)| change * per);
+        let step = Step { measured: measured.collect(), end, change };
+        if self.steps.len() >= (MEMORY_VALUES / to.len()).clamp(2, MEMORY) {
             self.steps.pop_front();
         }
         self.steps.push_back(step);
@@ -109,19 +125,9 @@ impl Accelerator {
         is_chained: bool,
     ) -> Option<Vec<f64>> {
         let mixes = self.seen >= MIX_FROM && self.steps.len() > 2 && self.pause.0 == 0;
-        let mut coordinates =
-            if mixes { self.mixed() } else { is_chained.then(|| self.squared())?? }.into_iter();
-        let mut values = update.to_vec();
-        for slot in &structure.slots {
-            for (at, coordinate) in slot.range().filter(|&at| free[at]).zip(coordinates.by_ref()) {
-                values[at] = bounded(slot.domain, coordinate);
-            }
-            if slot.domain == Domain::Simplex && free[slot.range()].contains(&true) {
-                values[slot.range()]
-                    .chunks_exact_mut(slot.row_len())
-                    .for_each(|row| _ = normalise(row));
-            }
-        }
+        let coordinates =
+            if mixes { self.mixed() } else { is_chained.then(|| self.squared())?? };
+        let values = bounded(structure, free, coordinates, update);
         values.iter().all(|value| value.is_finite()).then_some(values)
     }
 

@@ -13,6 +13,8 @@ const FAINT: f64 = 1e-8;
 
 pub(super) struct Constraints {
     pub free: Vec<bool>,
+    /// For each value: one over the size of a typical change, or zero if it is fixed or has none.
+    pub per_unit: Vec<f64>,
     prior: Vec<Prior>,
     /// Whether any conjugate slot has a prior.
     is_conjugate: bool,
@@ -49,7 +51,7 @@ impl Constraints {
         let mut conjugate =
             structure.slots.iter().filter(|slot| slot.conjugate).flat_map(Slot::range);
         let is_conjugate = conjugate.any(|at| prior[at] != Prior::default());
-        Ok(Self { free, prior, is_conjugate })
+        Ok(Self { per_unit: per_unit(structure, &free), free, prior, is_conjugate })
     }
 
     pub fn update<'a>(&'a self, values: &'a mut [f64]) -> Update<'a> {
@@ -114,6 +116,9 @@ impl Constraints {
         let mut sum = conjugate.sum();
         for slot in model.structure.slots.iter().filter(|slot| is_probability(slot)) {
             let (values, prior) = (&model.values[slot.range()], &self.prior[slot.range()]);
+            if prior.iter().all(|prior| prior.count == 0.0) {
+                continue;
+            }
             let weighted = |values: &[f64]| -> f64 {
                 let logs = ln_all(values).into_iter().zip(prior);
                 logs.map(|(log, prior)| prior.count * log.max(f64::MIN_POSITIVE.ln())).sum()
@@ -140,6 +145,14 @@ impl Constraints {
         });
         counts.sum()
     }
+}
+
+fn per_unit(structure: &Structure, free: &[bool]) -> Vec<f64> {
+    let units = structure.slots.iter().flat_map(|slot| {
+        let unknown = if slot.domain == Domain::Real { f64::INFINITY } else { 1.0 };
+        slot.units.iter().copied().cycle().chain(std::iter::repeat(unknown)).take(slot.len())
+    });
+    units.zip(free).map(|(unit, &free)| f64::from(free) / unit).collect()
 }
 
 fn prior_counts(structure: &Structure, options: &FitOptions) -> Result<Vec<Prior>> {

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::math::add_to;
 use crate::math::lanes::LANES;
 use crate::math::panel::Panel;
-use crate::math::random::{Random, stream};
+use crate::math::random::stream;
 use crate::model::Model;
 use crate::runtime::Runtime;
 
@@ -61,9 +61,6 @@ impl Starter<'_> {
                 .zip(shares)
                 .for_each(|(weight, (own, total))| *weight = own / total + 1e-12);
         }
-        if self.is_symbolic() && (index / states).is_multiple_of(SPLITS) {
-            return self.with_background(parent, freed, weights, &mut random);
-        }
         // In turn: anywhere by level, a small tail at each end (such as a crisis), and by context.
         let Features { level, smoothed, spread, .. } = &self.features;
         let (points, shares) = match index / (states * (states - 1)) % SPLITS {
@@ -105,27 +102,5 @@ impl Starter<'_> {
         let moves: Vec<f64> =
             (0..states * states).map(|at| count(at / states, at % states)).collect();
         self.values(&weights, &moves, false, &mut random)
-    }
-
-    /// Gives the `freed` state a long run of rows, to model what the other states do not.
-    fn with_background(
-        &self,
-        parent: &Parent,
-        freed: usize,
-        mut weights: Panel,
-        random: &mut Random,
-    ) -> Result<Vec<f64>> {
-        let (states, len) = (self.structure.spec.states, self.rows.len().div_ceil(2));
-        let first = random.random_range(0..=self.rows.len() - len);
-        weights.values_mut(freed)[first..first + len].fill(1.0);
-        let count = |from: usize, to: usize| match (from == freed, to == freed) {
-            (true, true) => 100.0 * states as f64,
-            (true, false) => 1.0,
-            (false, true) => 0.01 * parent.moves.row(from).sum() + 0.01,
-            (false, false) => parent.moves[[from, to]] + 0.02 * parent.moves.row(from).sum() + 1.0,
-        };
-        let moves: Vec<f64> =
-            (0..states * states).map(|at| count(at / states, at % states)).collect();
-        self.values(&weights, &moves, false, random)
     }
 }

@@ -23,7 +23,7 @@ pub(super) const SAME_OPTIMUM: f64 = 0.02;
 const HOPELESS: f64 = 20.0;
 
 /// For [`Trainer::thin`]: any different optimum, and one that is a close rival too.
-pub(super) const DISTINCT: Range<f64> = SAME_OPTIMUM..f64::INFINITY;
+const DISTINCT: Range<f64> = SAME_OPTIMUM..f64::INFINITY;
 pub(super) const RIVAL: Range<f64> = SAME_OPTIMUM..HOPELESS;
 
 /// The gain that earns the best run another generation of offspring.
@@ -32,27 +32,23 @@ const WORTH_BREEDING: f64 = 0.1;
 /// The E-steps that a parent gets first, so that its offspring do not win by merely going on.
 const RIPENING: usize = 25;
 
-/// Each round of a race: its E-steps, and one in how many of all the runs go on from it.
-type Rounds = [(usize, usize); 3];
-
+/// How a search spends its E-steps.
 struct Schedule {
-    starts: Rounds,
-    offspring: Rounds,
+    /// Each round of a race: its E-steps, and one in how many of all the runs go on from it.
+    rounds: &'static [(usize, usize)],
+    /// How many times its latest gain a run is credited with, until the last round.
+    optimism: f64,
+    /// The most generations, and the most in a row that find nothing better.
     generations: usize,
+    patience: usize,
 }
 
-const NUMBERS: Schedule = Schedule {
-    starts: [(7, 2), (8, 4), (15, 12)],
-    offspring: [(7, 2), (8, 4), (15, 12)],
-    generations: 5,
-};
+const NUMBERS: Schedule =
+    Schedule { rounds: &[(7, 2), (8, 4), (15, 12)], optimism: 0.0, generations: 5, patience: 1 };
 
-/// Models of symbols take longer to show which optimum they are bound for.
-const SYMBOLS: Schedule = Schedule {
-    starts: [(16, 4), (12, 8), (15, 12)],
-    offspring: [(12, 3), (12, 8), (15, 12)],
-    generations: 3,
-};
+/// Models of symbols have more optima, and take longer to show which they are bound for.
+const SYMBOLS: Schedule =
+    Schedule { rounds: &[(25, 4), (18, 8)], optimism: 2.0, generations: 8, patience: 3 };
 
 impl Trainer {
     /// Leaves the finalists in `runs`, and returns every run that lost.
@@ -64,39 +60,40 @@ impl Trainer {
         runtime: &Runtime,
     ) -> Result<Vec<Run>> {
         let (mut dropped, local, count) = (Vec::new(), Corpus::Local(sample), runs.len());
-        let (seed, half) = (self.options.seed, count.min(MOST_STARTS / 2));
-        let symbolic = starter.filter(|starter| starter.is_symbolic());
-        if let Some(starter) = symbolic {
-            let refined = self.refined_on_phrases(starter, half / 2, sample.data, runtime)?;
-            runs.truncate(2 * half - refined.len());
-            for values in refined {
-                runs.push(self.launch(runs.len(), values)?);
+        let (seed, is_symbolic) = (self.options.seed, starter.is_some_and(Starter::is_symbolic));
+        let schedule = if is_symbolic { &SYMBOLS } else { &NUMBERS };
+        let is_possible = self.race(schedule, runs, &mut dropped, sample, runtime)?.is_finite();
+        let Some(starter) = starter.filter(|starter| starter.can_breed() && is_possible) else {
+            return Ok(dropped);
+        };
+        let (mut best, mut barren) = (f64::NEG_INFINITY, 0);
+        for _ in 0..schedule.generations {
+            if barren == 0 {
+                self.advance(runs, RIPENING, local, None, runtime)?;
+                best = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
             }
-            runs.extend(
-                self.launch_all(runs.len()..2 * half, runtime, |at| starter.loose(seed, at))?,
-            );
-        }
-        let schedule = if symbolic.is_some() { SYMBOLS } else { NUMBERS };
-        let is_possible =
-            self.race(schedule.starts, runs, &mut dropped, sample, runtime)?.is_finite();
-        let breeder = starter.filter(|starter| starter.can_breed() && is_possible);
-        for starter in breeder.into_iter().cycle().take(schedule.generations) {
-            self.advance(runs, RIPENING, local, None, runtime)?;
-            let before = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
+            let first = runs.len() + dropped.len();
             let parent = starter.parent(&runs[0].current.model, sample.data, runtime)?;
-            let brood = match symbolic {
-                Some(_) => half,
-                None if count < MOST_STARTS => starter.brood().clamp(count / 2, count),
-                None => starter.brood().clamp(count / 2, 3 * count / 2),
+            let child = |at: usize| match is_symbolic && !at.is_multiple_of(5) {
+                // Some are from the runner-up, which may be nearer to something better.
+                true => starter.mutant(
+                    &runs[usize::from(at % 5 == 1) % runs.len()].current.model.values,
+                    seed,
+                    at,
+                ),
+                false => starter.offspring(&parent, seed, at),
             };
-            let (first, child) =
-                (runs.len() + dropped.len(), |at| starter.offspring(&parent, seed, at));
+            let brood = match count {
+                _ if is_symbolic => (count / 3 * 2).max(2),
+                ..MOST_STARTS => starter.brood().clamp(count / 2, count),
+                _ => starter.brood().clamp(count / 2, 3 * count / 2),
+            };
             let mut children = self.launch_all(first..first + brood, runtime, child)?;
-            self.race(schedule.offspring, &mut children, &mut dropped, sample, runtime)?;
+            self.race(schedule, &mut children, &mut dropped, sample, runtime)?;
             runs.append(&mut children);
-            if self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?
-                < before + WORTH_BREEDING
-            {
+            let found = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
+            barren = if found < best + WORTH_BREEDING { barren + 1 } else { 0 };
+            if barren == schedule.patience {
                 break;
             }
         }
@@ -117,21 +114,29 @@ impl Trainer {
     /// Runs the rounds, and returns the best merit.
     fn race(
         &self,
-        rounds: Rounds,
+        schedule: &Schedule,
         runs: &mut Vec<Run>,
         dropped: &mut Vec<Run>,
         sample: &Source,
         runtime: &Runtime,
     ) -> Result<f64> {
-        let (count, local) = (runs.len(), Corpus::Local(sample));
-        rounds.into_iter().try_fold(f64::NEG_INFINITY, |_, (steps, one_in)| {
+        let (count, local, mut best) = (runs.len(), Corpus::Local(sample), f64::NEG_INFINITY);
+        for (round, &(steps, one_in)) in schedule.rounds.iter().enumerate() {
             self.advance(runs, steps, local, None, runtime)?;
-            self.thin(runs, dropped, (count / one_in).max(FINALISTS), DISTINCT, local, runtime)
-        })
+            let mut merits = self.merits(runs, local, runtime)?;
+            if round + 1 < schedule.rounds.len() {
+                let gains = runs.iter().map(Run::latest_gain);
+                merits
+                    .iter_mut()
+                    .zip(gains)
+                    .for_each(|(merit, gain)| *merit += schedule.optimism * gain);
+            }
+            best = keep_best(runs, merits, dropped, (count / one_in).max(FINALISTS), DISTINCT);
+        }
+        Ok(best)
     }
 
-    /// Keeps the best `count` runs, best first, that are `margins.start` apart from each other and
-    /// within `margins.end` of the best. Returns the best merit.
+    /// [`keep_best`] by the runs' merits.
     pub(super) fn thin(
         &self,
         runs: &mut Vec<Run>,
@@ -141,21 +146,8 @@ impl Trainer {
         corpus: Corpus,
         runtime: &Runtime,
     ) -> Result<f64> {
-        let mut ranked: Vec<_> =
-            self.merits(runs, corpus, runtime)?.into_iter().zip(std::mem::take(runs)).collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (best, mut last) = (ranked[0].0, f64::INFINITY);
-        for (merit, run) in ranked {
-            if runs.is_empty()
-                || runs.len() < count && last - merit > margins.start && best - merit < margins.end
-            {
-                runs.push(run);
-                last = merit;
-            } else {
-                dropped.push(run);
-            }
-        }
-        Ok(best)
+        let merits = self.merits(runs, corpus, runtime)?;
+        Ok(keep_best(runs, merits, dropped, count, margins))
     }
 
     /// Each run's objective, with any spread that rests on its floor widened first.
@@ -190,4 +182,29 @@ impl Trainer {
         }
         Ok(merits)
     }
+}
+
+/// Keeps the best `count` runs, best first, that are `margins.start` apart from each other and
+/// within `margins.end` of the best. Returns the best merit.
+fn keep_best(
+    runs: &mut Vec<Run>,
+    merits: Vec<f64>,
+    dropped: &mut Vec<Run>,
+    count: usize,
+    margins: Range<f64>,
+) -> f64 {
+    let mut ranked: Vec<_> = merits.into_iter().zip(std::mem::take(runs)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let (best, mut last) = (ranked[0].0, f64::INFINITY);
+    for (merit, run) in ranked {
+        if runs.is_empty()
+            || runs.len() < count && last - merit > margins.start && best - merit < margins.end
+        {
+            runs.push(run);
+            last = merit;
+        } else {
+            dropped.push(run);
+        }
+    }
+    best
 }

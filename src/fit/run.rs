@@ -88,6 +88,14 @@ impl Run {
             || !matches!(self.phase, Phase::Start | Phase::Update { .. })
     }
 
+    /// What the last update and leap gained, if the run goes on.
+    pub fn latest_gain(&self) -> f64 {
+        match (&self.history[..], self.stop) {
+            ([.., earlier, _, latest], None) => latest - earlier,
+            _ => 0.0,
+        }
+    }
+
     /// Takes the candidate's expectation and chooses the next. Returns whether it was accepted.
     pub fn tell(
         &mut self,
@@ -103,7 +111,7 @@ impl Run {
             if options.accelerate {
                 run.accelerator.record(
                     &run.candidate.structure,
-                    &constraints.free,
+                    constraints,
                     &run.candidate.values,
                     &values,
                 );

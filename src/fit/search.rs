@@ -14,6 +14,10 @@ use crate::model::Model;
 use crate::runtime::Runtime;
 
 pub(super) const MOST_STARTS: usize = 32;
+
+/// For each row and state of symbols: the nanoseconds for one forward pass of all the starts.
+const SYMBOL_BUDGET: f64 = 17.0;
+
 /// Screening needs only to rank the runs, so it stops them sooner.
 const SCREENING_TOLERANCE: f64 = 0.01;
 
@@ -47,20 +51,31 @@ impl Trainer {
     }
 
     /// Fewer starts where each costs more, so that the search stays a small multiple of one fit.
-    fn start_count(&self, model: &Model, sample: &Source, monitored: bool) -> usize {
+    fn start_count(
+        &self,
+        model: &Model,
+        sample: &Source,
+        monitored: bool,
+        is_symbolic: bool,
+    ) -> usize {
         let is_mixture = self.structure.slots.iter().any(|slot| slot.name.ends_with("weights"));
         let fully_labelled = self
             .options
             .labels
             .is_some_and(|column| self.survey.counts()[column] == self.survey.rows());
         let one_optimum = (self.spec.states == 1 || fully_labelled) && !is_mixture;
-        match (self.options.starts, model.cost() * sample.data.rows() as f64) {
+        match (self.options.starts, sample.cost(model) / 2.0) {
             _ if !self.needs_starts() => 1,
             (Some(starts), _) => starts,
             _ if one_optimum => 1,
             (_, 1e7..) => 4,
             (_, 1e6..) => 8,
             _ if monitored => 8,
+            // The better that symbols compress, the more starts they get for the same time a row.
+            (_, cost) if is_symbolic => {
+                let allowed = SYMBOL_BUDGET * (sample.data.rows() * self.spec.states) as f64;
+                ((allowed / cost) as usize / 2 * 2).clamp(12, MOST_STARTS)
+            }
             (_, 2.5e4..) => 16,
             _ => MOST_STARTS,
         }
@@ -119,7 +134,12 @@ impl Trainer {
         let mut runs = vec![self.launch(0, start(0)?)?];
         let count = match self.options.starts {
             None if !outlines.is_empty() => outlines.len(),
-            _ => self.start_count(&runs[0].candidate, sample, monitored),
+            _ => self.start_count(
+                &runs[0].candidate,
+                sample,
+                monitored,
+                starter.as_ref().is_some_and(Starter::is_symbolic),
+            ),
         };
         runs.extend(self.launch_all(1..count, runtime, start)?);
         let screens = self.options.starts.is_none() && count > 1 && !monitored;

@@ -4,6 +4,7 @@
 //! local spread suit states that differ in variance. Each family turns a guess into its own values.
 
 use rand::RngExt;
+use rand::seq::SliceRandom;
 
 use super::constraints::Constraints;
 use super::features::Features;
@@ -31,7 +32,7 @@ pub(super) struct Starter<'a> {
     level: Level,
     /// The given values among neutral ones, and which of them an initialiser may set.
     base: &'a [f64],
-    open: &'a [bool],
+    pub open: &'a [bool],
     pub loaded: Loaded,
     pub features: Features,
     /// One for each sampled row, and zero for padding.
@@ -86,10 +87,10 @@ impl<'a> Starter<'a> {
     }
 
     pub fn fresh(&self, seed: u64, index: usize) -> Result<Vec<f64>> {
-        if self.is_symbolic() && index % KINDS >= 3 {
-            return self.loose(seed, index);
-        }
         let mut random = stream(seed, index);
+        if self.is_symbolic() && !matches!(index % KINDS, 0 | 2) {
+            return self.loose(&mut random);
+        }
         let (weights, moves) =
             (self.weights(index, &mut random), self.move_counts(index, &mut random));
         self.values(&weights, &moves, true, &mut random)
@@ -97,13 +98,19 @@ impl<'a> Starter<'a> {
 
     /// States that are much alike, with moves so uneven that they draw them apart. It suits
     /// symbols, for which no clustering of single rows says anything of the states.
-    pub fn loose(&self, seed: u64, index: usize) -> Result<Vec<f64>> {
-        let (states, mut random) = (self.structure.spec.states, stream(seed, index));
+    pub fn loose(&self, random: &mut Random) -> Result<Vec<f64>> {
+        let states = self.structure.spec.states;
         let mut weights = Panel::zeros(states, self.present.len() / LANES);
         (0..states).for_each(|state| weights.values_mut(state).copy_from_slice(&self.present));
-        let moves: Vec<f64> =
-            (0..states * states).map(|_| gamma(0.3, &mut random) + 0.01).collect();
-        self.values(&weights, &moves, true, &mut random)
+        // Each state leans to one successor, which makes cycles of every length.
+        let mut successors: Vec<usize> = (0..states).collect();
+        successors.shuffle(random);
+        let straying = random.random_range(0.02f64.ln()..0.8f64.ln()).exp();
+        let mut moves: Vec<f64> = (0..states * states).map(|_| gamma(0.3, random) + 0.01).collect();
+        for (row, successor) in moves.chunks_exact_mut(states).zip(successors) {
+            row[successor] += row.iter().sum::<f64>() * (1.0 - straying) / straying;
+        }
+        self.values(&weights, &moves, true, random)
     }
 
     /// Whether states may trade places, which [`Self::offspring`] needs.

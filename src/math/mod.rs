@@ -28,8 +28,20 @@ pub(crate) fn add_to(total: &mut [f64], part: &[f64]) {
     total.iter_mut().zip(part).for_each(|(total, part)| *total += part);
 }
 
+/// The sum of products, as far as the shorter goes.
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+    let len = a.len().min(b.len());
+    let ((a, a_rest), (b, b_rest)) = (a[..len].as_chunks::<8>(), b[..len].as_chunks::<8>());
+    let rest: f64 = a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum();
+    if a.is_empty() {
+        return rest;
+    }
+    // Separate sums need not wait for each other.
+    let sums = a
+        .iter()
+        .zip(b)
+        .fold([0.0; 8], |sums, (a, b)| std::array::from_fn(|at| sums[at] + a[at] * b[at]));
+    sums.iter().sum::<f64>() + rest
 }
 
 /// `weight * ln(probability)`, taking `0 * ln(0)` as zero and staying finite.
