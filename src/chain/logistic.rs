@@ -9,8 +9,9 @@ use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::math::lanes::*;
 use crate::math::linalg::pseudo_inverse;
-use crate::math::panel::{Panel, softmax};
+use crate::math::panel::Panel;
 use crate::math::product::{add_cross_products, column_sum};
+use crate::math::shift::softmax;
 use crate::math::{dot, normalise};
 use crate::parameter::{Domain, Slot, Update};
 

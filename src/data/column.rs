@@ -45,9 +45,13 @@ macro_rules! column_types {
 column_types!(F64(f64), F32(f32), I64(i64), I32(i32), I16(i16), I8(i8), U32(u32), U16(u16), U8(u8));
 
 impl<'a> Column<'a> {
-    /// The values, if they are floats that lie side by side.
-    pub(super) fn floats(&self) -> Option<&'a [f64]> {
-        if let Self::F64(view) = self { view.to_slice() } else { None }
+    /// The values' bits, if each has 64 and they lie side by side, and whether they are integers.
+    pub(super) fn bits(&self) -> Option<(&'a [f64], bool)> {
+        match self {
+            Self::F64(view) => Some((view.to_slice()?, false)),
+            Self::I64(view) => Some((bytemuck::cast_slice(view.to_slice()?), true)),
+            _ => None,
+        }
     }
 
     pub(crate) fn get(&self, row: usize) -> f64 {
@@ -103,18 +107,24 @@ impl Number for i64 {
         self as f64
     }
 
-    /// Most processors have no vector conversion of these, but counts and symbols fit in a
-    /// mantissa.
     #[inline]
     fn convert(values: &[Self], out: &mut [f64]) {
-        let mut high_bits = 0;
-        for (out, &value) in out.iter_mut().zip(values) {
-            *out = f64::from_bits(value as u64 | INTEGER_SHIFT.to_bits()) - INTEGER_SHIFT;
-            high_bits |= value as u64 >> 52;
-        }
-        if high_bits != 0 {
-            out.iter_mut().zip(values).for_each(|(out, value)| *out = value.to_float());
-        }
+        out.copy_from_slice(bytemuck::cast_slice(values));
+        integers_to_floats(out);
+    }
+}
+
+/// Converts integers that are held as the bits of floats. Most processors have no vector
+/// instruction for it, but counts and symbols fit in a mantissa.
+#[inline(always)]
+pub(super) fn integers_to_floats(values: &mut [f64]) {
+    let all_bits = values.iter().fold(0, |all, value| all | value.to_bits());
+    if all_bits >> 52 == 0 {
+        values.iter_mut().for_each(|value| {
+            *value = f64::from_bits(value.to_bits() | INTEGER_SHIFT.to_bits()) - INTEGER_SHIFT
+        });
+    } else {
+        values.iter_mut().for_each(|value| *value = (value.to_bits() as i64).to_float());
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Data;
-use super::column::{Column, prefetch};
+use super::column::{Column, integers_to_floats, prefetch};
 use super::support::Support;
 use crate::error::{Error, Result, ensure};
 use crate::math::lanes::*;
@@ -278,8 +278,8 @@ fn read_abreast(
     out: &mut [Lanes],
 ) {
     let len = out.len();
-    let (values, places) = match matrix.floats() {
-        Some(values) => {
+    let (values, places) = match matrix.bits() {
+        Some((values, _)) => {
             places.iter().for_each(|place| prefetch(values, place + len, len));
             (values, places)
         }
@@ -306,6 +306,9 @@ fn read_abreast(
             }
         }
     });
+    if matrix.bits().is_some_and(|(_, are_integers)| are_integers) {
+        dispatch!(level, |_simd| integers_to_floats(bytemuck::cast_slice_mut(out)));
+    }
 }
 
 fn read_runs(inputs: &Inputs, data: &Data, firsts: &[isize], chunks: usize, panel: &mut Panel) {

@@ -1,6 +1,6 @@
 //! Rows of counts, given their total. With gaps, the counts that are seen given *their* total.
 
-use super::univariate::{Binomial, Univariate, times_log};
+use super::univariate::{Binomial, Univariate};
 use super::{Density, Family, Setting};
 use crate::data::rows::{Input, Rows};
 use crate::data::support::Support;
@@ -114,7 +114,8 @@ impl Density for Shares {
                 for (state, logs) in self.logs.chunks_exact(self.width).enumerate() {
                     let mut log = orderings;
                     for column in 0..self.width {
-                        log += times_log(rows.column(column)[chunk].load(simd), logs[column]);
+                        let count = rows.column(column)[chunk].load(simd);
+                        log += masked(count.simd_gt(0.0), count * logs[column]);
                     }
                     if gaps {
                         log -= total * ln(self.seen_share(simd, rows, state, chunk));

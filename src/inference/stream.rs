@@ -283,6 +283,7 @@ impl Stream {
                     if chain.is_varying() { moves } else { &self.seated.weights },
                     filtered,
                     predicted,
+                    [&[]; 2],
                 );
             }
             let total = weigh(simd, kernel, predicted, |state| densities[state], filtered);

@@ -84,8 +84,9 @@ pub(crate) trait Arithmetic: Pod + Send + Sync {
 pub(crate) struct Scaled(Lanes);
 
 impl Scaled {
-    /// 2^-960. While every state keeps this much mass, whatever underflowed is below rounding.
-    pub const SAFE: f64 = f64::from_bits((1023 - 960) << 52);
+    /// 2^-770. While every state keeps this much mass, whatever underflowed is below rounding, even
+    /// after a density of up to 2^185.
+    pub const SAFE: f64 = f64::from_bits((1023 - 770) << 52);
 }
 
 impl Arithmetic for Scaled {

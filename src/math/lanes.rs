@@ -15,7 +15,23 @@ macro_rules! dispatch {
     };
 }
 
-pub(crate) use dispatch;
+/// Runs `$body` with a constant that equals `$value` if that is listed, and is otherwise the last.
+macro_rules! with_constant {
+    ($name:ident = $value:expr, [$($listed:literal),+ ; $other:literal], $body:expr) => {
+        match $value {
+            $($listed => {
+                const $name: usize = $listed;
+                $body
+            })+
+            _ => {
+                const $name: usize = $other;
+                $body
+            }
+        }
+    };
+}
+
+pub(crate) use {dispatch, with_constant};
 
 /// The width is the same on every processor, so that work is split the same way everywhere.
 pub(crate) const LANES: usize = 8;

@@ -1,14 +1,17 @@
 //! Weighted first and second moments of several columns about given centres.
 
+use super::add_to;
 use super::lanes::*;
+use super::product::column_sum;
 use super::spare::Spare;
 
 /// A column of values, and the centre to measure them from.
 pub(crate) type Centred<'a> = (&'a [f64], f64);
 
 /// Adds to the row-major `out` the lower triangle of the weighted products of `[1, columns]`.
-/// Some entries above it are written too.
-pub(crate) fn add_moments(level: Level, columns: &[Centred], weights: &[f64], out: &mut [f64]) {
+pub(crate) fn add_moments(level: Level, columns: &[Centred], weights: &[Lanes], out: &mut [f64]) {
+    out[0] += dispatch!(level, |simd| column_sum(simd, weights));
+    let weights: &[f64] = bytemuck::cast_slice(weights);
     let mut weighted = Spare::new(3, weights.len() / LANES);
     let weighted: &mut [f64] = bytemuck::cast_slice_mut(weighted.all_mut());
     for (top, height) in bands(columns.len()) {
@@ -38,14 +41,15 @@ fn add_band<const HEIGHT: usize>(
     let terms = 1 + columns.len();
     let own: [_; HEIGHT] = std::array::from_fn(|at| columns[top + at]);
     let weighted = &mut weighted[..HEIGHT * weights.len()];
-    let (total, firsts) = dispatch!(level, |simd| weigh(simd, own, weights, weighted));
-    out[0] += if top == 0 { total } else { 0.0 };
+    let (firsts, seconds) = dispatch!(level, |simd| weigh(simd, own, weights, weighted));
     let out = &mut out[(1 + top) * terms..];
-    out.iter_mut().step_by(terms).zip(firsts).for_each(|(sum, first)| *sum += first);
-    for (left, width) in bands(columns.len()).take_while(|&(left, _)| left <= top) {
+    for i in 0..HEIGHT {
+        out[i * terms] += firsts[i];
+        add_to(&mut out[i * terms + 1 + top..], &seconds[i][..=i]);
+    }
+    for (left, width) in bands(columns.len()).take_while(|&(left, _)| left < top) {
         let (columns, out) = (&columns[left..], (&mut out[1 + left..], terms));
         match width {
-            1 => dispatch!(level, |simd| add_tile::<_, 1, 1>(simd, weighted, columns, out)),
             2 => dispatch!(level, |simd| add_tile::<_, HEIGHT, 2>(simd, weighted, columns, out)),
             _ => dispatch!(level, |simd| add_tile::<_, HEIGHT, 3>(simd, weighted, columns, out)),
         }
@@ -53,34 +57,42 @@ fn add_band<const HEIGHT: usize>(
 }
 
 /// Writes the columns' offsets times the weights, a register of each in turn. Returns the sums of
-/// the weights and of those.
+/// those, and the lower triangle of the columns' own products.
 #[inline(always)]
 fn weigh<S: Simd, const N: usize>(
     simd: S,
     columns: [Centred; N],
     weights: &[f64],
     weighted: &mut [f64],
-) -> (f64, [f64; N]) {
+) -> ([f64; N], [[f64; N]; N]) {
     let (width, zero) = (S::f64s::LEN, S::f64s::splat(simd, 0.0));
-    let (mut total, mut sums, mut values) = (zero, [zero; N], [weights; N]);
+    let (mut sums, mut values) = ([zero; N], [weights; N]);
+    let mut squares = [[zero; N]; N];
     for i in 0..N {
         values[i] = &columns[i].0[..weights.len()];
     }
     for (step, weighted) in (0..weights.len() / width).zip(weighted.chunks_exact_mut(N * width)) {
         let weight = S::f64s::from_slice(simd, &weights[step * width..][..width]);
-        total += weight;
+        let mut offsets = [zero; N];
         for i in 0..N {
             let value = S::f64s::from_slice(simd, &values[i][step * width..][..width]);
-            let product = (value - columns[i].1) * weight;
+            offsets[i] = value - columns[i].1;
+            let product = offsets[i] * weight;
             product.store_slice(&mut weighted[i * width..][..width]);
             sums[i] += product;
+            for j in 0..=i {
+                squares[i][j] = product.mul_add(offsets[j], squares[i][j]);
+            }
         }
     }
-    let mut firsts = [0.0; N];
+    let (mut firsts, mut seconds) = ([0.0; N], [[0.0; N]; N]);
     for i in 0..N {
         firsts[i] = sums[i].reduce_sum();
+        for j in 0..=i {
+            seconds[i][j] = squares[i][j].reduce_sum();
+        }
     }
-    (total.reduce_sum(), firsts)
+    (firsts, seconds)
 }
 
 #[inline(always)]

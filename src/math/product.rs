@@ -1,5 +1,7 @@
 //! Matrix products on lanes, tiled so that the sums stay in registers.
 
+use std::ops::Range;
+
 use super::arithmetic::Arithmetic;
 use super::lanes::*;
 use super::panel::Panel;
@@ -34,11 +36,19 @@ impl Packed {
         Self { heights, values }
     }
 
-    /// `out = matrix * x` in every lane.
+    /// `out = matrix * x` in every lane. `before` is told each band of rows as its turn comes.
     #[inline(always)]
-    pub fn apply<S: Simd, A: Arithmetic>(&self, simd: S, x: &[A], mut out: &mut [A]) {
-        let mut values = &self.values[..];
+    pub fn apply<S: Simd, A: Arithmetic>(
+        &self,
+        simd: S,
+        x: &[A],
+        mut out: &mut [A],
+        before: impl Fn(Range<usize>),
+    ) {
+        let (mut values, mut top) = (&self.values[..], 0);
         for &height in &self.heights {
+            before(top..top + height);
+            top += height;
             let (band, rows);
             ((band, values), (rows, out)) =
                 (values.split_at(height * x.len()), out.split_at_mut(height));
@@ -131,39 +141,56 @@ fn lane_tile<S: Simd, A: Arithmetic, const VECTORS: usize>(
 
 /// Adds to the row-major `out[i][j]` the sum over rows of `a`'s column `i` times `b`'s column `j`.
 pub(crate) fn add_cross_products(level: Level, a: &Panel, b: &Panel, out: &mut [f64]) {
+    cross_products(level, (a.all(), b.all()), a.chunks(), |pair, sum| out[pair] += sum);
+}
+
+/// Gives `put` the sum over rows of each of `a`'s columns times each of `b`'s, with the pair's place
+/// in row-major order.
+#[inline]
+pub(crate) fn cross_products(
+    level: Level,
+    (a, b): (&[Lanes], &[Lanes]),
+    chunks: usize,
+    mut put: impl FnMut(usize, f64),
+) {
     const HEIGHT: usize = 3;
     const WIDTH: usize = 4;
     /// How much of `b` to keep in the first-level cache while `a` streams past.
     const RESIDENT_CHUNKS: usize = 320;
-    let band = (RESIDENT_CHUNKS / b.chunks()).max(1).next_multiple_of(WIDTH);
+    let band = (RESIDENT_CHUNKS / chunks).max(1).next_multiple_of(WIDTH);
+    let (height, width, len) = (a.len() / chunks, b.len() / chunks, chunks * LANES);
+    let (a, b) = (bytemuck::cast_slice(a), bytemuck::cast_slice(b));
     dispatch!(level, |simd| {
-        for start in (0..b.columns()).step_by(band) {
-            for i in (0..a.columns()).step_by(HEIGHT) {
-                let end = b.columns().min(start + band);
-                for j in (start..end).step_by(WIDTH) {
-                    cross_tile::<_, HEIGHT, WIDTH>(simd, (a, i), (b, j), out);
+        for start in (0..width).step_by(band) {
+            for i in (0..height).step_by(HEIGHT) {
+                for j in (start..width.min(start + band)).step_by(WIDTH) {
+                    let sides = [(a, i, height), (b, j, width)];
+                    match width - j {
+                        1 => cross_tile::<_, HEIGHT, 1>(simd, sides, len, &mut put),
+                        _ => cross_tile::<_, HEIGHT, WIDTH>(simd, sides, len, &mut put),
+                    }
                 }
             }
         }
     });
 }
 
-/// A tile at the edge repeats the last column and drops those sums.
+/// Each side is its columns of `len` values, the tile's first, and how many there are. A tile at
+/// the edge repeats the last column and drops those sums.
 #[inline(always)]
 fn cross_tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
     simd: S,
-    (a, top): (&Panel, usize),
-    (b, left): (&Panel, usize),
-    out: &mut [f64],
+    [(a, top, rows), (b, left, columns)]: [(&[f64], usize, usize); 2],
+    len: usize,
+    put: &mut impl FnMut(usize, f64),
 ) {
-    let (width, len) = (S::f64s::LEN, a.chunks() * LANES);
-    let mut lefts = [&a.values(0)[..len]; HEIGHT];
+    let width = S::f64s::LEN;
+    let (mut lefts, mut rights) = ([&a[..len]; HEIGHT], [&b[..len]; WIDTH]);
     for i in 0..HEIGHT {
-        lefts[i] = &a.values((top + i).min(a.columns() - 1))[..len];
+        lefts[i] = &a[(top + i).min(rows - 1) * len..][..len];
     }
-    let mut rights = [&b.values(0)[..len]; WIDTH];
     for j in 0..WIDTH {
-        rights[j] = &b.values((left + j).min(b.columns() - 1))[..len];
+        rights[j] = &b[(left + j).min(columns - 1) * len..][..len];
     }
     let mut sums = [[S::f64s::splat(simd, 0.0); WIDTH]; HEIGHT];
     for step in 0..len / width {
@@ -178,8 +205,8 @@ fn cross_tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
     }
     for i in 0..HEIGHT {
         for j in 0..WIDTH {
-            if top + i < a.columns() && left + j < b.columns() {
-                out[(top + i) * b.columns() + left + j] += sums[i][j].reduce_sum();
+            if top + i < rows && left + j < columns {
+                put((top + i) * columns + left + j, sums[i][j].reduce_sum());
             }
         }
     }

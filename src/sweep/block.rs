@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::math::arithmetic::{Arithmetic, Kind, Scaled};
 use crate::math::grid::Order;
 use crate::math::lanes::*;
-use crate::math::panel::{Panel, exp_below_peak, subtract_peak};
+use crate::math::panel::Panel;
+use crate::math::shift::{exp_below_peak, shifted_exp, subtract_peak};
 use crate::model::Model;
 
 /// What the backward pass needs from the forward pass. Grids are by step unless noted.
@@ -28,7 +29,7 @@ pub(crate) struct Block {
     pub weights: Vec<Lanes>,
     /// Whether all of `weights` are one.
     pub is_whole: bool,
-    /// By state: the density of the row, over the best state's.
+    /// By state: the density of the row, over that of one state.
     pub(super) densities: Buffer,
     /// By node: a multiple of the probability given the rows up to and including this one.
     pub(super) filtered: Buffer,
@@ -65,7 +66,7 @@ pub(super) struct Scratch {
     pub panels: [Panel; LANES],
     /// By column: each state's log-density.
     pub logs: Buffer,
-    /// The log of each row's best density, for the first `shifted` steps: all of them or none.
+    /// The log of what each row's densities are over, for the first `shifted` steps: all of them or none.
     pub peaks: Buffer,
     pub shifted: usize,
     pub scores: Buffer,
@@ -184,7 +185,7 @@ impl Block {
             let grid = self.densities.sized(steps * states);
             if !model.write_plain(level, loaded, (grid, by_step)) {
                 model.write_logs(level, loaded, logs);
-                dispatch!(level, |simd| exp_below_peak(simd, logs, peaks, Some((grid, by_step))));
+                dispatch!(level, |simd| shifted_exp(simd, logs, peaks, grid));
                 *shifted = steps;
             }
             return;
@@ -239,8 +240,8 @@ impl Block {
     }
 }
 
-/// Writes densities for scaled arithmetic and their logs for the others. Says whether each row's
-/// best log was moved to `peaks`.
+/// Writes densities for scaled arithmetic and their logs for the others. Says whether each row was
+/// shifted by a log that is now in `peaks`.
 fn write_densities<A: Arithmetic>(
     level: Level,
     model: &Model,
@@ -254,7 +255,7 @@ fn write_densities<A: Arithmetic>(
     }
     model.write_logs(level, loaded, out);
     match A::KIND {
-        Kind::Scaled => dispatch!(level, |simd| exp_below_peak(simd, out, peaks, None)),
+        Kind::Scaled => dispatch!(level, |simd| exp_below_peak(simd, out, peaks)),
         Kind::Wide => dispatch!(level, |simd| subtract_peak(simd, out, peaks)),
         Kind::MaxPlus => {}
     }

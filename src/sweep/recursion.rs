@@ -1,7 +1,5 @@
 //! The forward, backward and trace-back loops over one block. Each is written once, here.
 
-use prefetch_index::prefetch_index;
-
 use super::Block;
 use crate::chain::kernel::{Best, Cells, Kernel, MOST_UNROLLED, Moves};
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus, Scaled};
@@ -71,12 +69,16 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
         _ => (&block.densities, Order::by_step(states)),
     };
     let densities = densities.view::<A>(steps * states);
-    let filtered = block.filtered.sized::<A>(steps * nodes).chunks_exact_mut(nodes);
+    let mut unfiltered = block.filtered.sized::<A>(steps * nodes);
     let marks = block.totals.sized::<A>(steps).iter_mut().zip(&block.starts[1..]);
     let (start, predicted) = (&start[..cells], &mut predicted[..cells]);
     let (mut safe, mut factor) = (Mask::splat(simd, true), A::ONE);
     in_registers!(K, predicted, {
-        for (step, (filtered, (total, &ends))) in filtered.zip(marks).enumerate() {
+        for (step, (total, &ends)) in marks.enumerate() {
+            let filtered;
+            (filtered, unfiltered) = unfiltered.split_at_mut(nodes);
+            let (next_filtered, next_densities) =
+                (&*unfiltered, densities.get((step + 1) * states..).unwrap_or_default());
             let densities = &densities[order.span(step)];
             // Sums are rescaled a step late, through the densities, so that nothing waits for it.
             let sum = weigh(
@@ -94,7 +96,13 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
                 // At once, so that two runs that agree on the past come to the same bits.
                 rescale(simd, &mut filtered[..cells], sum.recip(simd));
             }
-            kernel.forward(simd, moves.at(step), filtered, predicted);
+            kernel.forward(
+                simd,
+                moves.at(step),
+                filtered,
+                predicted,
+                [next_filtered, next_densities],
+            );
             (*total, factor) = (sum, sum.rough_recip(simd));
             let mut least = predicted[0].plain(simd);
             for cell in 1..cells {
@@ -155,14 +163,10 @@ pub(super) fn backward<S: Simd, A: Arithmetic, K: Kernel>(
         {
             let factor = total.rough_recip(simd);
             for cell in 0..cells {
-                if !K::UNROLLED {
-                    prefetch_index(filtered, cell);
-                    prefetch_index(densities, kernel.state(cell));
-                }
                 let density = later[kernel.state(cell)].mul(simd, factor);
                 ratios[cell] = density.mul(simd, gain[cell]).tidy(simd);
             }
-            kernel.backward(simd, moves.at(step), ratios, gain);
+            kernel.backward(simd, moves.at(step), ratios, gain, [filtered, densities]);
             if ends != 0 {
                 let (ended, last) = (Mask::from_bitmask(simd, ends.into()), total.recip(simd));
                 for cell in 0..cells {

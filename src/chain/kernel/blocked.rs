@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Best, Cells, Kernel};
+use super::{Best, Cells, Kernel, Wanted, fetch};
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
 use crate::math::elementary::ln_all;
 use crate::math::lanes::*;
@@ -44,7 +44,14 @@ impl Blocked<'_> {
 
     /// The product with the matrix, or with its transpose to go `forward`.
     #[inline(always)]
-    fn product<S: Simd, A: Arithmetic>(&self, simd: S, forward: bool, x: &[A], out: &mut [A]) {
+    fn product<S: Simd, A: Arithmetic>(
+        &self,
+        simd: S,
+        forward: bool,
+        x: &[A],
+        out: &mut [A],
+        wanted: Wanted<A>,
+    ) {
         let Matrices { by_source, by_target, packed } = self.matrices;
         let (matrix, transpose) =
             if forward { (by_target, by_source) } else { (by_source, by_target) };
@@ -56,7 +63,13 @@ impl Blocked<'_> {
             }
         } else {
             let packed = &packed[usize::from(forward)];
-            packed.get_or_init(|| Packed::new(matrix, self.states)).apply(simd, x, out);
+            packed.get_or_init(|| Packed::new(matrix, self.states)).apply(
+                simd,
+                x,
+                out,
+                #[inline(always)]
+                |rows| fetch(wanted, rows),
+            );
         }
     }
 }
@@ -68,13 +81,27 @@ impl Kernel for Blocked<'_> {
     }
 
     #[inline(always)]
-    fn forward<S: Simd, A: Arithmetic>(&self, simd: S, _: &[A], nodes: &mut [A], next: &mut [A]) {
-        self.product(simd, true, nodes, next);
+    fn forward<S: Simd, A: Arithmetic>(
+        &self,
+        simd: S,
+        _: &[A],
+        nodes: &mut [A],
+        next: &mut [A],
+        wanted: Wanted<A>,
+    ) {
+        self.product(simd, true, nodes, next, wanted);
     }
 
     #[inline(always)]
-    fn backward<S: Simd, A: Arithmetic>(&self, simd: S, _: &[A], nodes: &mut [A], last: &mut [A]) {
-        self.product(simd, false, nodes, last);
+    fn backward<S: Simd, A: Arithmetic>(
+        &self,
+        simd: S,
+        _: &[A],
+        nodes: &mut [A],
+        last: &mut [A],
+        wanted: Wanted<A>,
+    ) {
+        self.product(simd, false, nodes, last, wanted);
     }
 
     #[inline(always)]

@@ -8,6 +8,8 @@ pub(crate) use blocked::{Blocked, Matrices};
 pub(crate) use small::Small;
 pub(crate) use sparse::Sparse;
 
+use prefetch_index::prefetch_index;
+
 use super::{Chain, Weights, Wiring};
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
 use crate::math::lanes::*;
@@ -16,7 +18,7 @@ use crate::math::lanes::*;
 pub(crate) type Cells = [u64; LANES];
 
 /// The most states of an unrolled kernel.
-pub(crate) const MOST_UNROLLED: usize = 4;
+pub(crate) const MOST_UNROLLED: usize = 6;
 
 /// The weights of a block's edges: one row for every step if `stride` is zero.
 #[derive(Clone, Copy)]
@@ -34,6 +36,18 @@ impl<'a, A: Arithmetic> Moves<'a, A> {
     #[inline(always)]
     pub fn at(&self, step: usize) -> &'a [A] {
         &self.weights[step * self.stride..]
+    }
+}
+
+/// Vectors over the states that the recursion will use after a step. They may lie far out of the
+/// cache, and a long step is the time to fetch them.
+pub(crate) type Wanted<'a, A> = [&'a [A]; 2];
+
+#[inline(always)]
+fn fetch<A>(wanted: Wanted<A>, states: std::ops::Range<usize>) {
+    for state in states {
+        prefetch_index(wanted[0], state);
+        prefetch_index(wanted[1], state);
     }
 }
 
@@ -67,6 +81,7 @@ pub(crate) trait Kernel {
         weights: &[A],
         nodes: &mut [A],
         next: &mut [A],
+        wanted: Wanted<A>,
     );
 
     /// `last[i]` is the sum over `j` of the probability of moving from `i` to `j` times `nodes[j]`.
@@ -76,6 +91,7 @@ pub(crate) trait Kernel {
         weights: &[A],
         nodes: &mut [A],
         last: &mut [A],
+        wanted: Wanted<A>,
     );
 
     /// Adds `scale * before[i] * weight * after[j]` to the count of each edge from `i` to `j`.
@@ -173,17 +189,9 @@ macro_rules! with_kernel {
             Choice::Small(_) if const { matches!(<$A>::KIND, Kind::Wide) } => {
                 unreachable!("wide arithmetic has no small kernel")
             }
-            Choice::Small(2) => dispatch!($level, |$simd| {
-                let $kernel = &Small::<2>;
-                $body
-            }),
-            Choice::Small(3) => dispatch!($level, |$simd| {
-                let $kernel = &Small::<3>;
-                $body
-            }),
-            Choice::Small(_) => dispatch!($level, |$simd| {
-                let $kernel = &Small::<4>;
-                $body
+            Choice::Small(states) => with_constant!(K = states, [2, 3, 4, 5; 6], {
+                let $kernel = &Small::<K>;
+                dispatch!($level, |$simd| $body)
             }),
         }
     }};

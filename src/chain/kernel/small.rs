@@ -1,8 +1,8 @@
-//! Dense chains of two to four states, unrolled into registers.
+//! Dense chains of two to six states, unrolled into registers.
 
 use fearless_simd::u64x8;
 
-use super::{Best, Cells, Kernel};
+use super::{Best, Cells, Kernel, Wanted};
 use crate::math::arithmetic::{Arithmetic, MaxPlus};
 use crate::math::lanes::*;
 
@@ -21,10 +21,14 @@ impl<const K: usize> Small<K> {
     ) {
         let (weights, x, out) = (&weights[..K * K], &x[..K], &mut out[..K]);
         let mut sums = [A::ZERO; K];
-        for o in 0..K {
-            sums[o] = x[0].mul(simd, weights[o * strides.1]);
-            for i in 1..K {
-                sums[o] = x[i].mul_add(simd, weights[i * strides.0 + o * strides.1], sums[o]);
+        for i in 0..K {
+            for o in 0..K {
+                let weight = weights[i * strides.0 + o * strides.1];
+                sums[o] = if i == 0 {
+                    x[i].mul(simd, weight)
+                } else {
+                    x[i].mul_add(simd, weight, sums[o])
+                };
             }
         }
         out.copy_from_slice(&sums);
@@ -46,6 +50,7 @@ impl<const K: usize> Kernel for Small<K> {
         weights: &[A],
         nodes: &mut [A],
         next: &mut [A],
+        _: Wanted<A>,
     ) {
         Self::product(simd, weights, (K, 1), nodes, next);
     }
@@ -57,6 +62,7 @@ impl<const K: usize> Kernel for Small<K> {
         weights: &[A],
         nodes: &mut [A],
         last: &mut [A],
+        _: Wanted<A>,
     ) {
         Self::product(simd, weights, (1, K), nodes, last);
     }

@@ -1,6 +1,6 @@
 //! Any wiring, at a cost in proportion to its edges.
 
-use super::{Cells, Kernel};
+use super::{Cells, Kernel, Wanted, fetch};
 use crate::chain::Wiring;
 use crate::chain::wiring::{Adjacency, Link, Links};
 use crate::math::arithmetic::{Arithmetic, MaxPlus};
@@ -65,6 +65,7 @@ impl Kernel for Sparse<'_> {
         weights: &[A],
         nodes: &mut [A],
         next: &mut [A],
+        _: Wanted<A>,
     ) {
         spread(simd, &self.links.incoming, weights, nodes, next);
     }
@@ -76,7 +77,9 @@ impl Kernel for Sparse<'_> {
         weights: &[A],
         nodes: &mut [A],
         last: &mut [A],
+        wanted: Wanted<A>,
     ) {
+        fetch(wanted, 0..self.states());
         spread(simd, &self.links.outgoing, weights, nodes, last);
     }
 

@@ -124,19 +124,9 @@ impl Correlated {
                 let residuals = self.residuals(&stretch, (state, &conditional), spare.all_mut());
                 let (covariance, out) =
                     (&self.covariances[state / self.sharing], &mut out[stretch.chunks.clone()]);
-                dispatch!(rows.level, |simd| {
-                    for first in (0..len - 1).step_by(2) {
-                        covariance.put_tile::<_, 2>(simd, (residuals, observed), first, adds, out);
-                    }
-                    if len % 2 == 1 {
-                        covariance.put_tile::<_, 1>(
-                            simd,
-                            (residuals, observed),
-                            len - 1,
-                            adds,
-                            out,
-                        );
-                    }
+                let inputs = (residuals, observed);
+                with_constant!(WIDTH = self.width, [1, 2, 3, 4; 0], {
+                    dispatch!(rows.level, |simd| covariance.put::<_, WIDTH>(simd, inputs, adds, out))
                 });
                 conditional.correct(state, &stretch, out);
             }
@@ -164,6 +154,25 @@ fn row_pairs(matrix: &[f64], size: usize) -> Vec<[f64; 2]> {
 }
 
 impl Factored {
+    /// `WIDTH` is the number of columns if it is small enough to unroll, and otherwise zero.
+    #[inline(always)]
+    fn put<S: Simd, const WIDTH: usize>(
+        &self,
+        simd: S,
+        (residuals, observed): (Residuals, &[Lanes]),
+        adds: bool,
+        out: &mut [Lanes],
+    ) {
+        let centres = if WIDTH > 0 { &residuals.centres[..WIDTH] } else { residuals.centres };
+        let (len, inputs) = (out.len(), (Residuals { centres, ..residuals }, observed));
+        for first in (0..len - 1).step_by(2) {
+            self.put_tile::<_, 2>(simd, inputs, first, adds, out);
+        }
+        if len % 2 == 1 {
+            self.put_tile::<_, 1>(simd, inputs, len - 1, adds, out);
+        }
+    }
+
     /// The log-densities of `N` chunks.
     #[inline(always)]
     fn put_tile<S: Simd, const N: usize>(
@@ -175,8 +184,10 @@ impl Factored {
         out: &mut [Lanes],
     ) {
         let mut pairs = &self.whitener[..];
-        let (mut distances, mut columns) = ([splat(simd, 0.0); N], 2 - centres.len() % 2);
-        while let Some(pair) = pairs.split_off(..columns) {
+        let mut distances = [splat(simd, 0.0); N];
+        for band in 0..centres.len().div_ceil(2) {
+            let pair;
+            (pair, pairs) = pairs.split_at(2 * band + 2 - centres.len() % 2);
             let (mut whitened, mut place) = ([[splat(simd, 0.0); N]; 2], first);
             for (weights, &centre) in pair.iter().zip(centres) {
                 let values = &values[place..place + N];
@@ -192,7 +203,6 @@ impl Factored {
                 let (above, below) = (whitened[0][at], whitened[1][at]);
                 distances[at] = above.mul_add(above, below.mul_add(below, distances[at]));
             }
-            columns += 2;
         }
         let observed = &observed[first..first + N];
         for (at, out) in out[first..first + N].iter_mut().enumerate() {
@@ -242,7 +252,7 @@ impl Density for Correlated {
                     values.chunks(stride).map(bytemuck::cast_slice).zip(centres.iter().copied());
                 let weights = stretch.observed_weights(weights(state), counted.all_mut());
                 let columns: Vec<_> = regressors.chain(residuals).collect();
-                add_moments(rows.level, &columns, bytemuck::cast_slice(weights), products);
+                add_moments(rows.level, &columns, weights, products);
             }
         }
     }

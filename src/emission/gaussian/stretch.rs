@@ -10,6 +10,9 @@ use crate::math::spare::Spare;
 /// The most chunks in a stretch, which covers any block of a sweep and bounds longer samples.
 const LONGEST: usize = 96;
 
+/// The slopes that stay in registers through one pass over a column.
+const MOST_TERMS: usize = 8;
+
 pub(super) struct Stretch<'a> {
     rows: Rows<'a>,
     pub chunks: Range<usize>,
@@ -101,77 +104,51 @@ impl<'a> Stretch<'a> {
     /// Writes one state's residuals by column, and zero where a value or its row is not observed.
     /// `coefficients` holds each column's weights on the design.
     pub fn write_residuals(&self, coefficients: &[f64], out: &mut [Lanes]) {
-        let (width, level) = (self.width(), self.rows.level);
-        for first in (0..width).step_by(4) {
-            match width - first {
-                1 => {
-                    dispatch!(level, |simd| self.write_columns::<_, 1>(
-                        simd,
-                        coefficients,
-                        first,
-                        out
-                    ))
-                }
-                2 => {
-                    dispatch!(level, |simd| self.write_columns::<_, 2>(
-                        simd,
-                        coefficients,
-                        first,
-                        out
-                    ))
-                }
-                3 => {
-                    dispatch!(level, |simd| self.write_columns::<_, 3>(
-                        simd,
-                        coefficients,
-                        first,
-                        out
-                    ))
-                }
-                _ => {
-                    dispatch!(level, |simd| self.write_columns::<_, 4>(
-                        simd,
-                        coefficients,
-                        first,
-                        out
-                    ))
-                }
+        let (level, len) = (self.rows.level, self.chunks.len());
+        let (observed, regressors) = self.design.all().split_at(len);
+        let columns =
+            coefficients.chunks_exact(self.design.columns()).zip(out.chunks_exact_mut(len));
+        for (column, (coefficients, out)) in columns.enumerate() {
+            let mut source =
+                Some((&self.rows.column(column)[self.chunks.clone()], coefficients[0]));
+            let (mut regressors, mut slopes) = (regressors, &coefficients[1..]);
+            while source.is_some() || !slopes.is_empty() {
+                let (terms, count) = ((regressors, slopes), slopes.len().min(MOST_TERMS));
+                let mask = (!self.is_whole && count == slopes.len()).then_some(observed);
+                with_constant!(N = count, [0, 1, 2, 3, 4, 5, 6, 7; 8], {
+                    dispatch!(level, |simd| subtract_terms::<_, N>(simd, source, terms, mask, out))
+                });
+                (source, regressors, slopes) = (None, &regressors[count * len..], &slopes[count..]);
             }
         }
     }
+}
 
-    /// The residuals of `N` columns from `first` on, which share the loads of the regressors.
-    #[inline(always)]
-    fn write_columns<S: Simd, const N: usize>(
-        &self,
-        simd: S,
-        coefficients: &[f64],
-        first: usize,
-        out: &mut [Lanes],
-    ) {
-        let (len, terms) = (self.chunks.len(), self.design.columns());
-        let (design, out) = (self.design.all(), &mut out[first * len..][..N * len]);
-        let own: [&[f64]; N] =
-            std::array::from_fn(|at| &coefficients[(first + at) * terms..][..terms]);
-        let values: [&[Lanes]; N] =
-            std::array::from_fn(|at| &self.rows.column(first + at)[self.chunks.start..][..len]);
-        for chunk in 0..len {
-            let mut residuals = [splat(simd, 0.0); N];
-            for at in 0..N {
-                residuals[at] = values[at][chunk].load(simd) - own[at][0];
-            }
-            for term in 1..terms {
-                let regressor = -design[term * len + chunk].load(simd);
-                for at in 0..N {
-                    residuals[at] = regressor.mul_add(own[at][term], residuals[at]);
-                }
-            }
-            for (at, mut residual) in residuals.into_iter().enumerate() {
-                if !self.is_whole {
-                    residual = masked(present(residual), residual) * design[chunk].load(simd);
-                }
-                out[at * len + chunk] = residual.into();
-            }
+/// Takes `N` regressors times their slopes from a column less its centre, or else from `out`. With
+/// a `mask`, what is missing there or in the column becomes zero.
+#[inline(always)]
+fn subtract_terms<S: Simd, const N: usize>(
+    simd: S,
+    source: Option<(&[Lanes], f64)>,
+    (regressors, slopes): (&[Lanes], &[f64]),
+    mask: Option<&[Lanes]>,
+    out: &mut [Lanes],
+) {
+    let len = out.len();
+    let terms: [_; N] = std::array::from_fn(|at| (&regressors[at * len..][..len], -slopes[at]));
+    let source = source.map(|(values, centre)| (&values[..len], centre));
+    let mask = mask.map(|mask| &mask[..len]);
+    for chunk in 0..len {
+        let mut residual = match source {
+            Some((values, centre)) => values[chunk].load(simd) - centre,
+            None => out[chunk].load(simd),
+        };
+        for (regressor, slope) in terms {
+            residual = regressor[chunk].load(simd).mul_add(slope, residual);
         }
+        if let Some(mask) = mask {
+            residual = masked(present(residual), residual) * mask[chunk].load(simd);
+        }
+        out[chunk] = residual.into();
     }
 }

@@ -32,7 +32,7 @@ impl Univariate for Binomial {
     }
 
     fn constants(&self, [chance, ..]: Values) -> Constants {
-        [chance.ln(), (-chance).ln_1p(), ln_gamma(self.trials + 1.0), 0.0]
+        [finite(chance.ln()), finite((-chance).ln_1p()), ln_gamma(self.trials + 1.0), 0.0]
     }
 
     #[inline(always)]
@@ -54,7 +54,7 @@ impl Univariate for Binomial {
         constants: Constants,
         [successes, failures]: Features<S>,
     ) -> Vector<S> {
-        times_log(successes, constants[0]) + times_log(failures, constants[1]) + constants[2]
+        successes.mul_add(constants[0], failures.mul_add(constants[1], constants[2]))
     }
 
     fn update(&self, sample: &Sample) -> Values {

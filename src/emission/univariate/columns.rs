@@ -1,12 +1,16 @@
 //! The density of independent columns with one univariate distribution.
 
+use std::sync::OnceLock;
+
 use rand::RngExt;
 
-use super::{Constants, Features, MAX_MOMENTS, Univariate, Values};
+use super::tabled::{LIMITS, Tabled, limit_for};
+use super::{Constants, Features, MAX_MOMENTS, Univariate, Values, settled};
 use crate::data::rows::Rows;
 use crate::emission::Density;
+use crate::math::grid::Order;
 use crate::math::lanes::*;
-use crate::math::product::column_sum;
+use crate::math::product::{column_sum, cross_products};
 use crate::math::random::Random;
 use crate::math::spare::Spare;
 use crate::math::special::Tails;
@@ -15,7 +19,7 @@ use crate::math::special::Tails;
 pub(super) const STATISTICS: usize = MAX_MOMENTS + 2;
 
 /// Chunks that are scored together.
-const TILE: usize = 2;
+const TILE: usize = 4;
 
 struct Entry {
     values: Values,
@@ -30,6 +34,8 @@ pub(super) struct Columns<U> {
     zero_inflated: bool,
     width: usize,
     entries: Vec<Entry>,
+    /// For counts, made when first needed.
+    tables: [OnceLock<Tabled>; LIMITS.len()],
 }
 
 impl<U: Univariate> Columns<U> {
@@ -44,7 +50,7 @@ impl<U: Univariate> Columns<U> {
             let (log_zero, log_rest) = (zero.ln(), (-zero).ln_1p());
             Entry { values, constants: law.constants(values), zero, log_zero, log_rest }
         });
-        Self { law, zero_inflated, width, entries: entries.collect() }
+        Self { law, zero_inflated, width, entries: entries.collect(), tables: Default::default() }
     }
 
     /// Which values follow the law, and which are inflated zeros. The rest are missing.
@@ -163,8 +169,7 @@ impl<U: Univariate> Columns<U> {
         }
         let bases = &bases[first..first + N];
         for at in 0..N {
-            // A density that overflowed to NaN is too far out to be anything but zero.
-            let log = (sums[at] + bases[at].load(simd)).max_precise(f64::NEG_INFINITY);
+            let log = settled(sums[at] + bases[at].load(simd));
             if adds { out[at].add(log) } else { out[at] = log.into() }
         }
     }
@@ -219,8 +224,25 @@ impl<U: Univariate> Density for Columns<U> {
         self.put_logs(rows, false, out);
     }
 
+    fn write_plain(&self, rows: &Rows, out: (&mut [Lanes], Order)) -> bool {
+        let Some(at) = self.law.support().whole.then(|| limit_for(rows)).flatten() else {
+            return false;
+        };
+        let shape = (self.entries.len() / self.width, self.width);
+        self.tables[at]
+            .get_or_init(|| Tabled::new(rows.level, self, shape, LIMITS[at]))
+            .write(rows, out);
+        true
+    }
+
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {
         let (statistics, chunks) = (statistics.as_chunks_mut::<STATISTICS>().0, rows.chunks());
+        let are_products =
+            U::MOMENTS == 1 && (0..self.width).all(|column| self.is_ordinary(rows, column));
+        if are_products {
+            let columns = (weights, &rows.all()[..self.width * chunks]);
+            cross_products(rows.level, columns, chunks, |pair, sum| statistics[pair][0] += sum);
+        }
         dispatch!(rows.level, |simd| {
             let features = self.features(simd, rows);
             for (state, weights) in weights.chunks_exact(chunks).enumerate() {
@@ -231,7 +253,9 @@ impl<U: Univariate> Density for Columns<U> {
                     let inputs = (self.entry(state, column).constants, stored);
                     let totals = &mut statistics[state * self.width + column];
                     if self.is_ordinary(rows, column) {
-                        self.add_sums::<_, true>(simd, inputs, weights, totals);
+                        if !are_products {
+                            self.add_sums::<_, true>(simd, inputs, weights, totals);
+                        }
                         totals[MAX_MOMENTS] += weight;
                     } else {
                         self.add_sums::<_, false>(simd, inputs, weights, totals);

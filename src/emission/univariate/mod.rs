@@ -10,6 +10,7 @@ mod negative_binomial;
 mod per_column;
 mod poisson;
 mod student_t;
+mod tabled;
 mod von_mises;
 mod weibull;
 
@@ -64,7 +65,7 @@ impl Sample {
 pub(super) trait Univariate: Copy + Send + Sync + 'static {
     const PARAMETERS: &[(&str, Domain)];
 
-    /// How many of the [`Self::moments`] are used.
+    /// How many of the [`Self::moments`] are used. If only one, it must be the value itself.
     const MOMENTS: usize;
 
     /// The log of a prior on the first parameter, if it takes pseudo-observations.
@@ -120,10 +121,18 @@ pub(super) trait Univariate: Copy + Send + Sync + 'static {
     }
 }
 
-/// `count * log`, which is zero for a count of zero or NaN even if the log is infinite.
+/// A log that a count of zero may multiply. Any other count then gives less than [`IMPOSSIBLE`].
+pub(super) fn finite(log: f64) -> f64 {
+    log.max(f64::MIN)
+}
+
+/// A log-density below this stands for minus infinity.
+const IMPOSSIBLE: f64 = f64::MIN / 2.0;
+
+/// Minus infinity where a log is [`IMPOSSIBLE`], or has overflowed to NaN.
 #[inline(always)]
-pub(super) fn times_log<S: Simd>(count: Vector<S>, log: f64) -> Vector<S> {
-    masked(count.simd_gt(0.0), count * log)
+pub(super) fn settled<S: Simd>(log: Vector<S>) -> Vector<S> {
+    log.simd_gt(IMPOSSIBLE).select(log, splat(log.simd, f64::NEG_INFINITY))
 }
 
 /// The least mean of a fitted count, so that no new count is ever impossible.

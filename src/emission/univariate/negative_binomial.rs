@@ -29,7 +29,7 @@ impl Univariate for NegativeBinomial {
 
     fn constants(&self, [mean, dispersion, _]: Values) -> Constants {
         let (size, odds) = (dispersion.recip(), mean * dispersion);
-        [size, odds.ln() - odds.ln_1p(), -size * odds.ln_1p() - ln_gamma(size), 0.0]
+        [size, finite(odds.ln() - odds.ln_1p()), -size * odds.ln_1p() - ln_gamma(size), 0.0]
     }
 
     #[inline(always)]
@@ -39,7 +39,7 @@ impl Univariate for NegativeBinomial {
 
     #[inline(always)]
     fn log_density<S: Simd>(&self, constants: Constants, [count, _]: Features<S>) -> Vector<S> {
-        ln_gamma_lanes(count + constants[0]) + constants[2] + times_log(count, constants[1])
+        ln_gamma_lanes(count + constants[0]) + count.mul_add(constants[1], constants[2])
     }
 
     #[inline(always)]

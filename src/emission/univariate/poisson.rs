@@ -25,7 +25,7 @@ impl Univariate for Poisson {
     }
 
     fn constants(&self, [rate, ..]: Values) -> Constants {
-        [rate, rate.ln(), 0.0, 0.0]
+        [rate, finite(rate.ln()), 0.0, 0.0]
     }
 
     #[inline(always)]
@@ -39,7 +39,7 @@ impl Univariate for Poisson {
         [rate, log_rate, ..]: Constants,
         [count, _]: Features<S>,
     ) -> Vector<S> {
-        times_log(count, log_rate) - rate
+        count.mul_add(log_rate, -rate)
     }
 
     fn update(&self, sample: &Sample) -> Values {
