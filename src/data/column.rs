@@ -72,10 +72,11 @@ impl<'a> Column<'a> {
 /// Asks for the values that the next block will read. Eight short runs at once are more than the
 /// processor foresees.
 #[inline]
-pub(super) fn prefetch<T>(values: &[T], first: usize, len: usize) {
+fn prefetch<T>(values: &[T], first: usize, len: usize) {
     const LINE_BYTES: usize = 64;
-    for at in (first..first + len).step_by(LINE_BYTES / size_of::<T>()) {
-        prefetch_index::prefetch_index(values, at);
+    let per_line = LINE_BYTES / size_of::<T>();
+    for line in 0..len.div_ceil(per_line) {
+        prefetch_index::prefetch_index(values, first + line * per_line);
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use prefetch_index::prefetch_index;
+
 use super::Data;
-use super::column::{Column, integers_to_floats, prefetch};
+use super::column::{Column, integers_to_floats};
 use super::support::Support;
 use crate::error::{Error, Result, ensure};
 use crate::math::lanes::*;
@@ -279,10 +281,7 @@ fn read_abreast(
 ) {
     let len = out.len();
     let (values, places) = match matrix.bits() {
-        Some((values, _)) => {
-            places.iter().for_each(|place| prefetch(values, place + len, len));
-            (values, places)
-        }
+        Some((values, _)) => (values, places),
         None => {
             spare.reshape(1, len);
             let runs = spare.values_mut(0).chunks_exact_mut(len).zip(places);
@@ -290,24 +289,53 @@ fn read_abreast(
             (spare.values(0), per_lane(|lane| lane * len))
         }
     };
-    let out: &mut [[[f64; 4]; 2]] = bytemuck::cast_slice_mut(out);
-    dispatch!(level, |simd| for (half, places) in places.as_chunks::<4>().0.iter().enumerate() {
-        let run = |lane: usize| &values[places[lane]..].as_chunks().0[..len / 2];
-        let (a, b, c, d) = (run(0), run(1), run(2), run(3));
-        let (mut step, mut place) = (0, 0);
-        for pair in 0..len / 2 {
-            for values in unzip_four(simd, [&a[pair], &b[pair], &c[pair], &d[pair]]) {
-                out[place][half] = values.to_array();
-                place += steps;
-                if place >= out.len() {
-                    step += 1;
-                    place = step;
-                }
+    dispatch!(level, |simd| {
+        let runs = per_lane(|lane| &values[places[lane]..].as_chunks().0[..len / 2]);
+        let (width, mut pair) = (len / steps, 0);
+        // Two steps are `width` pairs of values. An odd width has one pair that straddles them.
+        for step in (0..steps).step_by(2) {
+            let mut place = step;
+            for at in 0..width {
+                let [first, second] = unzip(simd, per_lane(|lane| &runs[lane][pair]));
+                out[place] = first;
+                place = if 2 * at + 1 == width { step + 1 } else { place + steps };
+                out[place] = second;
+                place = if 2 * at + 2 == width { step + 1 } else { place + steps };
+                pair += 1;
             }
         }
+        if matrix.bits().is_some_and(|(_, are_integers)| are_integers) {
+            integers_to_floats(bytemuck::cast_slice_mut(out));
+        }
     });
-    if matrix.bits().is_some_and(|(_, are_integers)| are_integers) {
-        dispatch!(level, |_simd| integers_to_floats(bytemuck::cast_slice_mut(out)));
+}
+
+/// Where the next block's rows lie, if they are read in place. Asked for all at once they would
+/// hold up the processor, so the recursion asks for a share at each step.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Upcoming<'a> {
+    values: &'a [f64],
+    places: [usize; LANES],
+    width: usize,
+}
+
+impl<'a> Upcoming<'a> {
+    pub fn new(data: &Data<'a>, firsts: [usize; LANES]) -> Self {
+        let Some((values, _)) = data.row_major().and_then(Column::bits) else {
+            return Self::default();
+        };
+        Self { values, places: firsts.map(|first| first * data.width()), width: data.width() }
+    }
+
+    /// Eight steps of a lane are `width` lines of the cache, which are shared out among those steps.
+    #[inline(always)]
+    pub fn fetch(&self, step: usize) {
+        let mut line = step % LANES;
+        while line < self.width {
+            let offset = (step / LANES * self.width + line) * LANES;
+            self.places.iter().for_each(|place| prefetch_index(self.values, place + offset));
+            line += LANES;
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::elementary::{begin_exp, finish_exp, ln};
 use super::grid::Order;
 use super::lanes::*;
+use super::spare::Spare;
 
 /// The most that a log may be above its shift. `exp` of it is under 2^185.
 const LARGEST_SHIFTED: f64 = 128.0;
@@ -58,11 +59,12 @@ pub(crate) fn subtract_peak<S: Simd>(simd: S, columns: &mut [Lanes], peaks: &mut
 #[inline(always)]
 pub(crate) fn exp_below_peak<S: Simd>(simd: S, columns: &mut [Lanes], peaks: &mut [Lanes]) {
     find_peaks(simd, columns, peaks);
-    let mut halves = [[Lanes::ZERO; 2]; STRETCH];
+    let mut halves = Spare::new(2, STRETCH);
+    let halves = halves.all_mut().as_chunks_mut().0;
     for column in columns.chunks_exact_mut(peaks.len()) {
         for (logs, peaks) in column.chunks_mut(STRETCH).zip(peaks.chunks(STRETCH)) {
-            begin_exps(simd, logs, peaks, &mut halves);
-            finish_exps(simd, &halves, logs.iter_mut());
+            begin_exps(simd, logs, peaks, halves);
+            finish_exps(simd, &halves[..logs.len()], logs, 1);
         }
     }
 }
@@ -79,9 +81,8 @@ pub(crate) fn shifted_exp<S: Simd>(
     let (first, rest) = columns.split_at(shifts.len());
     let width = columns.len() / shifts.len();
     if exp_into(simd, rest, first, (&mut grid[1..], width)) {
-        for ((row, shift), first) in grid.chunks_exact_mut(width).zip(shifts).zip(first) {
-            (row[0], *shift) = (Lanes::splat(1.0), *first);
-        }
+        grid.chunks_exact_mut(width).for_each(|row| row[0] = Lanes::splat(1.0));
+        shifts.copy_from_slice(first);
     } else {
         find_peaks(simd, columns, shifts);
         exp_into(simd, columns, shifts, (grid, width));
@@ -98,14 +99,19 @@ fn exp_into<S: Simd>(
     (grid, width): (&mut [Lanes], usize),
 ) -> bool {
     let (stretch, mut halves) =
-        (Order::by_step(width).steps_at_once(STRETCH), [[Lanes::ZERO; 2]; STRETCH]);
+        (Order::by_step(width).steps_at_once(STRETCH), Spare::new(2, STRETCH));
+    let halves = halves.all_mut().as_chunks_mut().0;
     for (first, own_shifts) in (0..).step_by(stretch).zip(shifts.chunks(stretch)) {
         for (column, logs) in columns.chunks_exact(shifts.len()).enumerate() {
-            if !begin_exps(simd, &logs[first..], own_shifts, &mut halves) {
+            if !begin_exps(simd, &logs[first..], own_shifts, halves) {
                 return false;
             }
-            let out = grid[first * width + column..].iter_mut().step_by(width);
-            finish_exps(simd, &halves[..own_shifts.len()], out);
+            finish_exps(
+                simd,
+                &halves[..own_shifts.len()],
+                &mut grid[first * width + column..],
+                width,
+            );
         }
     }
     true
@@ -130,13 +136,9 @@ fn begin_exps<S: Simd>(
 }
 
 #[inline(always)]
-fn finish_exps<'a, S: Simd>(
-    simd: S,
-    halves: &[[Lanes; 2]],
-    out: impl Iterator<Item = &'a mut Lanes>,
-) {
-    for ([remainder, power], out) in halves.iter().zip(out) {
-        *out = finish_exp((remainder.load(simd), power.load(simd))).into();
+fn finish_exps<S: Simd>(simd: S, halves: &[[Lanes; 2]], out: &mut [Lanes], apart: usize) {
+    for (at, [remainder, power]) in halves.iter().enumerate() {
+        out[at * apart] = finish_exp((remainder.load(simd), power.load(simd))).into();
     }
 }
 

@@ -17,6 +17,7 @@ pub(crate) struct Spare(Panel);
 
 impl Spare {
     /// The contents are left over from earlier use.
+    #[inline]
     pub fn new(columns: usize, chunks: usize) -> Self {
         let mut panel = UNUSED.with_borrow_mut(Vec::pop).unwrap_or_default();
         panel.reshape(columns, chunks);

@@ -8,6 +8,7 @@ use super::seams::{Seam, exact};
 use super::workspace::Workspace;
 use super::{Filtered, Job, Seating, recursion};
 use crate::chain::kernel::{Choice, Seated, seat, with_kernel};
+use crate::data::rows::Upcoming;
 use crate::error::Error;
 use crate::math::add_to;
 use crate::math::arithmetic::Arithmetic;
@@ -155,8 +156,14 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
         let (level, (block, scratch)) = (self.level(), self.workspace.slot(slot));
         let chain = (&self.seated.start[..], &self.seated.weights[..], self.stride);
         let predicted = &mut self.predicted[..];
+        let next_row =
+            |lane: usize| self.group.pieces[lane].start.saturating_add_signed(block.steps.end);
+        let upcoming = match self.seating.is_full() && !self.group.is_relay {
+            true => Upcoming::new(self.job.data, per_lane(next_row)),
+            false => Upcoming::default(),
+        };
         let lost = with_kernel!(level, &self.choice, A, |simd, kernel| {
-            recursion::forward(simd, kernel, chain, (block, &scratch.logs), predicted)
+            recursion::forward(simd, kernel, chain, (block, &scratch.logs, &upcoming), predicted)
         });
         let used = (1 << self.seating.lanes()) - 1;
         if u32::from(lost) & used == 0 { Ok(()) } else { Err(Halt::Underflow) }

@@ -2,6 +2,7 @@
 
 use super::Block;
 use crate::chain::kernel::{Best, Cells, Kernel, MOST_UNROLLED, Moves};
+use crate::data::rows::Upcoming;
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus, Scaled};
 use crate::math::grid::Order;
 use crate::math::lanes::*;
@@ -58,7 +59,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
     simd: S,
     kernel: &K,
     (start, constant, stride): (&[A], &[A], usize),
-    (block, logs): (&mut Block, &Buffer),
+    (block, logs, upcoming): (&mut Block, &Buffer, &Upcoming),
     predicted: &mut [A],
 ) -> u8 {
     let (steps, states, cells, nodes) =
@@ -75,6 +76,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
     let (mut safe, mut factor) = (Mask::splat(simd, true), A::ONE);
     in_registers!(K, predicted, {
         for (step, (total, &ends)) in marks.enumerate() {
+            upcoming.fetch(step);
             let filtered;
             (filtered, unfiltered) = unfiltered.split_at_mut(nodes);
             let (next_filtered, next_densities) =

@@ -36,8 +36,9 @@ impl<'a> Stretch<'a> {
         let mut design = Spare::new(1 + centres.len(), len);
         let (ones, regressors) = design.all_mut().split_at_mut(len);
         let is_observed = (0..width).any(|column| !rows.has_gaps(column));
-        ones.fill(Lanes::splat(f64::from(is_observed)));
+        let is_whole = (0..rows.width()).all(|input| !rows.has_gaps(input));
         dispatch!(rows.level, |simd| {
+            ones.fill(Lanes::splat(f64::from(is_observed)));
             let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
             for column in (0..width).filter(|_| !is_observed) {
                 for (out, value) in ones.iter_mut().zip(&rows.column(column)[chunks.start..]) {
@@ -53,12 +54,17 @@ impl<'a> Stretch<'a> {
             {
                 let values = &rows.column(width + term)[chunks.start..];
                 for ((out, value), one) in out.iter_mut().zip(values).zip(&*ones) {
-                    *out = masked(one.load(simd).simd_gt(zero), value.load(simd) - centre).into();
+                    let centred = value.load(simd) - centre;
+                    *out = if is_whole {
+                        centred
+                    } else {
+                        masked(one.load(simd).simd_gt(zero), centred)
+                    }
+                    .into();
                 }
             }
         });
         let has_gaps = (0..width).any(|column| rows.has_gaps(column));
-        let is_whole = (0..rows.width()).all(|input| !rows.has_gaps(input));
         let gaps = match width > 1 && has_gaps {
             true => Gaps::find(&rows, width, chunks.start, ones),
             false => Gaps::default(),
