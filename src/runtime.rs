@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::error::{Error, Result, invalid};
 use crate::math::lanes::{Level, available_levels};
@@ -17,7 +17,7 @@ pub(crate) const PARALLEL_FROM: f64 = 60_000.0;
 
 const WATCH_EVERY: Duration = Duration::from_millis(50);
 
-/// How long to spin for the last helper before sleeping, as waking again costs about as much.
+/// How long a thread waits for others before it sleeps, as waking again costs about as much.
 const SPIN_FOR: Duration = Duration::from_micros(100);
 
 const MAX_THREADS: usize = 1024;
@@ -170,6 +170,7 @@ impl<'a> Runtime<'a> {
                 scope.spawn(|_| {
                     let _done = Departure { working: &working, waiter: &waiter };
                     drain();
+                    rayon::spawn(linger);
                 });
             }
             drain();
@@ -183,6 +184,14 @@ impl<'a> Runtime<'a> {
             }
         });
         helpers.give_back();
+    }
+}
+
+/// Keeps a helper awake for a while, since a fit's next step is seldom far off.
+fn linger() {
+    let since = Instant::now();
+    while since.elapsed() < SPIN_FOR && rayon::yield_now() == Some(Yield::Idle) {
+        thread::yield_now();
     }
 }
 

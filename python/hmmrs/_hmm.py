@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
+import numpy as np
+
 from . import _checks as checks
 from . import _hmmrs as engine
 from ._advice import advise
@@ -86,7 +88,9 @@ class HMM(Queries):
         """
         if monitor is not None and not callable(monitor):
             raise TypeError(f"monitor is {monitor!r}: expected a function of the model")
-        found = read_sequences(X, lengths, groups, self._expected_width())
+        # Only nested lists are ambiguous without the model's width.
+        width = None if isinstance(X, np.ndarray) else self._expected_width()
+        found = read_sequences(X, lengths, groups, width)
         return self._fit(found, read_labels(y, found), sample_weight, monitor, patience)
 
     def _fit(

@@ -6,11 +6,12 @@ use super::cuts::agree;
 use super::dictionary::Line;
 use super::matrix::Row;
 use super::pass::{Messages, overlap};
-use super::words::{Table, Tally, Words};
+use super::words::{Tally, Words};
 use super::{Chapter, Compressed, Piece};
 use crate::error::Result;
 use crate::math::add_to;
 use crate::math::lanes::*;
+use crate::math::spare::Pooled;
 use crate::model::Model;
 use crate::runtime::Runtime;
 
@@ -64,7 +65,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         at_cuts: &[Messages<R>],
         statistics: bool,
     ) -> Option<Found> {
-        let mut held = Table::new(2 * chapter.longest);
+        let mut held = Pooled::new(2 * chapter.longest);
         let (mut tally, mut total) = (statistics.then(|| self.empty_tally()), 0.0);
         dispatch!(self.level, |simd| {
             for piece in &chapter.pieces {
@@ -83,7 +84,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         &self,
         simd: S,
         (piece, lines, at_cuts): (&Piece, &[Line], &[Messages<R>]),
-        held: &mut Table<R>,
+        held: &mut Pooled<R>,
         tally: Option<&mut Tally<R>>,
     ) -> Option<f64> {
         let ends = self.ends(piece, at_cuts);

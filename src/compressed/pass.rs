@@ -2,9 +2,10 @@
 
 use super::dictionary::{LINE, Line};
 use super::matrix::{Row, add_outer};
-use super::words::{Table, Words};
+use super::words::Words;
 
 use crate::math::lanes::*;
+use crate::math::spare::Pooled;
 
 /// 2^-900. While every state keeps this much mass, whatever underflowed is below rounding, and no
 /// gradient can overflow.
@@ -43,11 +44,11 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         simd: S,
         lines: &[Line],
         Messages { mut forward, mut backward }: Messages<R>,
-        held: &mut Table<R>,
+        held: &mut Pooled<R>,
     ) -> Option<Passed<R>> {
         let (matrices, transposes) = self.matrices();
         let (befores, afters) =
-            held.rows_mut().as_chunks_mut::<LINE>().0[..2 * lines.len()].split_at_mut(lines.len());
+            held.as_chunks_mut::<LINE>().0[..2 * lines.len()].split_at_mut(lines.len());
         let (mut least, mut exponent) = (R::Vector::<S>::splat(simd, 1.0), 0);
         let (onward, back) = (lines.iter().zip(befores), lines.iter().zip(afters).rev());
         for ((early, befores), (late, afters)) in onward.zip(back) {
@@ -72,11 +73,11 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         &self,
         simd: S,
         (lines, weight): (&[Line], f64),
-        held: &Table<R>,
-        gradients: &mut Table<R>,
+        held: &Pooled<R>,
+        gradients: &mut Pooled<R>,
     ) -> Option<()> {
-        let (befores, afters) = held.rows().as_chunks::<LINE>().0.split_at(lines.len());
-        let gradients = gradients.rows_mut().as_chunks_mut::<K>().0;
+        let (befores, afters) = held.as_chunks::<LINE>().0.split_at(lines.len());
+        let gradients = gradients.as_chunks_mut::<K>().0;
         for (line, (befores, afters)) in lines.iter().zip(befores.iter().zip(afters)) {
             // Between rescalings, the likelihood in these units is the same at every word.
             let scale = weight / overlap(simd, &befores[1], &afters[0])?;

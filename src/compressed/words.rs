@@ -3,40 +3,13 @@
 //! A word's matrix holds the probability of emitting it and then moving into each state, from each
 //! state. A *gradient* is that of the log-likelihood in such a matrix.
 
-use std::marker::PhantomData;
-
 use super::Compressed;
 use super::matrix::{Row, add, from_fn, identity, product};
 use crate::math::elementary::exp;
 use crate::math::grid::Order;
 use crate::math::lanes::*;
-use crate::math::spare::Spare;
+use crate::math::spare::{Pooled, Spare};
 use crate::model::Model;
-
-/// Reusable memory for some rows.
-pub(super) struct Table<R> {
-    spare: Spare,
-    len: usize,
-    rows: PhantomData<R>,
-}
-
-impl<R: Row> Table<R> {
-    /// The contents are left over from earlier use.
-    pub fn new(len: usize) -> Self {
-        let chunks = (len * size_of::<R>()).div_ceil(size_of::<Lanes>());
-        Self { spare: Spare::new(1, chunks), len, rows: PhantomData }
-    }
-
-    #[inline(always)]
-    pub fn rows(&self) -> &[R] {
-        &bytemuck::cast_slice(self.spare.all())[..self.len]
-    }
-
-    #[inline(always)]
-    pub fn rows_mut(&mut self) -> &mut [R] {
-        &mut bytemuck::cast_slice_mut(self.spare.all_mut())[..self.len]
-    }
-}
 
 pub(super) struct Words<'a, R, const K: usize> {
     pub level: Level,
@@ -46,7 +19,7 @@ pub(super) struct Words<'a, R, const K: usize> {
     /// By state: the probability of each letter.
     densities: Spare,
     /// Each word's matrix, and then each one's transpose.
-    table: Table<R>,
+    table: Pooled<R>,
 }
 
 impl<'a, R: Row, const K: usize> Words<'a, R, K> {
@@ -63,8 +36,8 @@ impl<'a, R: Row, const K: usize> Words<'a, R, K> {
         let transmat = &model.values[model.structure.moves().range()];
         let moves: [R; K] = from_fn(|from, to| transmat[from * K + to]);
         let reversed: [R; K] = from_fn(|to, from| transmat[from * K + to]);
-        let mut table = Table::<R>::new(2 * K * words);
-        let (matrices, transposes) = table.rows_mut().as_chunks_mut::<K>().0.split_at_mut(words);
+        let mut table = Pooled::<R>::new(2 * K * words);
+        let (matrices, transposes) = table.as_chunks_mut::<K>().0.split_at_mut(words);
         let blank = text.dictionary.blank();
         (matrices[blank], transposes[blank]) = (identity(), identity());
         dispatch!(level, |simd| {
@@ -88,7 +61,7 @@ impl<'a, R: Row, const K: usize> Words<'a, R, K> {
     /// Each word's matrix, and each one's transpose.
     #[inline(always)]
     pub fn matrices(&self) -> (&[[R; K]], &[[R; K]]) {
-        self.table.rows().as_chunks().0.split_at(self.text.dictionary.len())
+        self.table.as_chunks().0.split_at(self.text.dictionary.len())
     }
 
     /// The probability of a letter in each state.
@@ -103,7 +76,7 @@ impl<'a, R: Row, const K: usize> Words<'a, R, K> {
         Tally { mut gradients, mut posteriors, starts }: Tally<R>,
     ) -> Vec<f64> {
         let (gradients, (matrices, transposes)) =
-            (gradients.rows_mut().as_chunks_mut::<K>().0, self.matrices());
+            (gradients.as_chunks_mut::<K>().0, self.matrices());
         let mut moves = [R::zeroed(); K];
         dispatch!(self.level, |simd| {
             for [word, shorter, letter] in self.text.dictionary.compounds().rev() {
@@ -133,8 +106,7 @@ impl<'a, R: Row, const K: usize> Words<'a, R, K> {
     }
 
     pub fn empty_tally(&self) -> Tally<R> {
-        let mut gradients = Table::new(K * self.text.dictionary.len());
-        gradients.rows_mut().fill(R::zeroed());
+        let gradients = Pooled::filled(R::zeroed(), K * self.text.dictionary.len());
         let mut posteriors = Spare::new(K, self.densities.chunks());
         posteriors.all_mut().fill(Lanes::ZERO);
         Tally { gradients, posteriors, starts: R::zeroed() }
@@ -149,7 +121,7 @@ fn emitted<R: Row, const K: usize>(densities: &Spare, letter: usize) -> R {
 /// What some pieces add up to.
 pub(super) struct Tally<R> {
     /// A matrix for each word.
-    pub gradients: Table<R>,
+    pub gradients: Pooled<R>,
     /// By state: its weight on each letter, which so far is that of the sequences' last rows.
     pub posteriors: Spare,
     pub starts: R,

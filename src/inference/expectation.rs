@@ -15,6 +15,7 @@ use crate::math::arithmetic::{Arithmetic, Kind};
 use crate::math::grid::Order;
 use crate::math::lanes::*;
 use crate::math::product::{add_cross_products, add_lanewise_products};
+use crate::math::spare::Pooled;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::sweep::{Job, Outcome, Pass, Seating, Smoothed, Sweep};
@@ -138,8 +139,8 @@ impl Pass for Gather {
                 .iter()
                 .map(|model| vec![0.0; model.statistics_len()])
                 .collect(),
-            starts: vec![Lanes::ZERO; sweep.job.models[0].states()],
-            moves: Vec::new(),
+            starts: Pooled::filled(Lanes::ZERO, sweep.job.models[0].states()),
+            moves: Pooled::new(0),
         };
         let (chain, states) = (&tally.models[0].chain, tally.starts.len());
         let is_product =
@@ -162,9 +163,9 @@ struct Tally<'a> {
     models: &'a [&'a Model],
     seating: Seating,
     statistics: Vec<Vec<f64>>,
-    starts: Vec<Lanes>,
+    starts: Pooled<Lanes>,
     /// By edge: the counts so far, or a grid of one block's if the chain varies.
-    moves: Vec<Lanes>,
+    moves: Pooled<Lanes>,
 }
 
 impl Tally<'_> {
@@ -176,7 +177,7 @@ impl Tally<'_> {
     fn add_states<A>(&mut self, Smoothed { block, posteriors, panels, .. }: &mut Smoothed<A>) {
         let (states, steps, seating) = (self.starts.len(), block.len(), self.seating);
         dispatch!(self.level, |simd| {
-            for (column, count) in posteriors.chunks_exact_mut(steps).zip(&mut self.starts) {
+            for (column, count) in posteriors.chunks_exact_mut(steps).zip(&mut *self.starts) {
                 if !block.is_whole {
                     scale(simd, column, &block.weights);
                 }
@@ -202,10 +203,9 @@ impl Tally<'_> {
     fn add_moves<A: Arithmetic>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
         let Smoothed { block, filtered, ratios, moves, panels, .. } = smoothed;
         let (edges, offset) = (self.models[0].chain.wiring.edge_count(), self.moves_offset());
-        if moves.stride > 0 {
-            self.moves.clear();
+        if moves.stride > 0 || self.moves.is_empty() {
+            self.moves = Pooled::filled(Lanes::ZERO, edges.max(moves.stride * block.len()));
         }
-        self.moves.resize(edges.max(moves.stride * block.len()), Lanes::ZERO);
         let counts = &mut self.moves[..];
         with_kernel!(self.level, choice, A, |simd, kernel| {
             kernel.count_block(simd, moves, (filtered, ratios), &block.weights, counts)
@@ -242,7 +242,9 @@ impl Tally<'_> {
         }
         let is_crowded = 2 * seating.pieces > LANES || states <= LANES;
         if seating.models > 1 || states <= COUNTED_IN_LANES && is_crowded {
-            self.moves.resize(states * states, Lanes::ZERO);
+            if self.moves.is_empty() {
+                self.moves = Pooled::filled(Lanes::ZERO, states * states);
+            }
             return add_lanewise_products(self.level, (before, after), states, &mut self.moves);
         }
         let (order, offset) = (Order::by_step(states), self.moves_offset());

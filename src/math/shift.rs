@@ -3,7 +3,7 @@
 use super::elementary::{begin_exp, finish_exp, ln};
 use super::grid::Order;
 use super::lanes::*;
-use super::spare::Spare;
+use super::spare::Pooled;
 
 /// The most that a log may be above its shift. `exp` of it is under 2^185.
 const LARGEST_SHIFTED: f64 = 128.0;
@@ -59,8 +59,7 @@ pub(crate) fn subtract_peak<S: Simd>(simd: S, columns: &mut [Lanes], peaks: &mut
 #[inline(always)]
 pub(crate) fn exp_below_peak<S: Simd>(simd: S, columns: &mut [Lanes], peaks: &mut [Lanes]) {
     find_peaks(simd, columns, peaks);
-    let mut halves = Spare::new(2, STRETCH);
-    let halves = halves.all_mut().as_chunks_mut().0;
+    let halves = &mut Pooled::new(STRETCH)[..];
     for column in columns.chunks_exact_mut(peaks.len()) {
         for (logs, peaks) in column.chunks_mut(STRETCH).zip(peaks.chunks(STRETCH)) {
             begin_exps(simd, logs, peaks, halves);
@@ -98,9 +97,8 @@ fn exp_into<S: Simd>(
     shifts: &[Lanes],
     (grid, width): (&mut [Lanes], usize),
 ) -> bool {
-    let (stretch, mut halves) =
-        (Order::by_step(width).steps_at_once(STRETCH), Spare::new(2, STRETCH));
-    let halves = halves.all_mut().as_chunks_mut().0;
+    let stretch = Order::by_step(width).steps_at_once(STRETCH);
+    let halves = &mut Pooled::new(STRETCH)[..];
     for (first, own_shifts) in (0..).step_by(stretch).zip(shifts.chunks(stretch)) {
         for (column, logs) in columns.chunks_exact(shifts.len()).enumerate() {
             if !begin_exps(simd, &logs[first..], own_shifts, halves) {

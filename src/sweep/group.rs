@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::math::add_to;
 use crate::math::arithmetic::Arithmetic;
 use crate::math::lanes::*;
+use crate::math::spare::Pooled;
 
 /// The nanoseconds of work after which to see whether the call was interrupted.
 const WATCH_AFTER: f64 = 50_000.0;
@@ -45,7 +46,7 @@ pub(crate) struct Sweep<'a, A> {
     pub(super) workspace: Workspace,
     pub(super) block_steps: usize,
     /// By cell: the probability at the next step given the rows before it.
-    pub(super) predicted: Vec<A>,
+    pub(super) predicted: Pooled<A>,
     pub(super) seams: Vec<Seam>,
     pub(super) score: Lanes,
 }
@@ -57,7 +58,7 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
         let (level, wiring) = (job.runtime.level(), &job.models[0].chain.wiring);
         let choice = Choice::new::<A>(chains[0], seating.models == 1, seating.lanes());
         let seated = Seated::new(level, chains, &choice);
-        let mut predicted = seated.start.clone();
+        let mut predicted = Pooled::copy_of(&seated.start);
         if group.margin > 0 || group.is_relay {
             // The guess rules out no cell, so it never makes a possible sequence impossible.
             let even = vec![1.0 / wiring.cells() as f64; wiring.cells()];

@@ -9,6 +9,7 @@
 
 mod block;
 mod group;
+mod output;
 mod plan;
 mod recursion;
 mod relay;
@@ -22,11 +23,13 @@ use block::Block;
 pub(crate) use block::{Filtered, Smoothed};
 use group::Halt;
 pub(crate) use group::{Outcome, Sweep};
+pub(crate) use output::write_rows;
+use output::{batched, share_out};
 use plan::{Group, Shape};
 pub(crate) use recursion::{rescale, weigh};
 pub(crate) use seams::SEAM_TOLERANCE;
 use seams::Seam;
-pub(crate) use seating::{Seating, write_rows};
+pub(crate) use seating::Seating;
 
 use crate::data::Data;
 use crate::error::{Result, invalid};
@@ -104,11 +107,12 @@ impl Job<'_> {
                 .map(|rows| rows.len() as f64 * shape.cost)
                 .sum();
             let shares = share_out(&pending, out, out.len() / self.data.rows());
-            let work = pending.into_iter().zip(shares).collect();
-            finished.extend(
-                self.runtime
-                    .map(work, cost, |(group, mut out)| self.run_group(pass, group, &mut out))?,
-            );
+            let batches = batched(pending.into_iter().zip(shares), self.runtime);
+            let done = self.runtime.map(batches, cost, |batch| {
+                let run = |(group, mut out): (_, Vec<_>)| self.run_group(pass, group, &mut out);
+                batch.into_iter().map(run).collect::<Result<Vec<_>>>()
+            })?;
+            finished.extend(done.into_iter().flatten());
             pending = seams::mend(&mut finished, self.data, P::BEST_PATH, round);
             if pending.is_empty() {
                 break;
@@ -179,25 +183,4 @@ trait Attempt {
     type Output;
     const BEST_PATH: bool;
     fn attempt<A: Arithmetic>(&mut self, sweep: Sweep<A>) -> Outcome<Self::Output>;
-}
-
-/// Splits `out` into the rows of each piece of each group.
-fn share_out<'a, T>(groups: &[Group], mut out: &'a mut [T], width: usize) -> Vec<Vec<&'a mut [T]>> {
-    let mut shares: Vec<Vec<&mut [T]>> = groups
-        .iter()
-        .map(|group| group.pieces.iter().map(|_| Default::default()).collect())
-        .collect();
-    if width > 0 {
-        let mut pieces: Vec<_> = groups
-            .iter()
-            .flat_map(|group| &group.pieces)
-            .zip(shares.iter_mut().flatten())
-            .collect();
-        pieces.sort_unstable_by_key(|(rows, _)| std::cmp::Reverse(rows.start));
-        for (rows, share) in pieces {
-            let (before, rest) = std::mem::take(&mut out).split_at_mut(rows.start * width);
-            (out, *share) = (before, &mut rest[..rows.len() * width]);
-        }
-    }
-    shares
 }

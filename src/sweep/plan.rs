@@ -147,10 +147,29 @@ impl Shape {
             }
         }
         let pieces = LANES * self.groups(rows, self.cached_rows);
-        Ok(Group::seat(
-            cut(data, if fills_lanes && !is_plentiful { whole } else { pieces }, None),
-            0,
-        ))
+        Ok(self.seat_whole(cut(
+            data,
+            if fills_lanes && !is_plentiful { whole } else { pieces },
+            None,
+        )))
+    }
+
+    /// Seats consecutive pieces of whole sequences. A few that are left over from the last pair of
+    /// groups would leave lanes or a thread idle, so they are spread over two relays.
+    fn seat_whole(&self, mut pieces: Vec<Range<usize>>) -> Vec<Group> {
+        let left = pieces.len() % (2 * LANES);
+        let is_worth_it = self.is_small && pieces.len() > left && (2..=LANES + 2).contains(&left);
+        let last = &pieces[pieces.len() - left..];
+        let halves = last
+            .chunks(left.div_ceil(2).max(1))
+            .map(|half| half[0].start..half[half.len() - 1].end);
+        let halves: Vec<_> = halves.filter(|_| is_worth_it).collect();
+        let fits = |half: &Range<usize>| {
+            (SHORTEST_CUT..=self.relayed_rows).contains(&(half.len() / LANES))
+        };
+        let relays = if halves.iter().all(fits) { &halves[..] } else { &[] };
+        pieces.truncate(pieces.len() - if relays.is_empty() { 0 } else { left });
+        Group::seat(pieces, 0).into_iter().chain(relays.iter().map(Group::relay)).collect()
     }
 }
 

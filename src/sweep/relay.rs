@@ -8,6 +8,7 @@ use super::seams::agree;
 use super::{Outcome, Sweep};
 use crate::math::arithmetic::Arithmetic;
 use crate::math::lanes::Lanes;
+use crate::math::spare::Pooled;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -25,7 +26,7 @@ impl<A: Arithmetic> Sweep<'_, A> {
             self.prepare(steps, held)?;
             held += 1;
         }
-        let guess = self.predicted.clone();
+        let guess = Pooled::copy_of(&self.predicted);
         self.relay(Direction::Forward, held, guess, |sweep, slot, predicted| {
             std::mem::swap(&mut sweep.predicted, predicted);
             let outcome = sweep.predict(slot);
@@ -41,11 +42,11 @@ impl<A: Arithmetic> Sweep<'_, A> {
         &mut self,
         direction: Direction,
         held: usize,
-        mut entry: Vec<A>,
-        mut run: impl FnMut(&mut Self, usize, &mut Vec<A>) -> Outcome<()>,
+        mut entry: Pooled<A>,
+        mut run: impl FnMut(&mut Self, usize, &mut Pooled<A>) -> Outcome<()>,
     ) -> Outcome<()> {
         let (lanes, len) = (self.seating.pieces, entry.len());
-        let (mut carried, mut noted) = (entry.clone(), vec![A::ZERO; held * len]);
+        let (mut carried, mut noted) = (Pooled::copy_of(&entry), Pooled::new(held * len));
         for round in 0..lanes {
             for (turn, earlier) in noted.chunks_exact_mut(len).enumerate() {
                 self.watch()?;

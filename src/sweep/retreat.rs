@@ -9,6 +9,7 @@ use crate::limits::MAX_SWEEP_BYTES;
 use crate::math::arithmetic::{Arithmetic, MaxPlus};
 use crate::math::grid::Order;
 use crate::math::lanes::*;
+use crate::math::spare::Pooled;
 use crate::model::Model;
 
 /// What a sweep may hold for its backward pass. Past it, the forward pass is run twice.
@@ -38,7 +39,7 @@ impl<A: Arithmetic> Sweep<'_, A> {
     /// `carried` back through one, and `show` is given it once that is final.
     fn there_and_back(
         &mut self,
-        mut carried: Vec<A>,
+        mut carried: Pooled<A>,
         retreat: &mut dyn FnMut(&mut Self, usize, &mut [A]),
         show: &mut dyn FnMut(&mut Self, usize),
     ) -> Outcome<()> {
@@ -61,7 +62,7 @@ impl<A: Arithmetic> Sweep<'_, A> {
         // Blocks are held a span at a time. Earlier spans are run again from a checkpoint.
         let (mut checkpoints, mut first) = (Vec::new(), 0);
         while first + span < end {
-            checkpoints.push((first, self.predicted.clone()));
+            checkpoints.push((first, self.predicted.to_vec()));
             self.stream(first, first + span, |_, _| ())?;
             first += span;
         }
@@ -91,7 +92,8 @@ impl<A: Arithmetic> Sweep<'_, A> {
             }
             let Some(checkpoint) = checkpoints.pop() else { return Ok(()) };
             last = first;
-            (first, self.predicted) = checkpoint;
+            first = checkpoint.0;
+            self.predicted.copy_from_slice(&checkpoint.1);
         }
     }
 
@@ -134,7 +136,11 @@ impl<A: Arithmetic> Sweep<'_, A> {
             };
             visit(&sweep.choice, smoothed);
         };
-        self.there_and_back(vec![A::ONE; states + wiring.cells()], &mut retreat, &mut show)
+        self.there_and_back(
+            Pooled::filled(A::ONE, states + wiring.cells()),
+            &mut retreat,
+            &mut show,
+        )
     }
 
     /// Viterbi, showing `visit` the first step of each block and the best path's cells, as bits.
@@ -160,6 +166,6 @@ impl<A: Arithmetic> Sweep<'_, A> {
             let (block, scratch) = sweep.workspace.slot(slot);
             visit(block.steps.start as usize, scratch.posteriors.sized(block.len()));
         };
-        self.there_and_back(vec![A::zeroed()], &mut retreat, &mut show)
+        self.there_and_back(Pooled::filled(A::zeroed(), 1), &mut retreat, &mut show)
     }
 }

@@ -88,14 +88,17 @@ impl Seating {
         let mut outs = panels.iter_mut().map(Panel::all_mut);
         let mut outs: [&mut [Lanes]; LANES] =
             std::array::from_fn(|_| outs.next().unwrap_or_default());
-        for column in 0..order.columns {
-            if self.is_full() {
-                for (step, out) in outs[0][column * steps..][..steps].iter_mut().enumerate() {
-                    *out = grid[order.at(step, column)];
+        // A chunk at a time, since steps that lie far apart would push each other out of the cache.
+        for chunk in 0..chunks {
+            for column in 0..order.columns {
+                if self.is_full() {
+                    let from = &grid[order.at(chunk * LANES, column)..][..=order.at(LANES - 1, 0)];
+                    let out = &mut outs[0][column * steps + chunk * LANES..][..LANES];
+                    for step in 0..LANES {
+                        out[step] = from[order.at(step, 0)].load(simd).into();
+                    }
+                    continue;
                 }
-                continue;
-            }
-            for chunk in 0..chunks {
                 let lanes =
                     transpose_strided(simd, grid, order.at(chunk * LANES, column), order.per_step);
                 if self.pieces > 1 {
@@ -112,33 +115,4 @@ impl Seating {
             }
         }
     }
-}
-
-/// Copies a grid whose first step is `first` into each piece's row-major output.
-pub(crate) fn write_rows<T: bytemuck::Pod>(
-    level: Level,
-    grid: &[Lanes],
-    width: usize,
-    first: usize,
-    out: &mut [&mut [T]],
-) {
-    // Each lane's rows are a plain transpose of the grid, whatever the width.
-    let start = first * width;
-    let mut runs = out.iter_mut().map(|rows| {
-        let rows: &mut [f64] = bytemuck::cast_slice_mut(rows);
-        rows.get_mut(start..).unwrap_or_default()
-    });
-    let runs: [&mut [f64]; LANES] = std::array::from_fn(|_| runs.next().unwrap_or_default());
-    dispatch!(level, |simd| {
-        for (tile, values) in grid.as_chunks::<LANES>().0.iter().enumerate() {
-            let lanes = transpose(simd, per_lane(|step| &values[step].0));
-            for lane in 0..LANES {
-                let Some(rest) = runs[lane].get_mut(tile * LANES..) else { continue };
-                match rest.first_chunk_mut() {
-                    Some(whole) => *whole = lanes[lane].0,
-                    None => rest.copy_from_slice(&lanes[lane].0[..rest.len()]),
-                }
-            }
-        }
-    });
 }

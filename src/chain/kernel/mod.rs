@@ -13,6 +13,7 @@ use prefetch_index::prefetch_index;
 use super::{Chain, Weights, Wiring};
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
 use crate::math::lanes::*;
+use crate::math::spare::Pooled;
 
 /// A cell for each lane.
 pub(crate) type Cells = [u64; LANES];
@@ -201,9 +202,9 @@ pub(crate) use with_kernel;
 
 /// The start and the constant weights of the chains in a set of lanes, ready for a kernel.
 pub(crate) struct Seated<A> {
-    pub start: Vec<A>,
+    pub start: Pooled<A>,
     /// Empty if the weights vary, or the kernel holds them itself.
-    pub weights: Vec<A>,
+    pub weights: Pooled<A>,
 }
 
 impl<A: Arithmetic> Seated<A> {
@@ -220,8 +221,8 @@ impl<A: Arithmetic> Seated<A> {
 }
 
 /// Eight vectors of probabilities as one vector of lanes.
-pub(crate) fn seat<A: Arithmetic>(level: Level, lanes: [&[f64]; LANES]) -> Vec<A> {
-    let mut seated = vec![A::ZERO; lanes[0].len()];
+pub(crate) fn seat<A: Arithmetic>(level: Level, lanes: [&[f64]; LANES]) -> Pooled<A> {
+    let mut seated = Pooled::new(lanes[0].len());
     dispatch!(level, |simd| {
         for (at, seated) in seated.iter_mut().enumerate() {
             *seated = A::from_probability(Vector::load_array(simd, lanes.map(|lane| lane[at])));
