@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import hmmrs
 import oracle
@@ -69,3 +70,18 @@ def test_random_models_with_tiny_moves_and_distant_means(seed):
     assert_allclose(model.predict_proba(X), truth.posteriors, atol=1e-7)
     assert_allclose(model.filter(X), truth.filtered, atol=1e-7)
     assert_allclose(model.decode(X)[0], truth.best_score, rtol=1e-12)
+
+
+@pytest.mark.parametrize("gap", [3, 15, 16.5, 37])
+@pytest.mark.parametrize("switch", [0.1, 1e-150, 1e-225, 1e-240, 1e-290])
+def test_rows_that_are_far_likelier_outside_the_first_state(gap, switch):
+    rng, lengths = np.random.default_rng(0), [80] * 8
+    start, trans = [1, 0], np.array([[1 - switch, switch], [switch, 1 - switch]])
+    X = rng.integers(2, size=sum(lengths) // 5).repeat(5) * gap + rng.normal(0, 0.05, sum(lengths))
+    model = hmmrs.GaussianHMM(startprob=start, transmat=trans, means=[0, gap], covars=1)
+    parts = np.split(stats.norm.logpdf(X[:, None], [0, gap]), len(lengths))
+    answers = [oracle.by_recursion(start, trans, part) for part in parts]
+    expected = sum(each.log_likelihood for each in answers)
+    assert model.score(X, lengths=lengths) == pytest.approx(expected, rel=1e-12)
+    posteriors = np.vstack([each.posteriors for each in answers])
+    assert_allclose(model.predict_proba(X, lengths=lengths), posteriors, atol=1e-9)

@@ -3,11 +3,11 @@
 //! A piece's matrix is the product of its words'. That is exact for any chain, and one that forgets
 //! needs only the two ends of the piece.
 
+use super::chapter::{Chapter, Piece};
 use super::dictionary::{LINE, Line};
 use super::matrix::{Row, from_fn, identity, product};
 use super::pass::{Messages, rough_scale};
 use super::words::Words;
-use super::{Chapter, Piece};
 use crate::error::Result;
 use crate::math::lanes::*;
 use crate::runtime::Runtime;
@@ -31,21 +31,19 @@ pub(super) fn agree<S: Simd, R: Row>(
     found: &Messages<R>,
     given: &[Messages<R>],
 ) -> bool {
-    piece.cuts[0].is_none_or(|cut| {
-        are_parallel(
-            simd,
-            &normalised(simd, &found.backward),
-            &given[cut as usize].backward,
-            SEAM_TOLERANCE,
-        )
-    }) && piece.cuts[1].is_none_or(|cut| {
-        are_parallel(
-            simd,
-            &normalised(simd, &found.forward),
-            &given[cut as usize].forward,
-            SEAM_TOLERANCE,
-        )
-    })
+    let [before, after] = piece.cuts.map(|cut| cut.map(|cut| &given[cut as usize]));
+    let sides = [
+        (found.backward, before.map(|cut| cut.backward)),
+        (found.forward, after.map(|cut| cut.forward)),
+    ];
+    for (found, given) in sides {
+        if let Some(given) = given
+            && !are_parallel(simd, &normalised(simd, &found), &given, SEAM_TOLERANCE)
+        {
+            return false;
+        }
+    }
+    true
 }
 
 #[inline(always)]

@@ -2,12 +2,13 @@
 
 use std::f64::consts::LN_2;
 
+use super::Compressed;
+use super::chapter::{Chapter, Piece};
 use super::cuts::agree;
 use super::dictionary::Line;
 use super::matrix::Row;
 use super::pass::{Messages, overlap};
 use super::words::{Tally, Words};
-use super::{Chapter, Compressed, Piece};
 use crate::error::Result;
 use crate::math::add_to;
 use crate::math::lanes::*;

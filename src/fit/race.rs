@@ -84,7 +84,7 @@ impl Trainer {
                 false => starter.offspring(&parent, seed, at),
             };
             let brood = match count {
-                _ if is_symbolic => (count / 3 * 2).max(2),
+                _ if is_symbolic => count / 3 * 2,
                 ..MOST_STARTS => starter.brood().clamp(count / 2, count),
                 _ => starter.brood().clamp(count / 2, 3 * count / 2),
             };

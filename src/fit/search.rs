@@ -16,7 +16,11 @@ use crate::runtime::Runtime;
 pub(super) const MOST_STARTS: usize = 32;
 
 /// For each row and state of symbols: the nanoseconds for one forward pass of all the starts.
-const SYMBOL_BUDGET: f64 = 17.0;
+const SYMBOL_BUDGET: f64 = 15.0;
+const FEWEST_SYMBOLIC: usize = 10;
+
+/// Nanoseconds that a step takes on any data, in the same measure.
+const STEP_OVERHEAD: f64 = 1500.0;
 
 /// Screening needs only to rank the runs, so it stops them sooner.
 const SCREENING_TOLERANCE: f64 = 0.01;
@@ -74,7 +78,7 @@ impl Trainer {
             // The better that symbols compress, the more starts they get for the same time a row.
             (_, cost) if is_symbolic => {
                 let allowed = SYMBOL_BUDGET * (sample.data.rows() * self.spec.states) as f64;
-                ((allowed / cost) as usize / 2 * 2).clamp(12, MOST_STARTS)
+                ((allowed / (cost + STEP_OVERHEAD)) as usize / 2 * 2).clamp(FEWEST_SYMBOLIC, MOST_STARTS)
             }
             (_, 2.5e4..) => 16,
             _ => MOST_STARTS,
