@@ -64,9 +64,6 @@ def checked():
     yield "casino rolls", "Categorical", codes(table("casino", "roll")[:, 0])
     yield "word lengths", "Categorical", codes(words()[:5000].str.len().clip(upper=12))
 
-
-def fresh():
-    """Series that played no part in its design."""
     yield "ozone sensor", "Gaussian", table("air_quality", "PT08.S5(O3)")[:3000]
     yield "office humidity", "Gaussian", table("occupancy", "Humidity")[3000:6000]
     yield "engine sensors", "Gaussian", table("cmapss_fd001_train", "s4", "s11")[:3000]
@@ -77,6 +74,27 @@ def fresh():
     yield "S&P 500 in 7 bins", "Categorical", binned(table("sp500_daily", "logret_pct"), 7)
     yield "geyser durations in 5 bins", "Categorical", binned(table("geyser", "duration"), 5)
     yield "benzene in 8 bins", "Categorical", binned(table("air_quality", "C6H6(GT)")[:4000], 8)
+    phage = bases("lambda_phage")
+    yield "pairs of bases", "Categorical", codes(phage[at : at + 2] for at in range(0, 10_000, 2))
+
+
+def fresh():
+    """Series that played no part in its design."""
+    yield "air temperature", "Gaussian", table("air_quality", "T")[5000:8000]
+    yield "nitrogen sensors", "Gaussian", table("air_quality", "NOx(GT)", "NO2(GT)")[:2000]
+    yield "engine pressure", "Gaussian", table("cmapss_fd001_train", "s7")[5000:9000]
+    yield "elk distance to water", "Gaussian", np.log(table("elk", "dist_water") + 10)
+    endings = words()[17_000:22_000].str[-1].str.lower().replace("[^a-z]", "?", regex=True)
+    yield "last letters of words", "Categorical", codes(endings)
+    yield "another stretch of genome", "Categorical", codes(bases("thermotoga_petrophila")[-8000:])
+    yield (
+        "engine speed in 6 bins",
+        "Categorical",
+        binned(table("cmapss_fd001_train", "s9")[:3000], 6),
+    )
+    yield "humidity in 6 bins", "Categorical", binned(table("air_quality", "RH")[:3000], 6)
+    yield "response times in 4 bins", "Categorical", binned(table("speed", "rt"), 4)
+    yield "elk turns in 6 bins", "Categorical", binned(table("elk", "angle"), 6)
 
 
 def timed(model, rows):

@@ -9,6 +9,7 @@ use super::search::MOST_STARTS;
 use super::starts::Starter;
 use crate::error::Result;
 use crate::inference::expectation::Source;
+use crate::model::Model;
 use crate::runtime::Runtime;
 
 pub(super) const FINALISTS: usize = 2;
@@ -43,12 +44,25 @@ struct Schedule {
     patience: usize,
 }
 
-const NUMBERS: Schedule =
-    Schedule { rounds: &[(7, 2), (8, 4), (15, 12)], optimism: 0.0, generations: 5, patience: 1 };
+const NUMBERS: Schedule = Schedule {
+    rounds: &[(7, 2), (8, 4), (15, 12)],
+    optimism: 0.0,
+    generations: 5,
+    patience: 1,
+};
 
 /// Models of symbols have more optima, and take longer to show which they are bound for.
 const SYMBOLS: Schedule =
-    Schedule { rounds: &[(25, 4), (18, 8)], optimism: 2.0, generations: 8, patience: 3 };
+    Schedule { rounds: &[(25, 4), (18, 8)], optimism: 2.0, generations: 16, patience: 5 };
+
+/// The updates that a search on symbols may make in all. Its time is bounded by the size of the
+/// problem, so the better that the data compresses, the further it goes.
+pub(super) fn symbol_budget(model: &Model, sample: &Source) -> usize {
+    const STEPS_PER_UPDATE: f64 = 1.5;
+    const STEP_OVERHEAD: f64 = 3300.0;
+    let nanoseconds = 3e6 + 3000.0 * (sample.data.rows() * model.states()) as f64;
+    (nanoseconds / STEPS_PER_UPDATE / (sample.cost(model) + STEP_OVERHEAD)) as usize
+}
 
 impl Trainer {
     /// Leaves the finalists in `runs`, and returns every run that lost.
@@ -67,7 +81,7 @@ impl Trainer {
             return Ok(dropped);
         };
         let (mut best, mut barren) = (f64::NEG_INFINITY, 0);
-        for _ in 0..schedule.generations {
+        for generation in 0..schedule.generations {
             if barren == 0 {
                 self.advance(runs, RIPENING, local, None, runtime)?;
                 best = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
@@ -84,7 +98,7 @@ impl Trainer {
                 false => starter.offspring(&parent, seed, at),
             };
             let brood = match count {
-                _ if is_symbolic => count / 3 * 2,
+                _ if is_symbolic => (count / 4 * 2).max(count.min(8)),
                 ..MOST_STARTS => starter.brood().clamp(count / 2, count),
                 _ => starter.brood().clamp(count / 2, 3 * count / 2),
             };
@@ -93,7 +107,11 @@ impl Trainer {
             runs.append(&mut children);
             let found = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
             barren = if found < best + WORTH_BREEDING { barren + 1 } else { 0 };
-            if barren == schedule.patience {
+            let made: usize = runs.iter().chain(&dropped).map(|run| run.history.len()).sum();
+            let is_spent = is_symbolic
+                && generation > 0
+                && made + brood * RIPENING > symbol_budget(&runs[0].candidate, sample);
+            if is_spent || barren == schedule.patience {
                 break;
             }
         }

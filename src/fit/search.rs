@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::drive::Corpus;
-use super::race::RIVAL;
+use super::race::{RIVAL, symbol_budget};
 use super::run::Run;
 use super::starts::Starter;
 use super::{Stop, Trainer};
@@ -14,13 +14,6 @@ use crate::model::Model;
 use crate::runtime::Runtime;
 
 pub(super) const MOST_STARTS: usize = 32;
-
-/// For each row and state of symbols: the nanoseconds for one forward pass of all the starts.
-const SYMBOL_BUDGET: f64 = 15.0;
-const FEWEST_SYMBOLIC: usize = 10;
-
-/// Nanoseconds that a step takes on any data, in the same measure.
-const STEP_OVERHEAD: f64 = 1500.0;
 
 /// Screening needs only to rank the runs, so it stops them sooner.
 const SCREENING_TOLERANCE: f64 = 0.01;
@@ -75,11 +68,8 @@ impl Trainer {
             (_, 1e7..) => 4,
             (_, 1e6..) => 8,
             _ if monitored => 8,
-            // The better that symbols compress, the more starts they get for the same time a row.
-            (_, cost) if is_symbolic => {
-                let allowed = SYMBOL_BUDGET * (sample.data.rows() * self.spec.states) as f64;
-                ((allowed / (cost + STEP_OVERHEAD)) as usize / 2 * 2).clamp(FEWEST_SYMBOLIC, MOST_STARTS)
-            }
+            // The starts take about a third of the budget, and variations the rest.
+            _ if is_symbolic => (symbol_budget(model, sample) / 128 * 2).clamp(12, MOST_STARTS),
             (_, 2.5e4..) => 16,
             _ => MOST_STARTS,
         }
