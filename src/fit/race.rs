@@ -44,12 +44,8 @@ struct Schedule {
     patience: usize,
 }
 
-const NUMBERS: Schedule = Schedule {
-    rounds: &[(7, 2), (8, 4), (15, 12)],
-    optimism: 0.0,
-    generations: 5,
-    patience: 1,
-};
+const NUMBERS: Schedule =
+    Schedule { rounds: &[(7, 2), (8, 4), (15, 12)], optimism: 0.0, generations: 5, patience: 1 };
 
 /// Models of symbols have more optima, and take longer to show which they are bound for.
 const SYMBOLS: Schedule =

@@ -31,7 +31,7 @@ impl Abreast {
 /// What the gaps of one stretch hold under one set of states.
 #[derive(Default)]
 pub(super) struct Conditional {
-    /// For each of the gaps' places: the mean residual.
+    /// For each of the gaps' places: its mean, or with regressors its mean residual.
     means: Vec<Lanes>,
     /// For each of the gaps' rows: what turns its full log-density into the marginal one.
     corrections: Vec<Lanes>,
@@ -59,13 +59,9 @@ impl Conditional {
         self.uncertainty.resize(if weights.is_some() { width * width } else { 0 }, Lanes::ZERO);
         let known = (states, stretch, weights.as_ref());
         for pattern in gaps.patterns(width) {
-            match pattern.missing.len() {
-                1 => dispatch!(level, |simd| self.add::<_, 1>(simd, known, &pattern)),
-                2 => dispatch!(level, |simd| self.add::<_, 2>(simd, known, &pattern)),
-                3 => dispatch!(level, |simd| self.add::<_, 3>(simd, known, &pattern)),
-                4 => dispatch!(level, |simd| self.add::<_, 4>(simd, known, &pattern)),
-                _ => dispatch!(level, |simd| self.add::<_, 0>(simd, known, &pattern)),
-            }
+            with_constant!(SIZE = pattern.missing.len(), [1, 2, 3, 4; 0], {
+                dispatch!(level, |simd| self.add::<_, SIZE>(simd, known, &pattern))
+            });
         }
     }
 
@@ -113,7 +109,10 @@ impl Conditional {
                 }
             }
             solve(simd, factors, pulls);
-            pulls.iter().for_each(|pull| self.means.push((-pull.load(simd)).into()));
+            for (pull, &column) in pulls.iter().zip(missing) {
+                let centre = if regressors.is_empty() { &means[column] } else { &Lanes::ZERO };
+                self.means.push((centre.load(simd) - pull.load(simd)).into());
+            }
         }
         let Some(weights) = weights else {
             let correction = ln_parts(determinant).mul_add(-0.5, 0.5 * LN_TAU * size as f64);
@@ -134,11 +133,11 @@ impl Conditional {
         }
     }
 
-    /// Writes one state's means into its residuals.
-    pub fn fill(&self, state: usize, stretch: &Stretch, residuals: &mut [Lanes]) {
-        let residuals: &mut [f64] = bytemuck::cast_slice_mut(residuals);
+    /// Writes one state's means into a panel of the stretch.
+    pub fn fill(&self, state: usize, stretch: &Stretch, panel: &mut [Lanes]) {
+        let panel: &mut [f64] = bytemuck::cast_slice_mut(panel);
         for (&place, mean) in stretch.gaps.places.iter().zip(&self.means) {
-            residuals[place] = mean.0[state % LANES];
+            panel[place] = mean.0[state % LANES];
         }
     }
 

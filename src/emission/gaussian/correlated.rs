@@ -93,30 +93,41 @@ impl Correlated {
         })
     }
 
+    /// Room for [`Self::residuals`]. Constant means share one copy of the values, with zero for
+    /// those that are missing.
+    fn workspace(&self, stretch: &Stretch) -> Spare {
+        let mut spare = Spare::new(self.width, stretch.chunks.len());
+        if self.centres.is_empty() && !stretch.is_whole {
+            stretch.write_residuals(&self.zeros, spare.all_mut());
+        }
+        spare
+    }
+
     /// A state's residuals as columns less their centres. Complete rows with constant means serve
-    /// as they are, and others are worked out in `spare`.
+    /// as they are, and others are worked out in the `workspace`.
     fn residuals<'a>(
         &'a self,
         stretch: &'a Stretch,
         (state, conditional): (usize, &Conditional),
-        spare: &'a mut [Lanes],
+        workspace: &'a mut [Lanes],
     ) -> Residuals<'a> {
-        let coefficients = self.state_coefficients(state);
-        if stretch.is_whole && self.centres.is_empty() {
+        let mut centres = self.state_coefficients(state);
+        if !self.centres.is_empty() {
+            stretch.write_residuals(centres, workspace);
+            centres = &self.zeros;
+        } else if stretch.is_whole {
             let (values, stride) = stretch.values();
-            return Residuals { values, stride, centres: coefficients };
+            return Residuals { values, stride, centres };
         }
-        stretch.write_residuals(coefficients, spare);
-        conditional.fill(state, stretch, spare);
-        Residuals { values: spare, stride: stretch.chunks.len(), centres: &self.zeros }
+        conditional.fill(state, stretch, workspace);
+        Residuals { values: workspace, stride: stretch.chunks.len(), centres }
     }
 
     /// Puts the log-densities in `out`, added to what is there if `adds`.
     fn put_logs(&self, rows: &Rows, adds: bool, out: &mut [Lanes]) {
         let mut conditional = Conditional::default();
         for stretch in Stretch::all(rows, &self.centres) {
-            let (observed, len) = (stretch.design.column(0), stretch.chunks.len());
-            let mut spare = Spare::new(self.width, len);
+            let (observed, mut spare) = (stretch.design.column(0), self.workspace(&stretch));
             for (state, out) in out.chunks_exact_mut(rows.chunks()).enumerate() {
                 if state % LANES == 0 && !stretch.gaps.rows.is_empty() {
                     conditional.update(rows.level, &self.abreast()[state / LANES], &stretch, None);
@@ -208,7 +219,8 @@ impl Factored {
         for (at, out) in out[first..first + N].iter_mut().enumerate() {
             // A distance that overflowed to NaN is as far as one can be.
             let distance = distances[at].min_precise(f64::INFINITY);
-            let log = distance.mul_add(-0.5, observed[at].load(simd) * self.peak);
+            let log =
+                masked(observed[at].load(simd).simd_gt(0.0), distance.mul_add(-0.5, self.peak));
             if adds { out.add(log) } else { *out = log.into() }
         }
     }
@@ -232,7 +244,7 @@ impl Density for Correlated {
             let weights = |state: usize| {
                 &weights[state.min(states - 1) * rows.chunks()..][stretch.chunks.clone()]
             };
-            let (mut spare, mut counted) = (Spare::new(width, len), Spare::new(1, len));
+            let (mut spare, mut counted) = (self.workspace(&stretch), Spare::new(1, len));
             for (state, products) in statistics.chunks_exact_mut(terms * terms).enumerate() {
                 if !stretch.gaps.rows.is_empty() {
                     if state % LANES == 0 {

@@ -40,10 +40,15 @@ impl<'a> Stretch<'a> {
         dispatch!(rows.level, |simd| {
             ones.fill(Lanes::splat(f64::from(is_observed)));
             let (zero, one) = (splat(simd, 0.0), splat(simd, 1.0));
-            for column in (0..width).filter(|_| !is_observed) {
-                for (out, value) in ones.iter_mut().zip(&rows.column(column)[chunks.start..]) {
-                    *out = present(value.load(simd)).select(one, out.load(simd)).into();
+            for (chunk, out) in (chunks.start..).zip(&mut *ones).filter(|_| !is_observed) {
+                let mut any = Mask::splat(simd, false);
+                for column in 0..width {
+                    any |= present(rows.column(column)[chunk].load(simd));
+                    if any.all_true() {
+                        break;
+                    }
                 }
+                *out = masked(any, one).into();
             }
             for input in (width..rows.width()).filter(|&input| rows.has_gaps(input)) {
                 for (out, value) in ones.iter_mut().zip(&rows.column(input)[chunks.start..]) {
