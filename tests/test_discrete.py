@@ -84,7 +84,7 @@ def test_a_path_far_below_the_others_is_not_lost():
 @pytest.mark.parametrize("highest", [15, 16, 63, 64, 254, 255, 5000])
 @pytest.mark.parametrize(("states", "width"), [(1, 1), (3, 2), (6, 8)])
 def test_counts_score_alike_in_and_beyond_the_tables(highest, states, width):
-    rng, lengths = np.random.default_rng(highest), [100] * 16
+    rng, lengths = np.random.default_rng(highest), [520] * 16
     start, trans = oracle.random_chain(rng, states)
     means, dispersions = rng.uniform(0.2, 0.6, (2, states, width)) * [[[highest]], [[1]]]
     X = oracle.with_gaps(rng, rng.integers(highest + 1, size=(sum(lengths), width)) * 1.0, 0.1)
@@ -103,3 +103,12 @@ def test_a_count_at_a_rate_of_zero_is_impossible(rows):
     assert model.score(X) == pytest.approx(0, abs=1e-9)
     X[1] = 1
     assert model.score(X) == -np.inf
+
+
+def test_counts_round_alike_in_and_out_of_a_table():
+    """Otherwise the two sides of a cut would disagree, and a long sequence would not be cut."""
+    rng = np.random.default_rng(0)
+    start, trans = oracle.random_chain(rng, 4)
+    model = hmmrs.PoissonHMM(startprob=start, transmat=trans, rates=rng.uniform(90, 110, (4, 6)))
+    X = rng.poisson(100, (20_000, 6))
+    assert_allclose(model.filter(X)[:400], model.filter(X[:400]), rtol=5e-14)

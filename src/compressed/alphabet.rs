@@ -62,6 +62,7 @@ impl Alphabet {
         inputs.for_each_block(data, rows, runtime, |block, loaded| {
             let columns = loaded.rows(runtime.level(), 0..self.digits.len());
             let mut sums = Spare::new(1, loaded.chunks());
+            // This leaves each sum in the low bits.
             sums.all_mut().fill(Lanes::splat(INTEGER_SHIFT));
             dispatch!(runtime.level(), |simd| {
                 for (input, &Digit { base, place, .. }) in self.digits.iter().enumerate() {

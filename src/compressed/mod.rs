@@ -62,6 +62,7 @@ impl Compressed {
         let (states, rows, inputs) = (structure.spec.states, data.rows(), &structure.inputs);
         let suits = STATES.contains(&states)
             && structure.form.is_dense()
+            && !structure.form.is_left_right()
             && (LINE * data.sequences()..=MOST_ROWS).contains(&rows);
         let alphabet = suits.then(|| Alphabet::new(inputs, surveyed, MOST_LETTERS.min(rows / 4)));
         let Some(alphabet) = alphabet.flatten() else { return Ok(None) };
@@ -84,6 +85,8 @@ impl Compressed {
         let words: usize = chapters.iter().map(Chapter::len).sum();
         let steps = words + 4 * data.sequences() + states * count * dictionary.len() * 2 / 3;
         let cost = steps as f64 * (4.5 + 0.3 * matrix_values as f64);
-        Ok(Some(Self { alphabet, dictionary, chapters, cuts, cost }))
+        // A step over a word costs a little less than a sweep's over a row.
+        let pays = steps <= rows + rows / 4;
+        Ok(pays.then_some(Self { alphabet, dictionary, chapters, cuts, cost }))
     }
 }

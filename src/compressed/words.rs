@@ -5,7 +5,7 @@
 
 use super::Compressed;
 use super::matrix::{Row, add, from_fn, identity, product};
-use crate::math::elementary::exp;
+use crate::math::elementary::exp_all;
 use crate::math::grid::Order;
 use crate::math::lanes::*;
 use crate::math::spare::{Pooled, Spare};
@@ -29,9 +29,8 @@ impl<'a, R: Row, const K: usize> Words<'a, R, K> {
         let order = Order::by_column(K, letters.chunks());
         if !model.write_plain(level, letters, (densities.all_mut(), order)) {
             model.write_logs(level, letters, densities.all_mut());
-            dispatch!(level, |simd| for log in densities.all_mut() {
-                *log = exp(log.load(simd)).into();
-            });
+            // Probabilities of whole numbers are at most one, so they need no shift.
+            exp_all(level, densities.all_mut());
         }
         let transmat = &model.values[model.structure.moves().range()];
         let moves: [R; K] = from_fn(|from, to| transmat[from * K + to]);

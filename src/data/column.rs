@@ -45,11 +45,12 @@ macro_rules! column_types {
 column_types!(F64(f64), F32(f32), I64(i64), I32(i32), I16(i16), I8(i8), U32(u32), U16(u16), U8(u8));
 
 impl<'a> Column<'a> {
-    /// The values' bits, if each has 64 and they lie side by side, and whether they are integers.
-    pub(super) fn bits(&self) -> Option<(&'a [f64], bool)> {
+    /// The values in place, if each has 64 bits and they lie side by side. Integers come as floats
+    /// with the same bits, for [`integers_to_floats`].
+    pub(super) fn raw(&self) -> Option<&'a [f64]> {
         match self {
-            Self::F64(view) => Some((view.to_slice()?, false)),
-            Self::I64(view) => Some((bytemuck::cast_slice(view.to_slice()?), true)),
+            Self::F64(view) => view.to_slice(),
+            Self::I64(view) => view.to_slice().map(bytemuck::cast_slice),
             _ => None,
         }
     }

@@ -152,6 +152,7 @@ impl Inputs {
 pub(crate) struct Loaded {
     panel: Panel,
     gaps: Vec<bool>,
+    tape_rows: usize,
 }
 
 impl Loaded {
@@ -216,6 +217,7 @@ impl Loaded {
 
     fn check(&mut self, level: Level, inputs: &Inputs, data: &Data) -> Result<()> {
         self.gaps.clear();
+        self.tape_rows = data.rows();
         dispatch!(level, |simd| {
             for (index, input) in inputs.list.iter().enumerate() {
                 let Some(gaps) = input.support.scan(simd, self.panel.column(index)) else {
@@ -246,12 +248,18 @@ impl Loaded {
         }
         let gaps =
             (0..panel.columns()).map(|c| panel.values(c).iter().any(|v| v.is_nan())).collect();
-        Self { panel, gaps }
+        Self { panel, gaps, tape_rows: rows }
     }
 
     /// The view of the inputs that belong to one part of the model.
     pub fn rows(&self, level: Level, inputs: Range<usize>) -> Rows<'_> {
-        Rows { level, panel: &self.panel, first: inputs.start, gaps: &self.gaps[inputs] }
+        Rows {
+            level,
+            tape_rows: self.tape_rows,
+            panel: &self.panel,
+            first: inputs.start,
+            gaps: &self.gaps[inputs],
+        }
     }
 
     pub fn chunks(&self) -> usize {
@@ -280,8 +288,8 @@ fn read_abreast(
     out: &mut [Lanes],
 ) {
     let len = out.len();
-    let (values, places) = match matrix.bits() {
-        Some((values, _)) => (values, places),
+    let (values, places) = match matrix.raw() {
+        Some(values) => (values, places),
         None => {
             spare.reshape(1, len);
             let runs = spare.values_mut(0).chunks_exact_mut(len).zip(places);
@@ -304,7 +312,7 @@ fn read_abreast(
                 pair += 1;
             }
         }
-        if matrix.bits().is_some_and(|(_, are_integers)| are_integers) {
+        if matches!(matrix, Column::I64(_)) && matrix.raw().is_some() {
             integers_to_floats(bytemuck::cast_slice_mut(out));
         }
     });
@@ -321,7 +329,7 @@ pub(crate) struct Upcoming<'a> {
 
 impl<'a> Upcoming<'a> {
     pub fn new(data: &Data<'a>, firsts: [usize; LANES]) -> Self {
-        let Some((values, _)) = data.row_major().and_then(Column::bits) else {
+        let Some(values) = data.row_major().and_then(Column::raw) else {
             return Self::default();
         };
         Self { values, places: firsts.map(|first| first * data.width()), width: data.width() }
@@ -357,6 +365,8 @@ fn read_runs(inputs: &Inputs, data: &Data, firsts: &[isize], chunks: usize, pane
 #[derive(Clone, Copy)]
 pub(crate) struct Rows<'a> {
     pub level: Level,
+    /// How many rows there are in all, of which these are some.
+    pub tape_rows: usize,
     panel: &'a Panel,
     first: usize,
     gaps: &'a [bool],

@@ -77,7 +77,7 @@ pub(crate) trait Density: Send + Sync {
         self.add_log(rows, out);
     }
 
-    /// Writes the densities themselves, if that is cheaper than `exp` and cannot underflow.
+    /// Writes the densities themselves, and says so, if that is cheaper than `exp` and safe.
     fn write_plain(&self, _rows: &Rows, _out: (&mut [Lanes], Order)) -> bool {
         false
     }

@@ -11,6 +11,7 @@ mod options;
 mod outline;
 mod race;
 mod run;
+mod schedule;
 mod search;
 mod starts;
 mod survey;

@@ -43,7 +43,8 @@ impl Starter<'_> {
         let (mut values, change) = (self.loose(&mut random)?, CHANGES[index % CHANGES.len()]);
         let pair = sample(&mut random, states, 2);
         let (freed, other) = (pair.index(0), pair.index(1));
-        for slot in self.structure.slots[2..].iter().filter(|slot| self.open[slot.offset]) {
+        // With symbols alone, each of these holds rows of probabilities for each state.
+        for slot in self.structure.state_slots().iter().filter(|slot| self.open[slot.offset]) {
             let (len, inherited) = (slot.len() / states, &parent[slot.range()]);
             for (state, own) in values[slot.range()].chunks_exact_mut(len).enumerate() {
                 let (source, fresh, is_shaken) = match change {

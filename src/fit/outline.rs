@@ -42,7 +42,8 @@ impl Trainer {
         )?;
 
         // If the states differ in their durations, the plain model cannot know which is which.
-        let is_free = structure.slots[2..]
+        let is_free = structure
+            .state_slots()
             .iter()
             .all(|slot| !is_shared(&slot.name) || self.open[slot.offset]);
         let alike = self.sorts_states() || !is_free || self.options.labels.is_some();
@@ -55,7 +56,7 @@ impl Trainer {
             let found = plain.reordered_values(plain.parameters(), &order)?;
             let mut values = self.base.clone();
             let mut update = Update { free: &self.open, ..self.constraints.update(&mut values) };
-            for slot in structure.slots[2..].iter().filter(|slot| is_shared(&slot.name)) {
+            for slot in structure.state_slots().iter().filter(|slot| is_shared(&slot.name)) {
                 slot.range().zip(&found[&slot.name]).for_each(|(at, &value)| update.set(at, value));
             }
             let counts: Vec<f64> = found["transmat"].iter().map(|chance| chance + 1e-6).collect();

@@ -5,11 +5,10 @@ use std::ops::Range;
 use super::Trainer;
 use super::drive::Corpus;
 use super::run::Run;
-use super::search::MOST_STARTS;
+use super::schedule::Schedule;
 use super::starts::Starter;
 use crate::error::Result;
 use crate::inference::expectation::Source;
-use crate::model::Model;
 use crate::runtime::Runtime;
 
 pub(super) const FINALISTS: usize = 2;
@@ -33,32 +32,9 @@ const WORTH_BREEDING: f64 = 0.1;
 /// The E-steps that a parent gets first, so that its offspring do not win by merely going on.
 const RIPENING: usize = 25;
 
-/// How a search spends its E-steps.
-struct Schedule {
-    /// Each round of a race: its E-steps, and one in how many of all the runs go on from it.
-    rounds: &'static [(usize, usize)],
-    /// How many times its latest gain a run is credited with, until the last round.
-    optimism: f64,
-    /// The most generations, and the most in a row that find nothing better.
-    generations: usize,
-    patience: usize,
-}
-
-const NUMBERS: Schedule =
-    Schedule { rounds: &[(7, 2), (8, 4), (15, 12)], optimism: 0.0, generations: 5, patience: 1 };
-
-/// Models of symbols have more optima, and take longer to show which they are bound for.
-const SYMBOLS: Schedule =
-    Schedule { rounds: &[(25, 4), (18, 8)], optimism: 2.0, generations: 16, patience: 5 };
-
-/// The updates that a search on symbols may make in all. Its time is bounded by the size of the
-/// problem, so the better that the data compresses, the further it goes.
-pub(super) fn symbol_budget(model: &Model, sample: &Source) -> usize {
-    const STEPS_PER_UPDATE: f64 = 1.5;
-    const STEP_OVERHEAD: f64 = 3300.0;
-    let nanoseconds = 3e6 + 3000.0 * (sample.data.rows() * model.states()) as f64;
-    (nanoseconds / STEPS_PER_UPDATE / (sample.cost(model) + STEP_OVERHEAD)) as usize
-}
+/// Of so many variations on a model of symbols, one is made from its rows as for numbers, and one
+/// from the runner-up, which may be nearer to something better.
+const TURNS: usize = 5;
 
 impl Trainer {
     /// Leaves the finalists in `runs`, and returns every run that lost.
@@ -69,10 +45,12 @@ impl Trainer {
         sample: &Source,
         runtime: &Runtime,
     ) -> Result<Vec<Run>> {
-        let (mut dropped, local, count) = (Vec::new(), Corpus::Local(sample), runs.len());
-        let (seed, is_symbolic) = (self.options.seed, starter.is_some_and(Starter::is_symbolic));
-        let schedule = if is_symbolic { &SYMBOLS } else { &NUMBERS };
-        let is_possible = self.race(schedule, runs, &mut dropped, sample, runtime)?.is_finite();
+        let (mut dropped, local) = (Vec::new(), Corpus::Local(sample));
+        let schedule = match starter.is_some_and(Starter::is_symbolic) {
+            true => Schedule::for_symbols(runs.len(), &runs[0].candidate, sample),
+            false => Schedule::for_numbers(runs.len(), starter.map_or(0, Starter::brood)),
+        };
+        let is_possible = self.race(&schedule, runs, &mut dropped, sample, runtime)?.is_finite();
         let Some(starter) = starter.filter(|starter| starter.can_breed() && is_possible) else {
             return Ok(dropped);
         };
@@ -83,35 +61,38 @@ impl Trainer {
                 best = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
             }
             let first = runs.len() + dropped.len();
-            let parent = starter.parent(&runs[0].current.model, sample.data, runtime)?;
-            let child = |at: usize| match is_symbolic && !at.is_multiple_of(5) {
-                // Some are from the runner-up, which may be nearer to something better.
-                true => starter.mutant(
-                    &runs[usize::from(at % 5 == 1) % runs.len()].current.model.values,
-                    seed,
-                    at,
-                ),
-                false => starter.offspring(&parent, seed, at),
-            };
-            let brood = match count {
-                _ if is_symbolic => (count / 4 * 2).max(count.min(8)),
-                ..MOST_STARTS => starter.brood().clamp(count / 2, count),
-                _ => starter.brood().clamp(count / 2, 3 * count / 2),
-            };
-            let mut children = self.launch_all(first..first + brood, runtime, child)?;
-            self.race(schedule, &mut children, &mut dropped, sample, runtime)?;
+            let mut children =
+                self.breed(starter, runs, first..first + schedule.brood, sample, runtime)?;
+            self.race(&schedule, &mut children, &mut dropped, sample, runtime)?;
             runs.append(&mut children);
             let found = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
             barren = if found < best + WORTH_BREEDING { barren + 1 } else { 0 };
             let made: usize = runs.iter().chain(&dropped).map(|run| run.history.len()).sum();
-            let is_spent = is_symbolic
-                && generation > 0
-                && made + brood * RIPENING > symbol_budget(&runs[0].candidate, sample);
+            let is_spent = generation > 0 && made + schedule.brood * RIPENING > schedule.budget;
             if is_spent || barren == schedule.patience {
                 break;
             }
         }
         Ok(dropped)
+    }
+
+    /// Variations on the best of the `finalists`, which come in order of merit.
+    fn breed(
+        &self,
+        starter: &Starter,
+        finalists: &[Run],
+        indices: Range<usize>,
+        sample: &Source,
+        runtime: &Runtime,
+    ) -> Result<Vec<Run>> {
+        let model = |rank: usize| &finalists[rank.min(finalists.len() - 1)].current.model;
+        let (parent, seed) = (starter.parent(model(0), sample.data, runtime)?, self.options.seed);
+        self.launch_all(indices, runtime, |index| match index % TURNS {
+            turn @ 1.. if starter.is_symbolic() => {
+                starter.mutant(&model(usize::from(turn == 1)).values, seed, index)
+            }
+            _ => starter.offspring(&parent, seed, index),
+        })
     }
 
     /// A run from the values that `start` gives for each index.

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::drive::Corpus;
-use super::race::{RIVAL, symbol_budget};
+use super::race::RIVAL;
 use super::run::Run;
+use super::schedule::{MOST_STARTS, symbol_starts};
 use super::starts::Starter;
 use super::{Stop, Trainer};
 use crate::data::Excerpt;
@@ -12,8 +13,6 @@ use crate::error::Result;
 use crate::inference::expectation::Source;
 use crate::model::Model;
 use crate::runtime::Runtime;
-
-pub(super) const MOST_STARTS: usize = 32;
 
 /// Screening needs only to rank the runs, so it stops them sooner.
 const SCREENING_TOLERANCE: f64 = 0.01;
@@ -68,8 +67,7 @@ impl Trainer {
             (_, 1e7..) => 4,
             (_, 1e6..) => 8,
             _ if monitored => 8,
-            // The starts take about a third of the budget, and variations the rest.
-            _ if is_symbolic => (symbol_budget(model, sample) / 128 * 2).clamp(12, MOST_STARTS),
+            _ if is_symbolic => symbol_starts(model, sample),
             (_, 2.5e4..) => 16,
             _ => MOST_STARTS,
         }

@@ -144,6 +144,13 @@ pub(crate) fn ln_all(values: &[f64]) -> Vec<f64> {
     logs
 }
 
+/// Replaces logs by their [`exp`].
+pub(crate) fn exp_all(level: Level, logs: &mut [Lanes]) {
+    dispatch!(level, |simd| for log in logs {
+        *log = exp(log.load(simd)).into();
+    });
+}
+
 /// `ln(1 + x)`, accurate for small `x`.
 #[inline(always)]
 pub(crate) fn ln_1p<S: Simd>(x: Vector<S>) -> Vector<S> {

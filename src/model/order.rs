@@ -62,7 +62,7 @@ impl Model {
                 (0..part.outputs)
                     .map(move |column| density.mean(state, column, &inputs[part.inputs.clone()]))
             });
-            let slots = self.structure.slots[2..].iter();
+            let slots = self.structure.state_slots().iter();
             let rest = slots
                 .filter(|slot| slot.state_axes == 1 && slot.domain != Domain::Simplex)
                 .flat_map(|slot| {

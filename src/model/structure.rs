@@ -144,6 +144,11 @@ impl Structure {
         &self.slots[1]
     }
 
+    /// The slots after the start and the moves: those of any durations, and of the emissions.
+    pub fn state_slots(&self) -> &[Slot] {
+        &self.slots[2..]
+    }
+
     /// Valid values that treat all states alike, overwritten by those that are given.
     pub fn values_from(&self, given: &Parameters) -> Result<Vec<f64>> {
         let mut values = self.form.neutral();

@@ -147,29 +147,29 @@ impl Shape {
             }
         }
         let pieces = LANES * self.groups(rows, self.cached_rows);
-        Ok(self.seat_whole(cut(
-            data,
-            if fills_lanes && !is_plentiful { whole } else { pieces },
-            None,
-        )))
+        let count = if fills_lanes && !is_plentiful { whole } else { pieces };
+        let mut pieces = cut(data, count, None);
+        let relays = self.relay_leftovers(&mut pieces);
+        Ok(Group::seat(pieces, 0).into_iter().chain(relays).collect())
     }
 
-    /// Seats consecutive pieces of whole sequences. A few that are left over from the last pair of
-    /// groups would leave lanes or a thread idle, so they are spread over two relays.
-    fn seat_whole(&self, mut pieces: Vec<Range<usize>>) -> Vec<Group> {
+    /// Takes from consecutive pieces of whole sequences those that are left over from the last pair
+    /// of groups, if they would leave many lanes idle, and spreads them over two relays.
+    fn relay_leftovers(&self, pieces: &mut Vec<Range<usize>>) -> Vec<Group> {
         let left = pieces.len() % (2 * LANES);
-        let is_worth_it = self.is_small && pieces.len() > left && (2..=LANES + 2).contains(&left);
-        let last = &pieces[pieces.len() - left..];
-        let halves = last
-            .chunks(left.div_ceil(2).max(1))
-            .map(|half| half[0].start..half[half.len() - 1].end);
-        let halves: Vec<_> = halves.filter(|_| is_worth_it).collect();
-        let fits = |half: &Range<usize>| {
-            (SHORTEST_CUT..=self.relayed_rows).contains(&(half.len() / LANES))
-        };
-        let relays = if halves.iter().all(fits) { &halves[..] } else { &[] };
-        pieces.truncate(pieces.len() - if relays.is_empty() { 0 } else { left });
-        Group::seat(pieces, 0).into_iter().chain(relays.iter().map(Group::relay)).collect()
+        if !self.is_small || pieces.len() == left || !(2..=LANES + 2).contains(&left) {
+            return Vec::new();
+        }
+        let (first, middle, last) =
+            (pieces.len() - left, pieces.len() - left / 2, pieces.len() - 1);
+        let halves =
+            [pieces[first].start..pieces[middle].start, pieces[middle].start..pieces[last].end];
+        let lengths = SHORTEST_CUT..=self.relayed_rows;
+        if !halves.iter().all(|half| lengths.contains(&(half.len() / LANES))) {
+            return Vec::new();
+        }
+        pieces.truncate(first);
+        halves.iter().map(Group::relay).collect()
     }
 }
 

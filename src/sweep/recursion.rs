@@ -70,7 +70,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
         _ => (&block.densities, Order::by_step(states)),
     };
     let densities = densities.view::<A>(steps * states);
-    let mut unfiltered = block.filtered.sized::<A>(steps * nodes);
+    let mut unwritten = block.filtered.sized::<A>(steps * nodes);
     let marks = block.totals.sized::<A>(steps).iter_mut().zip(&block.starts[1..]);
     let (start, predicted) = (&start[..cells], &mut predicted[..cells]);
     let (mut safe, mut factor) = (Mask::splat(simd, true), A::ONE);
@@ -78,9 +78,9 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
         for (step, (total, &ends)) in marks.enumerate() {
             upcoming.fetch(step);
             let filtered;
-            (filtered, unfiltered) = unfiltered.split_at_mut(nodes);
+            (filtered, unwritten) = unwritten.split_at_mut(nodes);
             let (next_filtered, next_densities) =
-                (&*unfiltered, densities.get((step + 1) * states..).unwrap_or_default());
+                (&*unwritten, densities.get((step + 1) * states..).unwrap_or_default());
             let densities = &densities[order.span(step)];
             // Sums are rescaled a step late, through the densities, so that nothing waits for it.
             let sum = weigh(

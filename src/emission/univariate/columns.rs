@@ -21,6 +21,7 @@ pub(super) const STATISTICS: usize = MAX_MOMENTS + 2;
 /// Chunks that are scored together.
 const TILE: usize = 4;
 
+#[derive(Clone, Copy)]
 struct Entry {
     values: Values,
     constants: Constants,
@@ -64,6 +65,12 @@ impl<U: Univariate> Columns<U> {
         &self.entries[state * self.width + column]
     }
 
+    /// The density of one column alone.
+    fn only(&self, column: usize) -> Self {
+        let entries = self.entries[column..].iter().step_by(self.width).copied().collect();
+        Self { width: 1, entries, tables: Default::default(), ..*self }
+    }
+
     /// Whether every value of a column follows the law, so that none needs a mask.
     fn is_ordinary(&self, rows: &Rows, column: usize) -> bool {
         !self.zero_inflated && !rows.has_gaps(column)
@@ -92,21 +99,13 @@ impl<U: Univariate> Columns<U> {
     /// Puts the log-densities in `out`, added to what is there if `adds`.
     fn put_logs(&self, rows: &Rows, adds: bool, out: &mut [Lanes]) {
         let is_ordinary = (0..self.width).all(|column| self.is_ordinary(rows, column));
-        let mut bases = Spare::new(1, rows.chunks());
+        let mut bases = Spare::new(self.width, rows.chunks());
         let bases = bases.all_mut();
-        bases.fill(Lanes::ZERO);
         let features = dispatch!(rows.level, |simd| {
             let features = self.features(simd, rows);
-            for column in 0..self.width {
-                let stored = part(
-                    (rows.all(), features.all().as_chunks().0),
-                    column * bases.len(),
-                    bases.len(),
-                );
-                for (chunk, base) in bases.iter_mut().enumerate() {
-                    let log = self.law.log_base(self.features_at(simd, stored, chunk));
-                    base.add(masked(self.classify(stored.0[chunk].load(simd)).0, log));
-                }
+            let stored = part((rows.all(), features.all().as_chunks().0), 0, bases.len());
+            for (at, base) in bases.iter_mut().enumerate() {
+                *base = self.law.log_base(self.features_at(simd, stored, at)).into();
             }
             features
         });
@@ -129,17 +128,23 @@ impl<U: Univariate> Columns<U> {
         adds: bool,
         out: &mut [Lanes],
     ) {
-        let chunks = inputs.1.len();
+        let chunks = inputs.1.len() / self.width;
         for (entries, out) in
             self.entries.chunks_exact(self.width).zip(out.chunks_exact_mut(chunks))
         {
             let (tiles, rest) = out.as_chunks_mut::<TILE>();
             for (tile, out) in tiles.iter_mut().enumerate() {
-                self.put_tile::<S, TILE, ORDINARY>(simd, entries, inputs, (tile * TILE, adds), out);
+                self.put_tile::<S, TILE, ORDINARY>(
+                    simd,
+                    entries,
+                    inputs,
+                    (tile * TILE, chunks, adds),
+                    out,
+                );
             }
             for (chunk, out) in (tiles.len() * TILE..).zip(rest) {
                 let out = std::array::from_mut(out);
-                self.put_tile::<S, 1, ORDINARY>(simd, entries, inputs, (chunk, adds), out);
+                self.put_tile::<S, 1, ORDINARY>(simd, entries, inputs, (chunk, chunks, adds), out);
             }
         }
     }
@@ -151,14 +156,17 @@ impl<U: Univariate> Columns<U> {
         simd: S,
         entries: &[Entry],
         (stored, bases): (Stored, &[Lanes]),
-        (first, adds): (usize, bool),
+        (first, chunks, adds): (usize, usize, bool),
         out: &mut [Lanes; N],
     ) {
         let mut sums = [splat(simd, 0.0); N];
         for (column, entry) in entries.iter().enumerate() {
-            let stored = part(stored, column * bases.len() + first, N);
+            let place = column * chunks + first;
+            let (stored, bases) = (part(stored, place, N), &bases[place..place + N]);
             for at in 0..N {
                 let log = self.law.log_density(entry.constants, self.features_at(simd, stored, at));
+                // The two can be large and cancel. Done by column, that rounds as in a table.
+                let log = log + bases[at].load(simd);
                 let (ordinary, zero) = self.classify(stored.0[at].load(simd));
                 sums[at] += match ORDINARY {
                     true => log,
@@ -167,9 +175,8 @@ impl<U: Univariate> Columns<U> {
                 };
             }
         }
-        let bases = &bases[first..first + N];
         for at in 0..N {
-            let log = settled(sums[at] + bases[at].load(simd));
+            let log = settled(sums[at]);
             if adds { out[at].add(log) } else { out[at] = log.into() }
         }
     }
@@ -228,11 +235,11 @@ impl<U: Univariate> Density for Columns<U> {
         let Some(at) = self.law.support().whole.then(|| limit_for(rows)).flatten() else {
             return false;
         };
-        let shape = (self.entries.len() / self.width, self.width);
-        self.tables[at]
-            .get_or_init(|| Tabled::new(rows.level, self, shape, LIMITS[at]))
-            .write(rows, out);
-        true
+        let table = self.tables[at].get_or_init(|| {
+            let columns: Vec<_> = (0..self.width).map(|column| self.only(column)).collect();
+            Tabled::new(rows.level, &columns, self.entries.len() / self.width, LIMITS[at])
+        });
+        table.write(rows, out)
     }
 
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {

@@ -4,11 +4,11 @@ use fearless_simd::f64x4;
 
 use crate::data::rows::{Loaded, Rows};
 use crate::emission::Density;
-use crate::math::elementary::exp;
+use crate::math::elementary::exp_all;
 use crate::math::grid::Order;
 use crate::math::lanes::*;
 use crate::math::panel::Panel;
-use crate::math::spare::Spare;
+use crate::math::spare::Pooled;
 
 /// The states that are looked up together.
 const TILE: usize = 4;
@@ -20,92 +20,88 @@ const MISSING: usize = PLACES - 1;
 /// A table is filled only up to the first of these that is above every count.
 pub(super) const LIMITS: [usize; 3] = [16, 64, MISSING];
 
-/// A product of more columns could underflow, and fewer chunks would not repay a table.
+/// The rows of data for each count in a table that repay the making of it.
+const ROWS_PER_COUNT: usize = 32;
+
+/// Tables of more columns would not stay in the cache.
 const MOST_COLUMNS: usize = 8;
-const LEAST_CHUNKS: usize = 32;
+
+/// A row this unlikely in every state is left to logs, which are shifted and so cannot underflow.
+const UNLIKELY: f64 = 1e-100;
 
 /// Which of the [`LIMITS`] suits some rows of counts, if any does.
 pub(super) fn limit_for(rows: &Rows) -> Option<usize> {
-    if rows.width() > MOST_COLUMNS || rows.chunks() < LEAST_CHUNKS {
+    let most = rows.tape_rows / ROWS_PER_COUNT;
+    if rows.width() > MOST_COLUMNS || most < LIMITS[0] {
         return None;
     }
     let highest = dispatch!(rows.level, |simd| {
         let mut highest = [splat(simd, 0.0); 2];
-        let counts = &rows.all()[..rows.width() * rows.chunks()];
-        for pair in counts.chunks(2) {
+        for pair in rows.all()[..rows.width() * rows.chunks()].chunks(2) {
             highest[0] = highest[0].max_precise(pair[0].load(simd));
             highest[1] = highest[1].max_precise(pair[pair.len() - 1].load(simd));
         }
         highest[0].max(highest[1]).reduce_max()
     });
-    LIMITS.iter().position(|&limit| highest < limit as f64)
+    LIMITS.iter().position(|&limit| highest < limit as f64 && limit <= most)
 }
 
 pub(super) struct Tabled {
     states: usize,
-    /// For each tile of states and each column.
+    /// For each tile of states and each column. A last tile is padded with its last state.
     tables: Vec<[[f64; TILE]; PLACES]>,
 }
 
 impl Tabled {
-    /// The table of a density of independent columns, for counts below `limit`.
-    pub fn new(
-        level: Level,
-        density: &impl Density,
-        (states, width): (usize, usize),
-        limit: usize,
-    ) -> Self {
-        let mut tables = vec![[[1.0; TILE]; PLACES]; states.div_ceil(TILE) * width];
-        let mut logs = Panel::zeros(states, limit.div_ceil(LANES));
-        for column in 0..width {
-            let count = |input, row| if input == column { row as f64 } else { f64::NAN };
-            density.write_log(
-                &Loaded::from_fn(width, limit, count).rows(level, 0..width),
-                logs.all_mut(),
-            );
-            dispatch!(level, |simd| for log in logs.all_mut() {
-                *log = exp(log.load(simd)).into();
-            });
-            for state in 0..states {
-                let entries = tables[state / TILE * width + column][..limit].iter_mut();
-                entries
-                    .zip(logs.values(state))
-                    .for_each(|(entry, &value)| entry[state % TILE] = value);
+    /// From the density of each column alone, for counts below `limit`.
+    pub fn new(level: Level, columns: &[impl Density], states: usize, limit: usize) -> Self {
+        let mut tables = vec![[[1.0; TILE]; PLACES]; states.div_ceil(TILE) * columns.len()];
+        let counts = Loaded::from_fn(1, limit, |_, count| count as f64);
+        let mut chances = Panel::zeros(states, counts.chunks());
+        for (column, density) in columns.iter().enumerate() {
+            density.write_log(&counts.rows(level, 0..1), chances.all_mut());
+            exp_all(level, chances.all_mut());
+            for state in 0..states.next_multiple_of(TILE) {
+                let entries = tables[state / TILE * columns.len() + column][..limit].iter_mut();
+                let own = chances.values(state.min(states - 1));
+                entries.zip(own).for_each(|(entry, &chance)| entry[state % TILE] = chance);
             }
         }
         Self { states, tables }
     }
 
-    pub fn write(&self, rows: &Rows, (out, order): (&mut [Lanes], Order)) {
-        let (width, chunks) = (rows.width(), rows.chunks());
-        let mut places = Spare::new(chunks, width);
-        let places = places.all_mut();
+    /// Says whether every row is likely enough for what was written to be used.
+    pub fn write(&self, rows: &Rows, (out, order): (&mut [Lanes], Order)) -> bool {
+        let width = rows.width();
+        let mut places = Pooled::<Lanes>::new(rows.chunks() * width);
         dispatch!(rows.level, |simd| {
             for column in 0..width {
                 for (place, count) in
                     places[column..].iter_mut().step_by(width).zip(rows.column(column))
                 {
+                    // The shift leaves it in the low byte.
                     *place = (count.load(simd).min_precise(MISSING as f64) + INTEGER_SHIFT).into();
                 }
             }
-            let places: &[[u64; LANES]] = bytemuck::cast_slice(places);
-            for (first, tables) in (0..).step_by(TILE).zip(self.tables.chunks_exact(width)) {
-                let order = Order { columns: TILE.min(self.states - first), ..order };
-                let out = &mut out[order.at(0, first)..];
-                for (chunk, places) in places.chunks_exact(width).enumerate() {
-                    let (products, out) =
-                        (multiply(simd, tables, places), &mut out[order.span(chunk)]);
-                    for pair in 0..order.columns.div_ceil(2) {
+            let mut least = splat(simd, 1.0);
+            for (chunk, places) in bytemuck::cast_slice(&places).chunks_exact(width).enumerate() {
+                let (out, mut best) = (&mut out[order.span(chunk)], splat(simd, 0.0));
+                for (first, tables) in (0..).step_by(TILE).zip(self.tables.chunks_exact(width)) {
+                    let products = multiply(simd, tables, places);
+                    for pair in (0..TILE / 2).filter(|pair| first + 2 * pair < self.states) {
                         let entries =
                             unzip(simd, per_lane(|lane| &products[lane].as_chunks().0[pair]));
-                        out[order.at(0, 2 * pair)] = entries[0];
-                        if 2 * pair + 1 < order.columns {
-                            out[order.at(0, 2 * pair + 1)] = entries[1];
+                        best = best.max(entries[0].load(simd).max(entries[1].load(simd)));
+                        out[order.at(0, first + 2 * pair)] = entries[0];
+                        if first + 2 * pair + 1 < self.states {
+                            out[order.at(0, first + 2 * pair + 1)] = entries[1];
                         }
                     }
                 }
+                least = least.min(best);
             }
-        });
+            least.simd_ge(UNLIKELY).all_true()
+        })
     }
 }
 
