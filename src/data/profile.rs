@@ -102,7 +102,10 @@ impl Profile {
                         kept[rows.start - first..rows.end - first].fill(f64::NAN);
                     }
                 }
-                seen[index].note(&kept);
+                // The steps between counts show their resolution well enough.
+                if !input.support.whole {
+                    seen[index].note(&kept);
+                }
                 kept.resize(chunks * LANES + 1, f64::NAN);
                 profiles[index]
                     .absorb(dispatch!(runtime.level(), |simd| Self::of_block(simd, &kept)));

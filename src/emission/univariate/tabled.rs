@@ -14,8 +14,10 @@ use crate::math::spare::Pooled;
 const TILE: usize = 4;
 
 /// A place is one byte, and the last stands for a missing value.
-const PLACES: usize = 256;
-const MISSING: usize = PLACES - 1;
+const MISSING: usize = u8::MAX as usize;
+
+/// Some unused places keep the tables' small counts out of each other's cache sets.
+const PLACES: usize = MISSING + 1 + 48;
 
 /// A table is filled only up to the first of these that is above every count.
 pub(super) const LIMITS: [usize; 3] = [16, 64, MISSING];
