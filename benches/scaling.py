@@ -167,7 +167,10 @@ def growth(_):
     calls = ("EM step", "score", "predict", "predict_proba")
     print_heading("Time for ten times as much", "More", *calls)
     pairs = {
-        "rows": [Workload("diag", 3, 1, 1, rows) for rows in (1_000_000, 10_000_000)],
+        **{
+            f"rows, from {rows:,}": [Workload("diag", 3, 1, 1, n) for n in (rows, 10 * rows)]
+            for rows in (100_000, 1_000_000, 5_000_000)
+        },
         "sequences": [Workload("symbols", 8, 20, count, 100) for count in (3000, 30_000)],
         "columns": [Workload("diag", 4, width, 20, 1000) for width in (20, 200)],
     }

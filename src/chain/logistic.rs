@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{Chain, Weights, Wiring};
+use crate::data::input::Input;
 use crate::data::profile::Scale;
-use crate::data::rows::{Input, Rows};
+use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::math::lanes::*;

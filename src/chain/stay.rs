@@ -5,7 +5,8 @@ use std::ops::Range;
 use ndarray::ArrayView1;
 
 use crate::data::Data;
-use crate::data::rows::{Inputs, Loaded};
+use crate::data::input::Inputs;
+use crate::data::rows::Loaded;
 use crate::data::support::Support;
 use crate::emission::{Density, Family, refit};
 use crate::error::Result;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use crate::data::Data;
+use crate::data::input::Inputs;
 use crate::data::profile::Profile;
-use crate::data::rows::{Inputs, Loaded};
+use crate::data::rows::Loaded;
 use crate::error::Result;
 use crate::math::lanes::*;
 use crate::math::spare::Spare;

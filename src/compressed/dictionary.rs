@@ -19,7 +19,7 @@ pub(super) struct Dictionary {
 }
 
 impl Dictionary {
-    /// Reads a `sample`, and adds each word that it misses `patience` times, until there are `most`.
+    /// Reads a `sample`, and adds each word that it misses `patience` times, up to the `most`.
     pub fn learn(sample: &[u16], letters: usize, most: usize, patience: u8) -> Self {
         let row: Vec<u16> = (0..letters as u16).collect();
         let (mut next, mut parts) = (row.repeat(letters), Vec::new());

@@ -1,7 +1,9 @@
 //! Words against rows. The Python tests compare whole updates with independent ones.
 
 use ndarray::{Array1, Array2, Axis};
+use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::select;
 use rand::RngExt;
 
 use super::Compressed;
@@ -38,6 +40,51 @@ fn summary(model: &Model, (log_likelihood, statistics): (f64, Vec<f64>)) -> Vec<
     [&[log_likelihood], chain, &values].concat()
 }
 
+/// A random case. With little `leaving` and little `contrast`, the chain never forgets.
+#[derive(Debug)]
+struct Case {
+    states: usize,
+    symbols: usize,
+    lengths: Vec<usize>,
+    leaving: f64,
+    contrast: f64,
+    missing: f64,
+}
+
+fn cases() -> impl Strategy<Value = Case> {
+    let lengths = vec(prop_oneof![1..4usize, 4..300usize, 16_000..40_000usize], 0..4);
+    let shares = (select(&[1.0, 1e-2, 1e-7]), select(&[5.0, 1e-3]), select(&[0.0, 0.2]));
+    (2..=8usize, 2..12usize, lengths, shares).prop_map(|(states, symbols, lengths, shares)| {
+        let (lengths, (leaving, contrast, missing)) = ([lengths, vec![2000]].concat(), shares);
+        Case { states, symbols, lengths, leaving, contrast, missing }
+    })
+}
+
+fn check(Case { states, symbols, lengths, leaving, contrast, missing }: Case) -> Result<()> {
+    let mut random = stream(0, lengths.iter().sum());
+    let moves = Array2::from_shape_fn((states, states), |(i, j)| {
+        f64::from(i == j) + leaving * random.random_range(0.1..1.0)
+    });
+    let table =
+        Array2::from_shape_fn((states, symbols), |_| 1.0 + contrast * random.random::<f64>());
+    let rows = Array2::from_shape_fn((lengths.iter().sum(), 1), |_| {
+        if random.random_bool(missing) { f64::NAN } else { random.random_range(0..symbols) as f64 }
+    });
+    let weights: Vec<f64> = lengths.iter().map(|&length| [0.0, 1.0, 2.5][length % 3]).collect();
+    let data = Data::new(rows.view())?.with_lengths(&lengths)?.with_weights(&weights)?;
+    let model = model(moves, table)?;
+    for name in Runtime::instruction_sets() {
+        let runtime = Runtime::default().with_instruction_set(name)?;
+        let swept = Source::rows(&data).expect(&[&model], true, &runtime)?.remove(0);
+        let found = compressed(&model, &data, &runtime)?.expect(&model, true, &runtime)?;
+        let expected = summary(&model, (swept.log_likelihood, swept.statistics));
+        for (found, expected) in summary(&model, found.expect("it is safe")).iter().zip(expected) {
+            assert!((found - expected).abs() <= 1e-10 * expected.abs(), "{found} vs {expected}");
+        }
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 48,
@@ -46,31 +93,8 @@ proptest! {
     })]
 
     #[test]
-    fn words_give_the_expectation_of_rows(
-        (states, symbols) in (2..=8usize, 2..12usize),
-        lengths in prop::collection::vec(prop_oneof![1..4usize, 4..300usize, 16_000..40_000usize], 0..4),
-        // With little of both, the chain never forgets.
-        (leaving, contrast) in (prop::sample::select(vec![1.0, 1e-2, 1e-7]), prop::sample::select(vec![5.0, 1e-3])),
-        missing in prop::sample::select(vec![0.0, 0.2]),
-        seed in 0..1000u64,
-    ) {
-        let (mut random, lengths) = (stream(seed, 0), [lengths, vec![200]].concat());
-        let moves = Array2::from_shape_fn((states, states), |(i, j)| f64::from(i == j) + leaving * random.random_range(0.1..1.0));
-        let model = model(moves, Array2::from_shape_fn((states, symbols), |_| 1.0 + contrast * random.random::<f64>()))?;
-        let rows = Array2::from_shape_fn((lengths.iter().sum(), 1), |_| {
-            if random.random_bool(missing) { f64::NAN } else { random.random_range(0..symbols) as f64 }
-        });
-        let weights: Vec<f64> = lengths.iter().map(|&length| [1.0, 0.0, 2.5][(length + 1) % 3]).collect();
-        let data = Data::new(rows.view())?.with_lengths(&lengths)?.with_weights(&weights)?;
-        for name in Runtime::instruction_sets() {
-            let runtime = Runtime::default().with_instruction_set(name)?;
-            let swept = Source::rows(&data).expect(&[&model], true, &runtime)?.remove(0);
-            let found = compressed(&model, &data, &runtime)?.expect(&model, true, &runtime)?;
-            let expected = summary(&model, (swept.log_likelihood, swept.statistics));
-            for (found, expected) in summary(&model, found.expect("it is safe")).iter().zip(expected) {
-                prop_assert!((found - expected).abs() <= 1e-10 * expected.abs(), "{found} vs {expected}");
-            }
-        }
+    fn words_give_the_expectation_of_rows(case in cases()) {
+        check(case)?;
     }
 }
 

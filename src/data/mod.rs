@@ -1,8 +1,10 @@
 //! Observations: sequences laid end to end on one tape, read in place a block at a time.
 
+pub(crate) mod abreast;
 mod bounds;
 mod column;
 mod excerpt;
+pub(crate) mod input;
 pub(crate) mod profile;
 pub(crate) mod rows;
 pub(crate) mod support;

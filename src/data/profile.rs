@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Data;
-use super::rows::Inputs;
+use super::input::Inputs;
 use crate::error::Result;
 use crate::math::lanes::*;
 use crate::runtime::Runtime;

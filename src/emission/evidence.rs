@@ -1,7 +1,8 @@
 //! Evidence about the states that comes from the caller and has no parameters.
 
 use super::{Density, Family, Setting};
-use crate::data::rows::{Input, Rows};
+use crate::data::input::Input;
+use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::math::lanes::*;

@@ -3,7 +3,8 @@
 use rand::RngExt;
 
 use super::{Density, Emission, Family, Guess, Setting, mix};
-use crate::data::rows::{Input, Rows};
+use crate::data::input::Input;
+use crate::data::rows::Rows;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_STATES;
 use crate::math::kmeans::kmeans;

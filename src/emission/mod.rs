@@ -15,8 +15,9 @@ mod univariate;
 pub use gaussian::Covariance;
 pub use registry::Emission;
 
+use crate::data::input::Input;
 use crate::data::profile::Scale;
-use crate::data::rows::{Input, Rows};
+use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::Result;
 use crate::math::grid::Order;

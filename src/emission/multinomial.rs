@@ -2,7 +2,8 @@
 
 use super::univariate::{Binomial, Univariate};
 use super::{Density, Family, Setting};
-use crate::data::rows::{Input, Rows};
+use crate::data::input::Input;
+use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::Result;
 use crate::math::elementary::ln;

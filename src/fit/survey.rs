@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::data::Data;
+use crate::data::input::{Input, Inputs};
 use crate::data::profile::{Extent, Profile};
-use crate::data::rows::{Input, Inputs};
 use crate::data::support::Support;
 use crate::error::Result;
 use crate::math::random::scattered;

@@ -3,7 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::matrix;
-use crate::data::rows::Input;
+use crate::data::input::Input;
 use crate::error::{Result, ensure};
 use crate::limits::filled;
 use crate::math::random::{Random, choose, stream};

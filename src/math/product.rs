@@ -144,8 +144,8 @@ pub(crate) fn add_cross_products(level: Level, a: &Panel, b: &Panel, out: &mut [
     cross_products(level, (a.all(), b.all()), a.chunks(), |pair, sum| out[pair] += sum);
 }
 
-/// Gives `put` the sum over rows of each of `a`'s columns times each of `b`'s, with the pair's place
-/// in row-major order.
+/// Gives `put` the sum over rows of each of `a`'s columns times each of `b`'s, with the pair's
+/// place in row-major order.
 #[inline]
 pub(crate) fn cross_products(
     level: Level,

@@ -88,8 +88,8 @@ pub(crate) fn shifted_exp<S: Simd>(
     }
 }
 
-/// Writes the `exp` of columns less the `shifts` into a grid whose steps are `width` apart. Gives up
-/// at a log that is too far above its shift.
+/// Writes the `exp` of columns less the `shifts` into a grid whose steps are `width` apart. Gives
+/// up at a log that is too far above its shift.
 #[inline(always)]
 fn exp_into<S: Simd>(
     simd: S,

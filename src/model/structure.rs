@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::Spec;
 use crate::chain::Form;
+use crate::data::input::Inputs;
 use crate::data::profile::Extent;
-use crate::data::rows::{Inputs, Loaded};
+use crate::data::rows::Loaded;
 use crate::emission::{Family, Setting};
 use crate::error::{Result, ensure, invalid};
 use crate::limits::{MAX_FEATURES, MAX_STATES, MAX_VALUES};

@@ -66,7 +66,7 @@ pub(super) struct Scratch {
     pub panels: [Panel; LANES],
     /// By column: each state's log-density.
     pub logs: Buffer,
-    /// The log of what each row's densities are over, for the first `shifted` steps: all of them or none.
+    /// The log that each row is shifted by, for the first `shifted` steps: all of them or none.
     pub peaks: Buffer,
     pub shifted: usize,
     pub scores: Buffer,

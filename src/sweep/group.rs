@@ -8,7 +8,7 @@ use super::seams::{Seam, exact};
 use super::workspace::Workspace;
 use super::{Filtered, Job, Seating, recursion};
 use crate::chain::kernel::{Choice, Seated, seat, with_kernel};
-use crate::data::rows::Upcoming;
+use crate::data::abreast::Upcoming;
 use crate::error::Error;
 use crate::math::add_to;
 use crate::math::arithmetic::Arithmetic;

@@ -2,7 +2,7 @@
 
 use super::Block;
 use crate::chain::kernel::{Best, Cells, Kernel, MOST_UNROLLED, Moves};
-use crate::data::rows::Upcoming;
+use crate::data::abreast::Upcoming;
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus, Scaled};
 use crate::math::grid::Order;
 use crate::math::lanes::*;

@@ -6,7 +6,7 @@ use rand::RngExt;
 use table::{Layout, Table};
 
 use super::{Density, Family, Guess, Setting};
-use crate::data::rows::Input;
+use crate::data::input::Input;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_SYMBOLS;

@@ -135,9 +135,9 @@ impl Correlated {
                 let residuals = self.residuals(&stretch, (state, &conditional), spare.all_mut());
                 let (covariance, out) =
                     (&self.covariances[state / self.sharing], &mut out[stretch.chunks.clone()]);
-                let inputs = (residuals, observed);
+                let (level, inputs) = (rows.level, (residuals, observed));
                 with_constant!(WIDTH = self.width, [1, 2, 3, 4; 0], {
-                    dispatch!(rows.level, |simd| covariance.put::<_, WIDTH>(simd, inputs, adds, out))
+                    dispatch!(level, |simd| covariance.put::<_, WIDTH>(simd, inputs, adds, out))
                 });
                 conditional.correct(state, &stretch, out);
             }

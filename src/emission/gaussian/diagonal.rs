@@ -1,7 +1,8 @@
 //! Gaussians with constant means and independent columns.
 
 use super::Spread;
-use crate::data::rows::{Input, Rows};
+use crate::data::input::Input;
+use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::emission::{Density, Family, Setting};
 use crate::error::Result;

@@ -4,7 +4,7 @@
 
 use super::Spread;
 use super::correlated::Correlated;
-use crate::data::rows::Input;
+use crate::data::input::Input;
 use crate::data::support::Support;
 use crate::emission::{Density, Family, Setting};
 use crate::error::{Result, ensure};

@@ -2,8 +2,8 @@
 
 use super::columns::{Columns, STATISTICS};
 use super::{Sample, Univariate};
+use crate::data::input::Input;
 use crate::data::profile::Scale;
-use crate::data::rows::Input;
 use crate::emission::{Density, Family, Guess, Setting, refit};
 use crate::error::Result;
 use crate::math::random::Random;
