@@ -63,10 +63,12 @@ def compare(workload):
     """Print one row of the table and return its ratios."""
     rows, lengths = workload.data()
     ours = Hmmrs(workload, rows, lengths)
-    own, found = times(ours, OUR_STEPS), {}
+    turns, found = [], {}
     for peer in peers_for(workload, rows, lengths):
+        # The machine's speed drifts, so hmmrs takes a turn before each peer.
+        turns.append(times(ours, OUR_STEPS))
         try:
-            found[peer.name] = times(peer, 2 if own[0] > 5e-4 else OUR_STEPS)
+            found[peer.name] = times(peer, 2 if turns[0][0] > 5e-4 else OUR_STEPS)
         except (ValueError, RuntimeError) as error:
             print(f"({peer.name} fails on {workload.name}: {str(error)[:60]})")
             continue
@@ -79,7 +81,7 @@ def compare(workload):
         elif workload.kind == "ar" and peer.name.endswith("64"):
             # It drops each first row, where hmmrs lets the state move once more.
             np.testing.assert_allclose(peer.score(), ours.score(), rtol=1e-4)
-    names, table = list(found), np.array(list(found.values()))
+    own, names, table = np.median(turns, axis=0), list(found), np.array(list(found.values()))
     ratios, scale = table.min(axis=0) / own, 1e9 / len(rows)
     cells = (
         f"**{ratios[at]:.{0 if ratios[at] > 9.95 else 1}f}x** "
