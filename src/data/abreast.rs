@@ -47,6 +47,19 @@ pub(super) fn read_abreast(
     });
 }
 
+/// The same, given the columns of the runs that start one row `later`.
+pub(super) fn read_delayed(
+    (matrix, places): (&Column, [usize; LANES]),
+    later: &[Lanes],
+    steps: usize,
+    out: &mut [Lanes],
+) {
+    out[1..].copy_from_slice(&later[..later.len() - 1]);
+    for (column, first) in out.iter_mut().step_by(steps).enumerate() {
+        *first = Lanes(per_lane(|lane| matrix.get(places[lane] + column)));
+    }
+}
+
 /// Where the next block's rows lie, if they are read in place. Asked for all at once they would
 /// hold up the processor, so the recursion asks for a share at each step.
 #[derive(Clone, Copy, Default)]

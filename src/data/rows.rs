@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Data;
-use super::abreast::read_abreast;
+use super::abreast::{read_abreast, read_delayed};
 use super::input::Inputs;
 use crate::error::Result;
 use crate::math::lanes::*;
@@ -49,9 +49,19 @@ impl Loaded {
             && inputs.is_whole_rows()
         {
             let width = inputs.width;
-            for (row, out) in inputs.list.chunks(width).zip(out.chunks_mut(width * steps)) {
+            for (at, row) in inputs.list.chunks(width).enumerate() {
+                let (earlier, out) =
+                    out[..(at + 1) * width * steps].split_at_mut(at * width * steps);
                 let places = firsts.map(|first| (first - row[0].lag) as usize * width);
-                read_abreast(level, (matrix, places), steps, spare, out);
+                match inputs.list[..at * width].last() {
+                    Some(last) if last.lag >= 0 && last.lag + 1 == row[0].lag => read_delayed(
+                        (matrix, places),
+                        &earlier[earlier.len() - out.len()..],
+                        steps,
+                        out,
+                    ),
+                    _ => read_abreast(level, (matrix, places), steps, spare, out),
+                }
                 for (lane, &first) in firsts.iter().enumerate() {
                     row[0].shifted_out(data, first, steps, |rows| {
                         for (input, out) in row.iter().zip(out.chunks_exact_mut(steps)) {

@@ -16,6 +16,9 @@ use crate::runtime::Runtime;
 /// The length of a window cut from a long sequence.
 const WINDOW: usize = 512;
 
+/// The rows that are read at a time in looking for a usable one.
+const SCANNED: usize = 2048;
+
 /// The lengths of the sequences and a summary of each column. It holds no rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
@@ -39,10 +42,16 @@ impl Survey {
         let inputs = Inputs { list, ..structure.inputs.clone() };
         let profiles = Profile::of(&inputs, data, runtime)?;
         let mut has_usable_row = structure.inputs.longest_lag() == 0;
-        if inputs.list.len() < structure.inputs.list.len() || !structure.chain_inputs.is_empty() {
-            // Some column is read twice, and a fault must be placed in the data, not in a
-            // subsample.
-            structure.inputs.for_each_block(data, 0..data.rows(), runtime, |_, loaded| {
+        // A column may be read twice with other rules, and a fault must be placed in the data, not
+        // in a subsample.
+        let is_checked = |input: &Input| input.support == inputs.list[input.column].support;
+        let are_checked = structure.inputs.list.iter().all(is_checked);
+        for first in (0..data.rows()).step_by(SCANNED) {
+            if has_usable_row && are_checked {
+                break;
+            }
+            let rows = first..data.rows().min(first + SCANNED);
+            structure.inputs.for_each_block(data, rows, runtime, |_, loaded| {
                 let observed = |chunk| structure.observed(runtime.level(), loaded, chunk) != 0;
                 has_usable_row = has_usable_row || (0..loaded.chunks()).any(observed);
             })?;

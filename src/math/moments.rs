@@ -14,12 +14,12 @@ pub(crate) fn add_moments(level: Level, columns: &[Centred], weights: &[Lanes], 
     let weights: &[f64] = bytemuck::cast_slice(weights);
     let mut weighted = Spare::new(3, weights.len() / LANES);
     let weighted: &mut [f64] = bytemuck::cast_slice_mut(weighted.all_mut());
+    let subtracts = columns.iter().any(|&(_, centre)| centre != 0.0);
     for (top, height) in bands(columns.len()) {
-        match height {
-            1 => add_band::<1>(level, (columns, top), weights, weighted, out),
-            2 => add_band::<2>(level, (columns, top), weights, weighted, out),
-            _ => add_band::<3>(level, (columns, top), weights, weighted, out),
-        }
+        let add = with_constant!(HEIGHT = height, [1, 2; 3], {
+            if subtracts { add_band::<HEIGHT, true> } else { add_band::<HEIGHT, false> }
+        });
+        add(level, (columns, top), weights, weighted, out);
     }
 }
 
@@ -31,7 +31,7 @@ fn bands(columns: usize) -> impl Iterator<Item = (usize, usize)> {
 }
 
 /// The products of `HEIGHT` columns from `top` on with themselves and with all earlier ones.
-fn add_band<const HEIGHT: usize>(
+fn add_band<const HEIGHT: usize, const SUBTRACTS: bool>(
     level: Level,
     (columns, top): (&[Centred], usize),
     weights: &[f64],
@@ -41,7 +41,8 @@ fn add_band<const HEIGHT: usize>(
     let terms = 1 + columns.len();
     let own: [_; HEIGHT] = std::array::from_fn(|at| columns[top + at]);
     let weighted = &mut weighted[..HEIGHT * weights.len()];
-    let (firsts, seconds) = dispatch!(level, |simd| weigh(simd, own, weights, weighted));
+    let (firsts, seconds) =
+        dispatch!(level, |simd| weigh::<_, HEIGHT, SUBTRACTS>(simd, own, weights, weighted));
     let out = &mut out[(1 + top) * terms..];
     for i in 0..HEIGHT {
         out[i * terms] += firsts[i];
@@ -49,17 +50,18 @@ fn add_band<const HEIGHT: usize>(
     }
     for (left, width) in bands(columns.len()).take_while(|&(left, _)| left < top) {
         let (columns, out) = (&columns[left..], (&mut out[1 + left..], terms));
-        match width {
-            2 => dispatch!(level, |simd| add_tile::<_, HEIGHT, 2>(simd, weighted, columns, out)),
-            _ => dispatch!(level, |simd| add_tile::<_, HEIGHT, 3>(simd, weighted, columns, out)),
-        }
+        with_constant!(WIDTH = width, [2; 3], {
+            dispatch!(level, |simd| {
+                add_tile::<_, HEIGHT, WIDTH, SUBTRACTS>(simd, weighted, columns, out)
+            })
+        });
     }
 }
 
 /// Writes the columns' offsets times the weights, a register of each in turn. Returns the sums of
 /// those, and the lower triangle of the columns' own products.
 #[inline(always)]
-fn weigh<S: Simd, const N: usize>(
+fn weigh<S: Simd, const N: usize, const SUBTRACTS: bool>(
     simd: S,
     columns: [Centred; N],
     weights: &[f64],
@@ -76,7 +78,7 @@ fn weigh<S: Simd, const N: usize>(
         let mut offsets = [zero; N];
         for i in 0..N {
             let value = S::f64s::from_slice(simd, &values[i][step * width..][..width]);
-            offsets[i] = value - columns[i].1;
+            offsets[i] = if SUBTRACTS { value - columns[i].1 } else { value };
             let product = offsets[i] * weight;
             product.store_slice(&mut weighted[i * width..][..width]);
             sums[i] += product;
@@ -96,7 +98,7 @@ fn weigh<S: Simd, const N: usize>(
 }
 
 #[inline(always)]
-fn add_tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
+fn add_tile<S: Simd, const HEIGHT: usize, const WIDTH: usize, const SUBTRACTS: bool>(
     simd: S,
     weighted: &[f64],
     columns: &[Centred],
@@ -117,7 +119,8 @@ fn add_tile<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
         for turn in 0..turns {
             for j in 0..WIDTH {
                 let right = &values[j][step * span..][..span][turn * width..][..width];
-                let right = S::f64s::from_slice(simd, right) - centres[j];
+                let right = S::f64s::from_slice(simd, right);
+                let right = if SUBTRACTS { right - centres[j] } else { right };
                 for i in 0..HEIGHT {
                     let left = S::f64s::from_slice(
                         simd,
