@@ -10,6 +10,12 @@ use crate::math::spare::Spare;
 /// The most chunks in a stretch, which covers any block of a sweep and bounds longer samples.
 const LONGEST: usize = 96;
 
+/// With regressors, each state reads all the inputs again, so they should stay in the cache.
+const CACHED_CHUNKS: usize = 448;
+
+/// In a shorter stretch, the fixed cost of each state would show.
+const SHORTEST: usize = 28;
+
 /// The slopes that stay in registers through one pass over a column.
 const MOST_TERMS: usize = 8;
 
@@ -27,8 +33,15 @@ impl<'a> Stretch<'a> {
     /// The rows' inputs are the emitted columns, and then a regressor for each of the `centres`.
     pub fn all(rows: &Rows<'a>, centres: &[f64]) -> impl Iterator<Item = Self> {
         let (rows, end) = (*rows, rows.chunks());
-        let firsts = (0..end).step_by(LONGEST);
-        firsts.map(move |first| Self::new(rows, first..end.min(first + LONGEST), centres))
+        let most = if centres.is_empty() {
+            LONGEST
+        } else {
+            (CACHED_CHUNKS / rows.width()).clamp(SHORTEST, LONGEST)
+        };
+        let len = end.div_ceil(end.div_ceil(most));
+        (0..end)
+            .step_by(len)
+            .map(move |first| Self::new(rows, first..end.min(first + len), centres))
     }
 
     fn new(rows: Rows<'a>, chunks: Range<usize>, centres: &[f64]) -> Self {
