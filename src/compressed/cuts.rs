@@ -5,11 +5,11 @@
 
 use super::chapter::{Chapter, Piece};
 use super::dictionary::{LINE, Line};
-use super::matrix::{Row, from_fn, identity, product};
 use super::pass::{Messages, rough_scale};
 use super::words::Words;
 use crate::error::Result;
 use crate::math::lanes::*;
+use crate::math::row::{Row, from_fn, identity, product};
 use crate::runtime::Runtime;
 use crate::sweep::SEAM_TOLERANCE;
 

@@ -9,7 +9,6 @@ mod chapter;
 mod cuts;
 mod dictionary;
 mod expect;
-mod matrix;
 mod pass;
 #[cfg(test)]
 mod tests;

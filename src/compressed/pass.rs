@@ -1,10 +1,10 @@
 //! Forward-backward over one piece of words.
 
 use super::dictionary::{LINE, Line};
-use super::matrix::{Row, add_outer};
 use super::words::Words;
 
 use crate::math::lanes::*;
+use crate::math::row::{Row, add_outer};
 use crate::math::spare::Pooled;
 
 /// 2^-900. While every state keeps this much mass, whatever underflowed is below rounding, and no

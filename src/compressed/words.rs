@@ -4,10 +4,10 @@
 //! state. A *gradient* is that of the log-likelihood in such a matrix.
 
 use super::Compressed;
-use super::matrix::{Row, add, from_fn, identity, product};
 use crate::math::elementary::exp_all;
 use crate::math::grid::Order;
 use crate::math::lanes::*;
+use crate::math::row::{Row, add, from_fn, identity, product};
 use crate::math::spare::{Pooled, Spare};
 use crate::model::Model;
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use rand::RngExt;
 
-use super::tabled::{LIMITS, Tabled, limit_for};
+use super::tabled::{LIMITS, Places, Tabled};
 use super::{Constants, Features, MAX_MOMENTS, Univariate, Values, settled};
 use crate::data::rows::Rows;
 use crate::emission::Density;
@@ -232,14 +232,14 @@ impl<U: Univariate> Density for Columns<U> {
     }
 
     fn write_plain(&self, rows: &Rows, out: (&mut [Lanes], Order)) -> bool {
-        let Some(at) = self.law.support().whole.then(|| limit_for(rows)).flatten() else {
+        let Some(places) = self.law.support().whole.then(|| Places::of(rows)).flatten() else {
             return false;
         };
-        let table = self.tables[at].get_or_init(|| {
+        let table = self.tables[places.limit].get_or_init(|| {
             let columns: Vec<_> = (0..self.width).map(|column| self.only(column)).collect();
-            Tabled::new(rows.level, &columns, self.entries.len() / self.width, LIMITS[at])
+            Tabled::new(rows.level, &columns, self.entries.len() / self.width, LIMITS[places.limit])
         });
-        table.write(rows, out)
+        table.write(rows, &places, out)
     }
 
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {

@@ -3,10 +3,10 @@
 use bytemuck::Pod;
 use fearless_simd::{f64x2, f64x4, f64x8};
 
-use crate::math::lanes::*;
+use super::lanes::*;
 
 /// A value for each state, padded with zeros to the width of a vector.
-pub(super) trait Row: Pod + Send + Sync + AsRef<[f64]> + AsMut<[f64]> {
+pub(crate) trait Row: Pod + Send + Sync + AsRef<[f64]> + AsMut<[f64]> {
     type Vector<S: Simd>: SimdFloat<S, Element = f64>;
 
     #[inline(always)]
@@ -64,7 +64,7 @@ impl Row for [f64; 8] {
 }
 
 #[inline(always)]
-pub(super) fn product<S: Simd, R: Row, const K: usize>(
+pub(crate) fn product<S: Simd, R: Row, const K: usize>(
     simd: S,
     left: &[R; K],
     right: &[R; K],
@@ -77,7 +77,7 @@ pub(super) fn product<S: Simd, R: Row, const K: usize>(
 }
 
 #[inline(always)]
-pub(super) fn add<S: Simd, R: Row, const K: usize>(simd: S, total: &mut [R; K], part: &[R; K]) {
+pub(crate) fn add<S: Simd, R: Row, const K: usize>(simd: S, total: &mut [R; K], part: &[R; K]) {
     for i in 0..K {
         total[i] = R::of(total[i].load(simd) + part[i].load(simd));
     }
@@ -85,7 +85,7 @@ pub(super) fn add<S: Simd, R: Row, const K: usize>(simd: S, total: &mut [R; K], 
 
 /// Adds the product of a column and a row.
 #[inline(always)]
-pub(super) fn add_outer<S: Simd, R: Row, const K: usize>(
+pub(crate) fn add_outer<S: Simd, R: Row, const K: usize>(
     simd: S,
     total: &mut [R; K],
     column: &R,
@@ -98,11 +98,11 @@ pub(super) fn add_outer<S: Simd, R: Row, const K: usize>(
 
 /// The matrix with these entries.
 #[inline(always)]
-pub(super) fn from_fn<R: Row, const K: usize>(entry: impl Fn(usize, usize) -> f64) -> [R; K] {
+pub(crate) fn from_fn<R: Row, const K: usize>(entry: impl Fn(usize, usize) -> f64) -> [R; K] {
     std::array::from_fn(|i| R::from_values((0..K).map(|j| entry(i, j))))
 }
 
 #[inline(always)]
-pub(super) fn identity<R: Row, const K: usize>() -> [R; K] {
+pub(crate) fn identity<R: Row, const K: usize>() -> [R; K] {
     from_fn(|i, j| f64::from(i == j))
 }
