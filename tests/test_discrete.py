@@ -112,3 +112,12 @@ def test_counts_round_alike_in_and_out_of_a_table():
     model = hmmrs.PoissonHMM(startprob=start, transmat=trans, rates=rng.uniform(90, 110, (4, 6)))
     X = rng.poisson(100, (20_000, 6))
     assert_allclose(model.filter(X)[:400], model.filter(X[:400]), rtol=5e-14)
+
+
+@pytest.mark.parametrize("states", [1, 2])
+def test_an_impossible_row_at_the_start_of_a_piece_gives_minus_infinity(states):
+    even = np.full((states, states), 1 / states)
+    model = hmmrs.PoissonHMM(startprob=even[0], transmat=even, rates=np.zeros(states))
+    X = np.zeros(8 * 101)
+    X[101] = 1
+    assert model.score(X, lengths=[101] * 8) == -np.inf

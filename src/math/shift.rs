@@ -79,7 +79,8 @@ pub(crate) fn shifted_exp<S: Simd>(
 ) {
     let (first, rest) = columns.split_at(shifts.len());
     let width = columns.len() / shifts.len();
-    if exp_into(simd, rest, first, (&mut grid[1..], width)) {
+    // With no other log to be far from, a first one of minus infinity would go unnoticed.
+    if width > 1 && exp_into(simd, rest, first, (&mut grid[1..], width)) {
         grid.chunks_exact_mut(width).for_each(|row| row[0] = Lanes::splat(1.0));
         shifts.copy_from_slice(first);
     } else {
