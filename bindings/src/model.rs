@@ -41,6 +41,10 @@ impl Model {
         named(py, self.0.parameters())
     }
 
+    fn labelled(&self, weights: bool) -> PyResult<Self> {
+        self.0.labelled(weights).map(Self).map_err(exception)
+    }
+
     fn reordered(&self, order: Vec<usize>) -> PyResult<Self> {
         self.0.reordered(&order).map(Self).map_err(exception)
     }

@@ -178,6 +178,7 @@ class Blueprint:
             if settings.param_tol is None
             else checks.amount(settings.param_tol, "param_tol"),
             "accelerate": bool(checks.one_of(settings.accelerate, "accelerate", (True, False))),
+            "textbook": settings._textbook,
         }
         return json.dumps(options | more), self.given, resume, by_name
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from numpy.typing import ArrayLike
 
@@ -40,6 +40,9 @@ class Settings(Configured):
     random_state: Seed = 0
     n_jobs: int | None = None
     progress: bool | Literal["auto"] = "auto"
+
+    # Whether a fit keeps to the textbook's steps, as one in hmmlearn does.
+    _textbook: ClassVar[bool] = False
 
     def _emissions(self) -> Emissions | None:
         """Return the families. A preset builds its own from its arguments."""

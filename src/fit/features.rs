@@ -2,7 +2,6 @@
 
 use crate::data::Data;
 use crate::data::profile::Scale;
-use crate::emission::Emission;
 use crate::math::lanes::LANES;
 use crate::math::panel::Panel;
 use crate::model::Structure;
@@ -27,13 +26,9 @@ pub(super) struct Features {
 
 impl Features {
     pub fn new(structure: &Structure, scales: &[Scale], data: &Data, rows: &[usize]) -> Self {
-        let parts = structure
-            .parts
-            .iter()
-            .zip(&structure.spec.emissions)
-            .filter(|(_, part)| part.family != Emission::Labels);
+        let parts = structure.parts.iter().filter(|part| !part.slots.is_empty());
         let emitted: Vec<_> = parts
-            .flat_map(|(part, _)| &structure.inputs.list[part.inputs.clone()][..part.outputs])
+            .flat_map(|part| &structure.inputs.list[part.inputs.clone()][..part.outputs])
             .collect();
         let groups = |high: f64| SYMBOL_GROUPS.min(high as usize + 1);
         let width = emitted

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Model;
+use crate::model::{Model, Spec};
 use crate::parameter::Parameters;
 
 /// How to fit. The defaults search for the best optimum and run it to convergence.
@@ -25,6 +25,9 @@ pub struct FitOptions {
     pub stickiness: f64,
     /// The column that holds the state where it is known. It must be one past the model's own.
     pub labels: Option<usize>,
+    /// Whether `labels` is instead the first of K columns, which hold the log of a weight on each
+    /// state.
+    pub label_weights: bool,
     /// The number of starts, all run to the end. `None` runs many briefly and finishes the best.
     pub starts: Option<usize>,
     /// The most updates of the parameters in one run.
@@ -36,6 +39,9 @@ pub struct FitOptions {
     pub parameter_tolerance: Option<f64>,
     /// Whether to extrapolate between EM steps, keeping only what raises the objective.
     pub accelerate: bool,
+    /// Whether to take the plain steps of the textbook from the values given, even toward a spike
+    /// or toward states that are alike. A zero `tolerance` without acceleration does so too.
+    pub textbook: bool,
     /// How many updates a monitor may go without a new best.
     pub patience: usize,
     /// Whether to sort the states when nothing tells them apart beforehand.
@@ -54,11 +60,13 @@ impl Default for FitOptions {
             pseudocounts: Parameters::new(),
             stickiness: 0.0,
             labels: None,
+            label_weights: false,
             starts: None,
             max_iterations: 2000,
             tolerance: None,
             parameter_tolerance: None,
             accelerate: true,
+            textbook: false,
             patience: 5,
             sort_states: true,
             seed: 0,
@@ -67,6 +75,11 @@ impl Default for FitOptions {
 }
 
 impl FitOptions {
+    /// The spec with any labels as one more emission.
+    pub(super) fn labelled(&self, spec: &Spec) -> Spec {
+        if self.labels.is_some() { spec.labelled(self.label_weights) } else { spec.clone() }
+    }
+
     pub(super) fn settle_tolerance(&mut self, observed_values: usize) {
         self.tolerance.get_or_insert(f64::max(1e-6, 1e-8 * observed_values as f64));
     }

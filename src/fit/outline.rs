@@ -28,6 +28,7 @@ impl Trainer {
             given: shared(&self.options.given),
             fixed: self.options.fixed.iter().filter(|name| is_shared(name)).cloned().collect(),
             labels: self.options.labels,
+            label_weights: self.options.label_weights,
             seed: self.options.seed,
             ..FitOptions::default()
         };

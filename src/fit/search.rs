@@ -58,7 +58,8 @@ impl Trainer {
         let fully_labelled = self
             .options
             .labels
-            .is_some_and(|column| self.survey.counts()[column] == self.survey.rows());
+            .is_some_and(|column| self.survey.counts()[column] == self.survey.rows())
+            && !self.options.label_weights;
         let one_optimum = (self.spec.states == 1 || fully_labelled) && !is_mixture;
         match (self.options.starts, sample.cost(model) / 2.0) {
             _ if !self.needs_starts() => 1,
@@ -112,7 +113,7 @@ impl Trainer {
             Starter::new(
                 setup,
                 (&self.base, &self.open),
-                self.options.labels,
+                &self.options,
                 sample.data,
                 runtime.level(),
             )

@@ -6,6 +6,7 @@
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
+use super::FitOptions;
 use super::constraints::Constraints;
 use super::features::Features;
 use crate::data::Data;
@@ -45,7 +46,7 @@ impl<'a> Starter<'a> {
     pub fn new(
         (structure, constraints, scales): (&'a Structure, &'a Constraints, &[Scale]),
         (base, open): (&'a [f64], &'a [bool]),
-        labels: Option<usize>,
+        options: &FitOptions,
         data: &Data,
         level: Level,
     ) -> Self {
@@ -61,10 +62,8 @@ impl<'a> Starter<'a> {
             let counted: Vec<usize> = heavy.flat_map(|sequence| data.sequence(sequence)).collect();
             rows = spaced(counted.len()).map(|at| counted[at]).collect();
         }
-        let mut known = Vec::new();
-        if let Some(column) = labels {
-            known.resize(data.rows(), 0.0);
-            data.column(column).read(0, &mut known);
+        let known = likeliest_labels(options, data);
+        if !known.is_empty() {
             let labelled: Vec<usize> =
                 (0..known.len()).filter(|&row| !known[row].is_nan()).collect();
             rows.retain(|&row| known[row].is_nan());
@@ -248,6 +247,24 @@ impl<'a> Starter<'a> {
         }
         counts
     }
+}
+
+/// Each row's label, or the state that its weights favour over all others, or NaN.
+fn likeliest_labels(options: &FitOptions, data: &Data) -> Vec<f64> {
+    let Some(first) = options.labels else { return Vec::new() };
+    let mut read = vec![0.0; data.rows()];
+    if !options.label_weights {
+        data.column(first).read(0, &mut read);
+        return read;
+    }
+    let mut best = vec![(f64::NEG_INFINITY, f64::NAN); data.rows()];
+    for column in first..data.width() {
+        data.column(column).read(0, &mut read);
+        for (best, &log) in best.iter_mut().zip(&read).filter(|(best, log)| **log >= best.0) {
+            *best = (log, if log > best.0 { (column - first) as f64 } else { f64::NAN });
+        }
+    }
+    best.into_iter().map(|(_, label)| label).collect()
 }
 
 /// One row from each of `count` equal stretches, at a varying place so that no period is locked on.

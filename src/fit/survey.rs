@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::FitOptions;
 use crate::data::Data;
 use crate::data::input::{Input, Inputs};
 use crate::data::profile::{Extent, Profile};
 use crate::data::support::Support;
 use crate::error::Result;
 use crate::math::random::scattered;
-use crate::model::Structure;
+use crate::model::{Spec, Structure};
 use crate::runtime::Runtime;
 
 /// The length of a window cut from a long sequence.
@@ -88,6 +89,11 @@ impl Survey {
     /// The mean of each column that does not hold symbols.
     pub fn means(&self) -> Vec<f64> {
         self.profiles.iter().map(|profile| profile.mean).collect()
+    }
+
+    /// The spec with what a model keeps of its training data.
+    pub(super) fn informed(&self, spec: Spec, _options: &FitOptions) -> Result<Spec> {
+        Ok(spec)
     }
 
     pub(super) fn extent(&self) -> Extent {

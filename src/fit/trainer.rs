@@ -9,12 +9,11 @@ use crate::chain::Transitions;
 use crate::compressed::Compressed;
 use crate::data::profile::{Extent, Scale};
 use crate::data::{Data, Excerpt};
-use crate::emission::Emission;
 use crate::error::{Result, ensure};
 use crate::inference::Expectation;
 use crate::inference::expectation::Source;
 use crate::limits::{MAX_STARTS, MAX_VALUES};
-use crate::model::{Model, Part, Spec, Structure};
+use crate::model::{Model, Spec, Structure};
 use crate::parameter::Parameters;
 use crate::runtime::Runtime;
 
@@ -43,18 +42,6 @@ pub struct Trainer {
     pub(super) open: Vec<bool>,
 }
 
-fn labelled(mut spec: Spec, options: &FitOptions) -> Spec {
-    if let Some(column) = options.labels {
-        spec.emissions.push(Part {
-            name: String::new(),
-            columns: vec![column],
-            family: Emission::Labels,
-        });
-        spec.width += 1;
-    }
-    spec
-}
-
 impl Trainer {
     /// Checks and summarises one partition.
     pub fn survey(
@@ -64,7 +51,7 @@ impl Trainer {
         runtime: &Runtime,
     ) -> Result<Survey> {
         Survey::of(
-            &Structure::new(labelled(spec.clone(), options), &options.given, &Extent::UNKNOWN)?,
+            &Structure::new(options.labelled(spec), &options.given, &Extent::UNKNOWN)?,
             data,
             runtime,
         )
@@ -96,7 +83,8 @@ impl Trainer {
         );
         options.settle_tolerance(observed);
         let extent = survey.extent();
-        let structure = Structure::new(labelled(spec.clone(), &options), &options.given, &extent)?;
+        let spec = survey.informed(spec, &options)?;
+        let structure = Structure::new(options.labelled(&spec), &options.given, &extent)?;
         let constraints = Constraints::new(&structure, &options)?;
         let mut known = options.resume.clone().unwrap_or_default();
         for (name, value) in &options.given {

@@ -112,10 +112,14 @@ impl Model {
         options: &FitOptions,
         runtime: &Runtime,
     ) -> Result<StandardErrors> {
-        let structure =
-            Arc::new(Structure::new(self.spec().clone(), &options.given, &Extent::UNKNOWN)?);
+        let structure = Arc::new(Structure::new(
+            options.labelled(self.spec()),
+            &options.given,
+            &Extent::UNKNOWN,
+        )?);
         let mut free = Constraints::new(&structure, options)?.free;
-        self.check_possible(data, runtime)?;
+        let model = Model::from_values(&structure, self.values.to_vec())?;
+        model.check_possible(data, runtime)?;
         let (mut unknown, mut reasons) = (vec![false; free.len()], Vec::new());
         let start = structure.slots[0].range();
         if data.sequences() <= self.states()
@@ -137,7 +141,7 @@ impl Model {
             values: &self.values,
             data,
             runtime,
-            centre: self.score(data, runtime)?,
+            centre: model.score(data, runtime)?,
         };
         let mut curved = surface.tune(&mut directions)?.into_iter();
         directions.retain(|direction| {

@@ -58,6 +58,12 @@ impl Model {
         })
     }
 
+    /// The same model for data that also says what is known of each row's state. After its own
+    /// columns comes one of labels, or if `weights` K that hold the log of a weight on each state.
+    pub fn labelled(&self, weights: bool) -> Result<Self> {
+        Self::new(self.spec().labelled(weights), &self.parameters())
+    }
+
     /// The same emissions on another chain.
     pub(crate) fn with_chain(&self, chain: Chain) -> Self {
         Self { chain: Arc::new(chain), ..self.clone() }

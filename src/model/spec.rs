@@ -42,4 +42,15 @@ impl Spec {
         let part = Part { name: String::new(), columns: (0..width).collect(), family };
         Self { states, width, emissions: vec![part], ..Self::default() }
     }
+
+    /// The same with what is known of the states after the last column: one column of labels, or
+    /// K that hold the logs of `weights`.
+    pub(crate) fn labelled(&self, weights: bool) -> Self {
+        let (family, added) =
+            if weights { (Emission::LogDensities, self.states) } else { (Emission::Labels, 1) };
+        let mut spec = Self { width: self.width + added, ..self.clone() };
+        let columns = (self.width..spec.width).collect();
+        spec.emissions.push(Part { name: String::new(), columns, family });
+        spec
+    }
 }

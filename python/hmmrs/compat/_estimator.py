@@ -60,6 +60,8 @@ class Width:
 class _Unadvised(HMM):
     """A native model that keeps quiet, since hmmlearn's fits routinely end at `n_iter`."""
 
+    _textbook = True
+
     def _adopt(self, fitted: Fitted, counts: list[int]) -> "Self":
         self._fitted = fitted
         return self
