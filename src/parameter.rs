@@ -182,6 +182,9 @@ pub(crate) struct Update<'a> {
     /// Which values may change. The others are fixed, or structural zeros.
     pub free: &'a [bool],
     pub prior: &'a [Prior],
+    /// At each spread's [`Footprint::place`](crate::emission::Footprint), the least variance or
+    /// covariance that it may have. It is empty if there are none.
+    pub least: &'a [f64],
 }
 
 /// A state with less posterior weight than this keeps its parameters.
@@ -192,8 +195,13 @@ impl Update<'_> {
         Update {
             values: &mut self.values[range.clone()],
             free: &self.free[range.clone()],
+            least: self.least.get(range.clone()).unwrap_or_default(),
             prior: &self.prior[range],
         }
+    }
+
+    pub fn least(&self, index: usize) -> f64 {
+        self.least.get(index).copied().unwrap_or_default()
     }
 
     pub fn set(&mut self, index: usize, value: f64) {
@@ -204,7 +212,7 @@ impl Update<'_> {
 
     /// Sets the probabilities in `row` to their most probable values given `count(position)`.
     pub fn set_shares(&mut self, row: Range<usize>, count: impl Fn(usize) -> f64) {
-        let Update { values, free, prior } = self.part(row);
+        let Update { values, free, prior, .. } = self.part(row);
         let free_positions = (0..values.len()).filter(|&at| free[at]);
         let (seen, assumed) = free_positions
             .clone()

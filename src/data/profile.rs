@@ -16,6 +16,9 @@ const DISTINCT: usize = 512;
 /// A difference below this share of the largest magnitude is rounding noise.
 const NOISE: f64 = 1.0 / (1u64 << 40) as f64;
 
+/// The resolution of a column of zeros, which is finer than that of any real reading.
+const ZERO_RESOLUTION: f64 = 1e-30;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Profile {
     pub count: f64,
@@ -165,10 +168,19 @@ impl Profile {
         let noise = NOISE * self.min.abs().max(self.max.abs());
         let gaps = self.distinct.windows(2).map(|pair| pair[1] - pair[0]);
         let resolution = gaps.chain([self.finest_step]).filter(|&gap| gap > noise).reduce(f64::min);
+        let resolution = resolution.filter(|gap| gap.is_finite());
+        let is_constant = resolution.is_none() && self.min <= self.max;
+        let gap = match resolution {
+            Some(gap) => gap,
+            // A constant has only its own size to go by, and zero has not even that.
+            None if is_constant && self.max == 0.0 => ZERO_RESOLUTION,
+            None if is_constant => self.max.abs() * f64::from(f32::EPSILON),
+            None => 12f64.sqrt(),
+        };
         // A value is known only to within its resolution, like a uniform draw of that width.
-        let floor = resolution.filter(|gap| gap.is_finite()).map_or(1.0, |gap| gap * gap / 12.0);
-        let floor = floor.max(1e-300);
-        Scale { mean: self.mean, variance: (self.scatter / self.count.max(1.0)).max(floor), floor }
+        let floor = (gap * gap / 12.0).max(1e-300);
+        let variance = (self.scatter / self.count.max(1.0)).max(floor);
+        Scale { mean: if is_constant { self.max } else { self.mean }, variance, floor, is_constant }
     }
 }
 
@@ -191,11 +203,13 @@ pub(crate) struct Scale {
     pub mean: f64,
     pub variance: f64,
     pub floor: f64,
+    /// Whether the column has one value, apart from rounding.
+    pub is_constant: bool,
 }
 
 impl Default for Scale {
     fn default() -> Self {
-        Self { mean: 0.0, variance: 1.0, floor: 1e-300 }
+        Self { mean: 0.0, variance: 1.0, floor: 1e-300, is_constant: false }
     }
 }
 

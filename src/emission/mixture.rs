@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::{Density, Emission, Family, Guess, Setting, mix};
+use super::{Density, Emission, Family, Footprint, Guess, Setting, mix};
 use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::error::{Result, ensure};
@@ -115,9 +115,13 @@ impl Family for Mixture {
         self.inner.log_prior(&values[..self.inner_len(values)], &prior[..self.inner_len(values)])
     }
 
-    fn widen(&self, values: &mut [f64]) -> bool {
-        let inner = self.inner_len(values);
-        self.inner.widen(&mut values[..inner])
+    fn footprints(&self, values: &[f64], statistics: &[f64]) -> Vec<Footprint> {
+        let (inner, weights) = values.split_at(self.inner_len(values));
+        let mut prints = self.inner.footprints(inner, &statistics[..self.inner_len(statistics)]);
+        for (prints, weight) in prints.chunks_exact_mut(self.outputs).zip(weights) {
+            prints.iter_mut().for_each(|print| print.share *= weight);
+        }
+        prints
     }
 
     fn cost(&self) -> f64 {

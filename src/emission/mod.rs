@@ -12,6 +12,8 @@ mod multinomial;
 mod registry;
 mod univariate;
 
+use std::ops::Range;
+
 pub use gaussian::Covariance;
 pub use registry::Emission;
 
@@ -56,14 +58,35 @@ pub(crate) trait Family: Send + Sync {
         0.0
     }
 
-    /// Widens any spread that rests on its floor, and says whether one did. Restarts are ranked
-    /// this way so that a spike on tied values does not win.
-    fn widen(&self, _values: &mut [f64]) -> bool {
-        false
+    /// One for each distribution and emitted column, if the family has a spread that can collapse.
+    fn footprints(&self, _values: &[f64], _statistics: &[f64]) -> Vec<Footprint> {
+        Vec::new()
     }
 
     /// Rough nanoseconds to score one row in one state, for deciding when to use threads.
     fn cost(&self) -> f64;
+}
+
+/// Where one distribution lies in one column, and how many rows it has there. The scale is the
+/// family's natural one, such as logs for positive values.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Footprint {
+    /// Equal for all if there is no one centre. NaN if the family cannot move to where rows cluster.
+    pub centre: f64,
+    pub variance: f64,
+    /// The size of one natural unit in the data's units, at the centre.
+    pub unit: f64,
+    /// The variance of the data's rounding, if the M-step cannot keep to it because it moves.
+    pub resolution: f64,
+    /// Whether the variance is no more than that of the data's rounding.
+    pub rests: bool,
+    pub rows: f64,
+    /// The rows that the other parameters use up, beyond one for the centre.
+    pub spent: f64,
+    /// The chance that a row of its state comes from it.
+    pub share: f64,
+    /// Where its spread is among the family's values: one number, or a covariance matrix.
+    pub place: Range<usize>,
 }
 
 /// A family with values. Blocks hold one column per state, each `rows.chunks()` long.

@@ -19,6 +19,9 @@ const GROWTH: f64 = 4.0;
 const MEMORY: usize = 16;
 const MEMORY_VALUES: usize = 1 << 21;
 
+/// The most numbers to remember for each run of a search.
+const FRUGAL_VALUES: usize = 1 << 16;
+
 /// The updates to see before mixing.
 const MIX_FROM: usize = 24;
 
@@ -82,6 +85,7 @@ enum Leap {
 pub(super) struct Accelerator {
     /// Newest last.
     steps: VecDeque<Step>,
+    most_values: usize,
     seen: usize,
     longest: f64,
     last: Leap,
@@ -91,11 +95,27 @@ pub(super) struct Accelerator {
 
 impl Default for Accelerator {
     fn default() -> Self {
-        Self { steps: VecDeque::new(), seen: 0, longest: GROWTH, last: Leap::Mixed, pause: (0, 1) }
+        Self {
+            steps: VecDeque::new(),
+            most_values: MEMORY_VALUES,
+            seen: 0,
+            longest: GROWTH,
+            last: Leap::Mixed,
+            pause: (0, 1),
+        }
     }
 }
 
 impl Accelerator {
+    pub fn frugal() -> Self {
+        Self { most_values: FRUGAL_VALUES, ..Self::default() }
+    }
+
+    /// Drops the updates seen so far.
+    pub fn forget(&mut self) {
+        *self = Self { most_values: self.most_values, ..Self::default() };
+    }
+
     /// Notes that EM updates `from` to `to`.
     pub fn record(
         &mut self,
@@ -108,7 +128,7 @@ impl Accelerator {
         change.iter_mut().zip(&end).for_each(|(start, end)| *start = end - *start);
         let measured = change.iter().zip(&constraints.per_unit).map(|(change, per)| change * per);
         let step = Step { measured: measured.collect(), end, change };
-        if self.steps.len() >= (MEMORY_VALUES / to.len()).clamp(2, MEMORY) {
+        if self.steps.len() >= (self.most_values / to.len()).clamp(2, MEMORY) {
             self.steps.pop_front();
         }
         self.steps.push_back(step);

@@ -1,6 +1,8 @@
 //! Which values a fit may move, and the prior counts on them.
 
 use super::FitOptions;
+use super::rescue::keep_absent_states;
+use super::spikes::{self, Evidence, Floors, Narrow, least_variances};
 use crate::chain::Transitions;
 use crate::error::{Result, ensure};
 use crate::math::elementary::ln_all;
@@ -18,6 +20,11 @@ pub(super) struct Constraints {
     prior: Vec<Prior>,
     /// Whether any conjugate slot has a prior.
     is_conjugate: bool,
+    /// Whether spreads are kept from collapsing.
+    guards: bool,
+    /// Whether a state that the data lacks keeps its values.
+    pub keeps_absent_states: bool,
+    pub evidence: Evidence,
 }
 
 fn is_probability(slot: &Slot) -> bool {
@@ -51,39 +58,67 @@ impl Constraints {
         let mut conjugate =
             structure.slots.iter().filter(|slot| slot.conjugate).flat_map(Slot::range);
         let is_conjugate = conjugate.any(|at| prior[at] != Prior::default());
-        Ok(Self { per_unit: per_unit(structure, &free), free, prior, is_conjugate })
+        let guards = !options.is_textbook();
+        Ok(Self {
+            per_unit: per_unit(structure, &free),
+            free,
+            prior,
+            is_conjugate,
+            guards,
+            keeps_absent_states: guards && options.resume.is_some(),
+            evidence: Evidence { rows_per_weight: 1.0, labelled: 0.0 },
+        })
     }
 
     pub fn update<'a>(&'a self, values: &'a mut [f64]) -> Update<'a> {
-        Update { values, free: &self.free, prior: &self.prior }
+        Update { values, free: &self.free, prior: &self.prior, least: &[] }
     }
 
-    /// The M-step.
-    pub fn maximise(&self, model: &Model, statistics: &[f64]) -> Result<Vec<f64>> {
+    /// The M-step, with the spreads that are `narrow` kept to these `floors`.
+    pub fn maximise(
+        &self,
+        model: &Model,
+        statistics: &[f64],
+        (narrow, floors): (&[Narrow], Floors),
+    ) -> Result<Vec<f64>> {
         let (structure, mut values) = (&model.structure, model.values.to_vec());
-        self.update_emissions(structure, statistics, &mut values);
+        let least = least_variances(narrow, floors, values.len());
+        self.update_emissions(structure, statistics, &least, &mut values);
         let chain = &statistics[structure.emission_statistics..];
         structure.form.update(
             &model.chain,
             chain,
             &mut self.update(&mut values).part(structure.chain_values.clone()),
         )?;
+        if self.keeps_absent_states {
+            keep_absent_states(model, statistics, self.evidence, &mut values);
+        }
         Ok(values)
     }
 
-    fn update_emissions(&self, structure: &Structure, statistics: &[f64], values: &mut [f64]) {
+    fn update_emissions(
+        &self,
+        structure: &Structure,
+        statistics: &[f64],
+        least: &[f64],
+        values: &mut [f64],
+    ) {
+        let mut update = Update { least, ..self.update(values) };
         for part in &structure.parts {
-            part.family.update(
-                &statistics[part.statistics.clone()],
-                &mut self.update(values).part(part.values.clone()),
-            );
+            let own = &statistics[part.statistics.clone()];
+            part.family.update(own, &mut update.part(part.values.clone()));
         }
+    }
+
+    /// The spreads that need a floor or rest on one, given the statistics of an E-step.
+    pub fn narrow(&self, model: &Model, statistics: &[f64]) -> Vec<Narrow> {
+        spikes::find(model, statistics, &self.free, self.evidence, self.guards)
     }
 
     /// Raises free spreads to their floors, which is all that an M-step without data does. From
     /// below a floor, the first real step would lower the objective.
-    pub fn clip(&self, structure: &Structure, values: &mut [f64]) {
-        self.update_emissions(structure, &vec![0.0; structure.emission_statistics], values);
+    pub fn clip(&self, structure: &Structure, least: &[f64], values: &mut [f64]) {
+        self.update_emissions(structure, &vec![0.0; structure.emission_statistics], least, values);
     }
 
     /// Raises free probabilities to `least`, since EM never leaves zero and other data may need to.

@@ -19,7 +19,7 @@ impl Trainer {
     pub fn fit(&self, data: &Data, monitor: Option<&Monitor>, runtime: &Runtime) -> Result<Fit> {
         let excerpt = self
             .windows()
-            .filter(|_| self.needs_starts())
+            .filter(|_| self.needs_sample())
             .map(|windows| data.excerpt(&windows))
             .transpose()?;
         let sample = excerpt.as_ref().map(|excerpt| self.sample_in(excerpt)).transpose()?;

@@ -4,6 +4,7 @@ use ndarray::Array2;
 use rand::RngExt;
 
 use super::features::Features;
+use super::relocate::Relocation;
 use super::starts::{Starter, projected, quantiles};
 use crate::data::Data;
 use crate::error::Result;
@@ -19,8 +20,10 @@ const SPLITS: usize = 4;
 
 /// What a good fit says of the sampled rows, from which to guess a better one.
 pub(super) struct Parent {
-    posteriors: Panel,
-    moves: Array2<f64>,
+    pub posteriors: Panel,
+    pub moves: Array2<f64>,
+    /// If the order of states matters, the changes to try, likeliest first.
+    pub relocations: Vec<Relocation>,
 }
 
 impl Starter<'_> {
@@ -41,7 +44,12 @@ impl Starter<'_> {
                 .zip(&self.rows)
                 .for_each(|(to, &row)| *to = all[[row, state]]);
         }
-        Ok(Parent { posteriors, moves: model.transition_counts(data, runtime)? })
+        let moves = model.transition_counts(data, runtime)?;
+        let mut parent = Parent { posteriors, moves, relocations: Vec::new() };
+        if self.is_ordered() {
+            parent.relocations = self.relocations(&parent, &all, data);
+        }
+        Ok(parent)
     }
 
     /// Dissolves one of the parent's states into the others, and reuses it for part of another.

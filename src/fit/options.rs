@@ -46,6 +46,11 @@ pub struct FitOptions {
     pub patience: usize,
     /// Whether to sort the states when nothing tells them apart beforehand.
     pub sort_states: bool,
+    /// If the data is part of a larger set, such as one class or fold: the [`Survey::floors`] of the
+    /// whole. Fits to its parts then have one resolution, so their scores can be compared.
+    ///
+    /// [`Survey::floors`]: super::Survey::floors
+    pub floors: Option<Vec<f64>>,
     /// The seed of the starts.
     pub seed: u64,
 }
@@ -69,6 +74,7 @@ impl Default for FitOptions {
             textbook: false,
             patience: 5,
             sort_states: true,
+            floors: None,
             seed: 0,
         }
     }
@@ -82,6 +88,10 @@ impl FitOptions {
 
     pub(super) fn settle_tolerance(&mut self, observed_values: usize) {
         self.tolerance.get_or_insert(f64::max(1e-6, 1e-8 * observed_values as f64));
+    }
+
+    pub(super) fn is_textbook(&self) -> bool {
+        self.textbook || self.tolerance == Some(0.0) && !self.accelerate
     }
 
     /// The tolerance, once it is settled.

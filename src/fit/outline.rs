@@ -29,6 +29,7 @@ impl Trainer {
             fixed: self.options.fixed.iter().filter(|name| is_shared(name)).cloned().collect(),
             labels: self.options.labels,
             label_weights: self.options.label_weights,
+            floors: Some(self.scales.iter().map(|scale| scale.floor).collect()),
             seed: self.options.seed,
             ..FitOptions::default()
         };

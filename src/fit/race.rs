@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::Trainer;
 use super::drive::Corpus;
-use super::run::Run;
-use super::schedule::Schedule;
+use super::run::{Point, Run};
+use super::schedule::{KEPT_VALUES, Schedule};
+use super::spikes::{Floors, Narrow, least_variances};
 use super::starts::Starter;
 use crate::error::Result;
 use crate::inference::expectation::Source;
@@ -46,9 +47,14 @@ impl Trainer {
         runtime: &Runtime,
     ) -> Result<Vec<Run>> {
         let (mut dropped, local) = (Vec::new(), Corpus::Local(sample));
-        let schedule = match starter.is_some_and(Starter::is_symbolic) {
-            true => Schedule::for_symbols(runs.len(), &runs[0].candidate, sample),
-            false => Schedule::for_numbers(runs.len(), starter.map_or(0, Starter::brood)),
+        let schedule = match starter {
+            Some(starter) if starter.is_symbolic() => {
+                Schedule::for_symbols(runs.len(), &runs[0].candidate, sample)
+            }
+            Some(starter) if starter.is_ordered() => {
+                Schedule::for_chains(runs.len(), self.spec.states)
+            }
+            _ => Schedule::for_numbers(runs.len(), starter.map_or(0, Starter::brood)),
         };
         let is_possible = self.race(&schedule, runs, &mut dropped, sample, runtime)?.is_finite();
         let Some(starter) = starter.filter(|starter| starter.can_breed() && is_possible) else {
@@ -61,33 +67,43 @@ impl Trainer {
                 best = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
             }
             let first = runs.len() + dropped.len();
-            let mut children =
-                self.breed(starter, runs, first..first + schedule.brood, sample, runtime)?;
+            let mut children = self.breed(
+                starter,
+                runs,
+                (first..first + schedule.brood, barren * schedule.brood),
+                sample,
+                runtime,
+            )?;
             self.race(&schedule, &mut children, &mut dropped, sample, runtime)?;
             runs.append(&mut children);
             let found = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
             barren = if found < best + WORTH_BREEDING { barren + 1 } else { 0 };
             let made: usize = runs.iter().chain(&dropped).map(|run| run.history.len()).sum();
             let is_spent = generation > 0 && made + schedule.brood * RIPENING > schedule.budget;
-            if is_spent || barren == schedule.patience {
+            let is_full = (first + 2 * schedule.brood) * self.base.len() > KEPT_VALUES;
+            if is_spent || is_full || barren == schedule.patience {
                 break;
             }
         }
         Ok(dropped)
     }
 
-    /// Variations on the best of the `finalists`, which come in order of merit.
+    /// Variations on the best of the `finalists`, which come in order of merit. So many have been
+    /// `tried` on it already.
     fn breed(
         &self,
         starter: &Starter,
         finalists: &[Run],
-        indices: Range<usize>,
+        (indices, tried): (Range<usize>, usize),
         sample: &Source,
         runtime: &Runtime,
     ) -> Result<Vec<Run>> {
         let model = |rank: usize| &finalists[rank.min(finalists.len() - 1)].current.model;
         let (parent, seed) = (starter.parent(model(0), sample.data, runtime)?, self.options.seed);
-        self.launch_all(indices, runtime, |index| match index % TURNS {
+        self.launch_all(indices.clone(), runtime, |index| match index % TURNS {
+            _ if starter.is_ordered() => {
+                starter.relocated(&parent, tried + index - indices.start, seed)
+            }
             turn @ 1.. if starter.is_symbolic() => {
                 starter.mutant(&model(usize::from(turn == 1)).values, seed, index)
             }
@@ -154,16 +170,11 @@ impl Trainer {
     ) -> Result<Vec<f64>> {
         let mut merits: Vec<f64> = runs.iter().map(|run| run.current.objective).collect();
         let mut widened = Vec::new();
-        for (at, run) in runs.iter().enumerate() {
-            let mut values = run.current.model.values.to_vec();
-            let parts = self.structure.parts.iter();
-            if parts
-                .fold(false, |any, part| part.family.widen(&mut values[part.values.clone()]) | any)
-            {
-                // Fixed spreads are the same in every run, and say nothing of a spike.
-                let pairs =
-                    values.iter_mut().zip(&*run.current.model.values).zip(&self.constraints.free);
-                pairs.filter(|(_, free)| !**free).for_each(|((value, fixed), _)| *value = *fixed);
+        for (at, Point { model, narrow, .. }) in runs.iter().map(|run| &run.current).enumerate() {
+            if narrow.iter().any(Narrow::is_spike) {
+                let mut values = model.values.to_vec();
+                let least = least_variances(narrow, Floors::Ranked, values.len());
+                self.constraints.clip(&self.structure, &least, &mut values);
                 widened.extend(self.build(values).map(|model| (at, model)));
             }
         }
@@ -191,13 +202,14 @@ fn keep_best(
     let mut ranked: Vec<_> = merits.into_iter().zip(std::mem::take(runs)).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (best, mut last) = (ranked[0].0, f64::INFINITY);
-    for (merit, run) in ranked {
+    for (merit, mut run) in ranked {
         if runs.is_empty()
             || runs.len() < count && last - merit > margins.start && best - merit < margins.end
         {
             runs.push(run);
             last = merit;
         } else {
+            run.shelve();
             dropped.push(run);
         }
     }

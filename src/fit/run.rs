@@ -5,6 +5,7 @@
 
 use super::accelerate::Accelerator;
 use super::constraints::Constraints;
+use super::spikes::{Floors, Narrow};
 use super::{FitOptions, Stop};
 use crate::error::Result;
 use crate::inference::Expectation;
@@ -17,9 +18,14 @@ const HALVINGS: usize = 10;
 /// precision. The share is what rounding takes from a covariance on the edge of being singular.
 const NEGLIGIBLE_LOSS: (f64, f64) = (1e-4, 1e-7);
 
+/// How often a run may raise spreads to their floors. After that it only holds them, and so ends.
+const WIDENINGS: usize = 12;
+
 /// What the candidate is.
 enum Phase {
     Start,
+    /// An update that raised some spread to its floor, and is taken even if it is downhill.
+    Widened,
     /// The EM update of the current model, after so many halvings. `loss` is what it lost whole.
     Update {
         halvings: usize,
@@ -41,6 +47,7 @@ pub(super) struct Point {
     pub model: Model,
     pub log_likelihood: f64,
     pub objective: f64,
+    pub narrow: Vec<Narrow>,
 }
 
 pub(super) struct Run {
@@ -54,7 +61,7 @@ pub(super) struct Run {
     phase: Phase,
     accelerator: Accelerator,
     fell_back: bool,
-
+    widenings: usize,
     /// The monitor's best value, the length of the history then, and the model.
     monitored: Option<(f64, usize, Point)>,
 }
@@ -66,6 +73,7 @@ impl Run {
             model: model.clone(),
             log_likelihood: f64::NEG_INFINITY,
             objective: f64::NEG_INFINITY,
+            narrow: Vec::new(),
         };
 
         Self {
@@ -78,14 +86,25 @@ impl Run {
             phase: Phase::Start,
             accelerator: Accelerator::default(),
             fell_back: false,
+            widenings: 0,
             monitored: None,
         }
     }
 
+    /// The same for one of many in a search, which together must not hold too much.
+    pub fn among_many(self) -> Self {
+        Self { accelerator: Accelerator::frugal(), ..self }
+    }
+
+    /// Frees what only further steps need. It can go on from its current model.
+    pub fn shelve(&mut self) {
+        self.accelerator.forget();
+        (self.candidate, self.phase) = (self.current.model.clone(), Phase::Start);
+    }
+
     /// Whether the candidate may need updating, or only scoring.
     pub fn needs_statistics(&self, options: &FitOptions) -> bool {
-        self.history.len() < options.max_iterations
-            || !matches!(self.phase, Phase::Start | Phase::Update { .. })
+        self.history.len() < options.max_iterations || !matches!(self.phase, Phase::Update { .. })
     }
 
     /// What the last update and leap gained, if the run goes on.
@@ -106,8 +125,14 @@ impl Run {
         let objective = found.log_likelihood + constraints.log_prior(&self.candidate);
         let gain = objective - self.current.objective;
         let rounding = 1e-13 * objective.abs() + 1e-11;
+        let narrow = match objective.is_finite() && !found.statistics.is_empty() {
+            true => constraints.narrow(&self.candidate, &found.statistics),
+            false => self.current.narrow.clone(),
+        };
+        let widens = self.widenings < WIDENINGS && narrow.iter().any(Narrow::is_below_floor);
         let update = |run: &mut Self| {
-            let values = constraints.maximise(&run.candidate, &found.statistics)?;
+            let floors = (&narrow[..], if widens { Floors::Raised } else { Floors::Held });
+            let values = constraints.maximise(&run.candidate, &found.statistics, floors)?;
             if options.accelerate {
                 run.accelerator.record(
                     &run.candidate.structure,
@@ -121,9 +146,17 @@ impl Run {
         // After a leap that failed, the last step recorded is the leap's own.
         let is_chained = matches!(self.phase, Phase::Update { halvings: 0, .. })
             && !std::mem::take(&mut self.fell_back);
+        let was_widened = matches!(self.phase, Phase::Widened);
         let was_update = match std::mem::replace(&mut self.phase, Phase::Start) {
             Phase::Start if objective.is_finite() => false,
             Phase::Start => return self.end(Stop::Impossible),
+            Phase::Widened if objective.is_finite() => {
+                // The steps that rose above this were those toward the spike.
+                self.history.truncate(self.history.partition_point(|&then| then <= objective));
+                self.monitored.take_if(|(_, steps, _)| *steps > self.history.len());
+                false
+            }
+            Phase::Widened => return self.end(Stop::Stalled),
             Phase::Update { .. } if objective.is_finite() && gain >= -rounding => true,
             Phase::Update { halvings, loss } => {
                 return self.halve(halvings, if halvings == 0 { -gain } else { loss });
@@ -147,12 +180,21 @@ impl Run {
             model: self.candidate.clone(),
             log_likelihood: found.log_likelihood,
             objective,
+            narrow: narrow.clone(),
         };
         let previous = std::mem::replace(&mut self.current, accepted).model.values;
         self.history.push(objective);
-        self.stop = self.reason_to_stop(&previous, gain, was_update, options);
+        self.stop = match widens || was_widened {
+            true => (self.history.len() > options.max_iterations).then_some(Stop::MaxIterations),
+            false => self.reason_to_stop(&previous, gain, was_update, options),
+        };
         if self.stop.is_none() {
             match update(self) {
+                Ok(next) if widens => {
+                    self.widenings += 1;
+                    self.accelerator.forget();
+                    self.propose(self.build(next), Phase::Widened);
+                }
                 Ok(next) => self.plan(is_chained, next, constraints, options),
                 Err(_) => self.stop = Some(Stop::Stalled),
             }

@@ -5,6 +5,11 @@ use crate::model::Model;
 
 pub(super) const MOST_STARTS: usize = 32;
 
+/// A search of a large model has fewer starts, so that those in a race have about so many values,
+/// and all that it keeps have about so many.
+pub(super) const RACED_VALUES: usize = 1 << 20;
+pub(super) const KEPT_VALUES: usize = 1 << 22;
+
 pub(super) struct Schedule {
     /// Each round of a race: its E-steps, and one in how many of all the runs go on from it.
     pub rounds: &'static [(usize, usize)],
@@ -31,6 +36,12 @@ impl Schedule {
             patience: 1,
             budget: usize::MAX,
         }
+    }
+
+    /// A chain of so many `states` in order is improved by moving one at a time.
+    pub fn for_chains(starts: usize, states: usize) -> Self {
+        let brood = even((2 * states).clamp(4, starts.max(4)));
+        Self { brood, generations: 2 * states, patience: 2, ..Self::for_numbers(starts, 0) }
     }
 
     /// Models of symbols have more optima, and take longer to show which they are bound for.

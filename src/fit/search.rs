@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::drive::Corpus;
 use super::race::RIVAL;
 use super::run::Run;
-use super::schedule::{MOST_STARTS, symbol_starts};
+use super::schedule::{MOST_STARTS, RACED_VALUES, symbol_starts};
 use super::starts::Starter;
 use super::{Stop, Trainer};
 use crate::data::Excerpt;
@@ -15,7 +15,7 @@ use crate::model::Model;
 use crate::runtime::Runtime;
 
 /// Screening needs only to rank the runs, so it stops them sooner.
-const SCREENING_TOLERANCE: f64 = 0.01;
+pub(super) const SCREENING_TOLERANCE: f64 = 0.01;
 
 /// The most optima of a subsample that are compared on all the data, and the least difference
 /// between two of them.
@@ -61,9 +61,9 @@ impl Trainer {
             .is_some_and(|column| self.survey.counts()[column] == self.survey.rows())
             && !self.options.label_weights;
         let one_optimum = (self.spec.states == 1 || fully_labelled) && !is_mixture;
-        match (self.options.starts, sample.cost(model) / 2.0) {
+        let affordable = match (self.options.starts, sample.cost(model) / 2.0) {
             _ if !self.needs_starts() => 1,
-            (Some(starts), _) => starts,
+            (Some(starts), _) => return starts,
             _ if one_optimum => 1,
             (_, 1e7..) => 4,
             (_, 1e6..) => 8,
@@ -71,7 +71,8 @@ impl Trainer {
             _ if is_symbolic => symbol_starts(model, sample),
             (_, 2.5e4..) => 16,
             _ => MOST_STARTS,
-        }
+        };
+        affordable.min((RACED_VALUES / self.base.len()).max(2))
     }
 
     /// The distinct optima that a search on `sample` alone ends at, best first.
@@ -97,9 +98,9 @@ impl Trainer {
 
     /// A run for screening.
     pub(super) fn launch(&self, index: usize, mut values: Vec<f64>) -> Result<Run> {
-        self.constraints.clip(&self.structure, &mut values);
+        self.constraints.clip(&self.structure, &[], &mut values);
         let tolerance = self.options.tolerance().max(SCREENING_TOLERANCE);
-        Ok(Run::new(index, self.build(values)?, Vec::new(), tolerance))
+        Ok(Run::new(index, self.build(values)?, Vec::new(), tolerance).among_many())
     }
 
     pub(super) fn shortlist(
@@ -108,6 +109,14 @@ impl Trainer {
         monitored: bool,
         runtime: &Runtime,
     ) -> Result<Shortlist> {
+        let mut shortlist = self.search(sample, monitored, runtime)?;
+        if self.may_need_rescue() {
+            self.rescue(&mut shortlist.entries, sample, runtime)?;
+        }
+        Ok(shortlist)
+    }
+
+    fn search(&self, sample: &Source, monitored: bool, runtime: &Runtime) -> Result<Shortlist> {
         let starter = self.needs_starts().then(|| {
             let setup = (&*self.structure, &self.constraints, &self.scales[..]);
             Starter::new(

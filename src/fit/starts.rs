@@ -18,6 +18,7 @@ use crate::math::kmeans::kmeans;
 use crate::math::lanes::{LANES, Level};
 use crate::math::panel::Panel;
 use crate::math::random::{Random, gamma, normal, scattered, stream};
+use crate::math::segments::segments;
 use crate::model::Structure;
 use crate::parameter::Update;
 
@@ -53,8 +54,7 @@ impl<'a> Starter<'a> {
         let wanted = SAMPLE_ROWS
             .max(structure.spec.states * (32 + 2 * structure.inputs.list.len()))
             .min(1 << 15);
-        let spaced =
-            |len: usize| (0..wanted.min(len)).map(move |at| spaced_row(at, wanted.min(len), len));
+        let spaced = |len: usize| spaced_rows(wanted, len);
         let mut rows: Vec<usize> = spaced(data.rows()).collect();
         if let Some(weights) = data.weights() {
             let least = NEGLIGIBLE_WEIGHT * weights.iter().copied().fold(0.0, f64::max);
@@ -114,10 +114,13 @@ impl<'a> Starter<'a> {
 
     /// Whether states may trade places, which [`Self::offspring`] needs.
     pub fn can_breed(&self) -> bool {
-        let Structure { spec, form, .. } = self.structure;
-        let is_free =
-            form.has_one_wiring() && !form.allowed.contains(&false) && !self.is_anchored();
-        spec.states > 1 && is_free && self.labels.iter().all(|label| label.is_nan())
+        let is_free = self.structure.form.has_one_wiring() && !self.is_anchored();
+        self.structure.spec.states > 1 && is_free && self.labels.iter().all(|label| label.is_nan())
+    }
+
+    /// Whether some moves are ruled out, so that it matters where in the chain a state is.
+    pub fn is_ordered(&self) -> bool {
+        self.structure.form.allowed.contains(&false)
     }
 
     /// Values that suit a guess at the states of the rows and at the counts of moves.
@@ -146,7 +149,8 @@ impl<'a> Starter<'a> {
 
     /// Whether every column holds symbols, and the states may trade places.
     pub fn is_symbolic(&self) -> bool {
-        self.can_breed() && self.structure.inputs.list.iter().all(|input| input.support.symbolic)
+        let are_symbols = self.structure.inputs.list.iter().all(|input| input.support.symbolic);
+        self.can_breed() && !self.is_ordered() && are_symbols
     }
 
     pub fn has_symbols(&self) -> bool {
@@ -206,7 +210,12 @@ impl<'a> Starter<'a> {
             bands(keys, &self.present, states, index > 1, random)
         };
         if self.structure.form.is_left_right() && index % 4 != 3 {
-            return bands(position, random);
+            let pieces = |points: &Panel| segments(points, position, &self.present, states);
+            return match index {
+                1 => pieces(level),
+                2 => pieces(&side_by_side(level, spread)),
+                _ => bands(position, random),
+            };
         }
         match index % KINDS {
             0 => cluster(level, 10, random),
@@ -268,9 +277,12 @@ fn likeliest_labels(options: &FitOptions, data: &Data) -> Vec<f64> {
 }
 
 /// One row from each of `count` equal stretches, at a varying place so that no period is locked on.
-fn spaced_row(at: usize, count: usize, len: usize) -> usize {
-    let (start, end) = (at * len / count, (at + 1) * len / count);
-    start + (scattered(at) * (end - start) as f64) as usize
+pub(super) fn spaced_rows(count: usize, len: usize) -> impl Iterator<Item = usize> {
+    let count = count.min(len);
+    (0..count).map(move |at| {
+        let (start, end) = (at * len / count, (at + 1) * len / count);
+        start + (scattered(at) * (end - start) as f64) as usize
+    })
 }
 
 /// The keys below which these rising `shares` of the weight lie.
@@ -316,7 +328,7 @@ pub(super) fn projected(points: &Panel, positive: bool, random: &mut Random) -> 
     keys
 }
 
-fn side_by_side(left: &Panel, right: &Panel) -> Panel {
+pub(super) fn side_by_side(left: &Panel, right: &Panel) -> Panel {
     let mut both = Panel::zeros(left.columns() + right.columns(), left.chunks());
     both.all_mut()
         .iter_mut()

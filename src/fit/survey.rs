@@ -86,6 +86,11 @@ impl Survey {
         self.profiles.iter().map(|profile| profile.count as usize).collect()
     }
 
+    /// The least variance that means anything in each column.
+    pub fn floors(&self) -> Vec<f64> {
+        self.profiles.iter().map(|profile| profile.scale().floor).collect()
+    }
+
     /// The mean of each column that does not hold symbols.
     pub fn means(&self) -> Vec<f64> {
         self.profiles.iter().map(|profile| profile.mean).collect()

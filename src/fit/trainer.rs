@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::constraints::Constraints;
+use super::spikes::Evidence;
 use super::{FitOptions, Survey};
 use crate::chain::Transitions;
 use crate::compressed::Compressed;
 use crate::data::profile::{Extent, Scale};
 use crate::data::{Data, Excerpt};
+use crate::emission::Emission;
 use crate::error::{Result, ensure};
 use crate::inference::Expectation;
 use crate::inference::expectation::Source;
@@ -40,6 +42,45 @@ pub struct Trainer {
     pub(super) base: Vec<f64>,
     /// Which values an initialiser has to set.
     pub(super) open: Vec<bool>,
+}
+
+/// Refuses states or components that the data has no row for, since their values would be made up.
+fn check_enough_rows(
+    structure: &Structure,
+    values: &[f64],
+    rows: usize,
+    longest: usize,
+) -> Result<()> {
+    let states = structure.spec.states;
+    ensure!(
+        states <= rows,
+        "n_states is {states} but X has only {rows} rows with a value: use fewer states, and \
+         check that rows are time"
+    );
+    for part in &structure.spec.emissions {
+        if let Emission::Mixture { components, .. } = part.family {
+            ensure!(
+                states * components <= rows,
+                "n_states times n_mix is {} but X has only {rows} rows with a value: use fewer",
+                states * components
+            );
+        }
+    }
+    let mut is_reached: Vec<bool> = values[..states].iter().map(|&start| start > 0.0).collect();
+    let mut newest: Vec<usize> = (0..states).filter(|&state| is_reached[state]).collect();
+    for _ in 0..longest.min(states) {
+        let allowed = &structure.form.allowed;
+        let targets = |&from: &usize| (0..states).filter(move |to| allowed[from * states + to]);
+        let next = newest.iter().flat_map(targets);
+        newest = next.filter(|&to| !std::mem::replace(&mut is_reached[to], true)).collect();
+    }
+    ensure!(
+        newest.is_empty(),
+        "no sequence is long enough to reach state {}: the longest has {longest} rows, so use \
+         fewer states or allow skips",
+        newest[0]
+    );
+    Ok(())
 }
 
 impl Trainer {
@@ -82,10 +123,21 @@ impl Trainer {
             "no row has all the earlier rows that lags asks for: lower lags, or pass longer sequences"
         );
         options.settle_tolerance(observed);
-        let extent = survey.extent();
+        let mut extent = survey.extent();
+        for (scale, &floor) in extent.scales.iter_mut().zip(options.floors.iter().flatten()) {
+            ensure!(floor > 0.0 && floor.is_finite(), "floors must be positive");
+            *scale = Scale { floor, variance: scale.variance.max(floor), ..*scale };
+        }
         let spec = survey.informed(spec, &options)?;
         let structure = Structure::new(options.labelled(&spec), &options.given, &extent)?;
-        let constraints = Constraints::new(&structure, &options)?;
+        let mut constraints = Constraints::new(&structure, &options)?;
+        let (count, sum) = (survey.weights.iter().filter(|&&weight| weight > 0.0))
+            .fold((0.0, 0.0), |(count, sum), weight| (count + 1.0, sum + weight));
+        let labels = options.labels.filter(|_| !options.label_weights);
+        constraints.evidence = Evidence {
+            rows_per_weight: f64::max(count / sum, 1.0),
+            labelled: labels.map_or(0, |column| counts[column]) as f64 / survey.rows() as f64,
+        };
         let mut known = options.resume.clone().unwrap_or_default();
         for (name, value) in &options.given {
             if !known.contains_key(name) || options.fixed.contains(name) {
@@ -105,6 +157,9 @@ impl Trainer {
         let is_known =
             |slot: &&crate::parameter::Slot| slot.offset == 0 || known.contains_key(&slot.name);
         structure.slots.iter().filter(is_known).for_each(|slot| open[slot.range()].fill(false));
+        if open.contains(&true) && !options.is_textbook() && options.floors.is_none() {
+            check_enough_rows(&structure, &base, observed.min(survey.rows()), extent.longest)?;
+        }
         Ok(Self {
             spec,
             options,
@@ -129,7 +184,7 @@ impl Trainer {
         if rows <= 2 * wanted || self.options.labels.is_some() {
             return None;
         }
-        Some(self.survey.windows(if self.needs_starts() { wanted } else { 0 }))
+        Some(self.survey.windows(if self.needs_sample() { wanted } else { 0 }))
     }
 
     /// A chain that cannot start anywhere needs the windows of a sequence kept in one piece.
@@ -165,6 +220,10 @@ impl Trainer {
 
     pub(super) fn needs_starts(&self) -> bool {
         self.open.contains(&true)
+    }
+
+    pub(super) fn needs_sample(&self) -> bool {
+        self.needs_starts() || self.may_need_rescue()
     }
 
     pub(super) fn build(&self, values: Vec<f64>) -> Result<Model> {
@@ -221,8 +280,14 @@ impl Trainer {
         if !sorted {
             return Ok(model.parameters());
         }
-        let means: Vec<f64> =
-            self.structure.inputs.list.iter().map(|input| self.scales[input.column].mean).collect();
-        model.reordered_values(model.parameters(), &model.canonical_order(&means))
+        model.reordered_values(model.parameters(), &self.state_order(model))
+    }
+
+    /// The states by their means, with any regressors at their own.
+    pub(super) fn state_order(&self, model: &Model) -> Vec<usize> {
+        let inputs = self.structure.inputs.list.iter();
+        model.canonical_order(
+            &inputs.map(|input| self.scales[input.column].mean).collect::<Vec<_>>(),
+        )
     }
 }

@@ -288,8 +288,7 @@ impl Model {
         if expectation.log_likelihood == f64::NEG_INFINITY {
             self.check_possible(data, runtime)?;
         }
-        let moves = &expectation.statistics[self.structure.emission_statistics + self.states()..];
-        let counts = self.structure.form.move_counts(&self.chain, moves);
+        let counts = self.move_counts(&expectation.statistics);
         matrix(self.states(), self.states(), |out| {
             out.copy_from_slice(&counts);
             Ok(())

@@ -65,6 +65,32 @@ pub(crate) fn map_eigenvalues(
     row_major(&((&rebuilt + rebuilt.transpose()) / 2.0))
 }
 
+/// `values` in the coordinates that make `unit` the identity, and the factor that leads back.
+fn whitened(values: &[f64], unit: &[f64]) -> Option<(DMatrix<f64>, DMatrix<f64>)> {
+    let size = values.len().isqrt();
+    let factor = matrix(unit, size).cholesky()?.unpack();
+    let half = factor.solve_lower_triangular(&matrix(values, size))?;
+    Some((factor.solve_lower_triangular(&half.transpose())?, factor))
+}
+
+/// The least ratio of one covariance's variance to another's, over all directions.
+pub(crate) fn least_ratio(values: &[f64], unit: &[f64]) -> f64 {
+    let eigen = whitened(values, unit)
+        .and_then(|(white, _)| white.try_symmetric_eigen(f64::EPSILON, 100 * values.len()));
+    eigen.map_or(1.0, |eigen| eigen.eigenvalues.min())
+}
+
+/// A covariance with what it lacks of `floor` added, in each direction.
+pub(crate) fn raised_to(values: &[f64], floor: &[f64]) -> Vec<f64> {
+    let size = values.len().isqrt();
+    let excess: Vec<f64> = values.iter().zip(floor).map(|(value, floor)| value - floor).collect();
+    let short = Cholesky::new(&excess, size).is_none().then(|| whitened(values, floor));
+    let Some((white, factor)) = short.flatten() else { return values.to_vec() };
+    let shortfall = map_eigenvalues(white.as_slice(), size, |value| (1.0 - value).max(0.0));
+    let added = &factor * matrix(&shortfall, size) * factor.transpose();
+    row_major(&(matrix(values, size) + (&added + added.transpose()) / 2.0))
+}
+
 /// Inverts a matrix of cross products in the directions that the data determines, and gives zero
 /// in the others. The result does not depend on the units of the variables.
 pub(crate) fn pseudo_inverse(values: &[f64], size: usize) -> Vec<f64> {

@@ -11,6 +11,7 @@ pub(crate) mod panel;
 pub(crate) mod product;
 pub(crate) mod random;
 pub(crate) mod row;
+pub(crate) mod segments;
 pub(crate) mod shift;
 pub(crate) mod solve;
 pub(crate) mod spare;

@@ -160,6 +160,12 @@ impl Model {
         self.structure.cost(per_edge * wiring.edge_count() as f64)
     }
 
+    /// The expected moves between each pair of states, from the statistics of an E-step.
+    pub(crate) fn move_counts(&self, statistics: &[f64]) -> Vec<f64> {
+        let moves = &statistics[self.structure.emission_statistics + self.states()..];
+        self.structure.form.move_counts(&self.chain, moves)
+    }
+
     /// The statistics of an E-step are the emissions', the starts' and the moves'.
     pub(crate) fn statistics_len(&self) -> usize {
         self.structure.emission_statistics + self.states() + self.chain.statistics_len()

@@ -1,11 +1,13 @@
 //! Renumbering the states.
 
+use std::ops::Range;
+
 use ndarray::Axis;
 
 use super::{Model, Spec};
 use crate::chain::Transitions;
 use crate::error::{Result, ensure};
-use crate::parameter::{Domain, Parameters};
+use crate::parameter::{Domain, Parameters, Slot};
 
 impl Model {
     /// The same model with its state `order[i]` as state `i`.
@@ -52,6 +54,15 @@ impl Model {
             Ok((renamed(&name).unwrap_or(name), array.as_standard_layout().into_owned()))
         });
         reordered.collect()
+    }
+
+    /// The values of a slot that belong to one state, if it has any of its own.
+    pub(crate) fn state_range(&self, slot: &Slot, state: usize) -> Option<Range<usize>> {
+        if slot.state_axes == 0 {
+            return slot.name.starts_with(&format!("durations.{state}.")).then(|| slot.range());
+        }
+        let len = slot.len() / self.states();
+        Some(slot.offset + state * len..slot.offset + (state + 1) * len)
     }
 
     /// The states by the mean of the first emitted column, with regressors at `inputs`. Ties go by

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::profile::Scale;
-use crate::emission::Setting;
+use crate::emission::{Footprint, Setting};
 use crate::error::{Result, ensure};
-use crate::math::linalg::{Cholesky, map_eigenvalues, rescaled};
-use crate::math::{add_to, dot};
+use crate::limits::MAX_VALUES;
+use crate::math::add_to;
+use crate::math::linalg::{Cholesky, map_eigenvalues, raised_to, rescaled};
 use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
 
 /// The shape of a Gaussian's `covars`, which are variances, for K states and D columns.
@@ -25,9 +26,6 @@ pub enum Covariance {
 
 /// A variance this close to its floor rests on it.
 const ON_FLOOR: f64 = 1.001;
-
-/// The share of a column's variance that a floor-bound variance is widened to.
-const WIDENED: f64 = 0.1;
 
 /// The least share of a column's variance left in any direction, so that collinear columns factor.
 const CONDITIONING: f64 = 1e-9;
@@ -67,7 +65,8 @@ impl Spread {
             }
         };
         let mut spread = Self { kind, slot: slot.conjugate(), sharing, scales };
-        if spread.has_correlations() {
+        // A model past the limit is refused once it is laid out.
+        if spread.has_correlations() && spread.slot.len() <= MAX_VALUES {
             spread.slot.units = rescaled(&vec![1.0; width * width], &spread.sds());
         }
         Ok(spread)
@@ -106,8 +105,10 @@ impl Spread {
             return self.scales[index % self.width()];
         }
         let variances = self.scales.iter().map(|scale| scale.variance);
-        let floor = self.scales.iter().map(|scale| scale.floor).fold(f64::INFINITY, f64::min);
-        Scale { mean: 0.0, variance: variances.sum::<f64>() / self.width() as f64, floor }
+        let variance = variances.sum::<f64>() / self.width() as f64;
+        let varying = self.scales.iter().filter(|scale| !scale.is_constant);
+        let floor = varying.map(|scale| scale.floor).fold(variance, f64::min);
+        Scale { variance, floor, ..Scale::default() }
     }
 
     /// Each distinct covariance as a full matrix.
@@ -148,7 +149,8 @@ impl Spread {
             } else {
                 update.values[index]
             };
-            update.set(index, variance.max(self.variance_scale(index).floor));
+            let floor = self.variance_scale(index).floor.max(update.least(index));
+            update.set(index, variance.max(floor));
         }
     }
 
@@ -168,6 +170,9 @@ impl Spread {
             matrix.iter_mut().for_each(|entry| *entry /= weight + prior[0].count);
             if weight <= NO_WEIGHT {
                 matrix.copy_from_slice(&update.values[group * self.len()..][..self.len()]);
+            }
+            if update.least(group * self.len()) > 0.0 {
+                matrix = raised_to(&matrix, &update.least[group * self.len()..][..self.len()]);
             }
             for (index, entry) in self.clipped(matrix).into_iter().enumerate() {
                 update.set(group * self.len() + index, entry);
@@ -213,7 +218,11 @@ impl Spread {
 
     /// The standard deviations in whose units no eigenvalue may fall below one.
     fn units(&self) -> Vec<f64> {
-        self.scales.iter().map(|s| s.floor.max(CONDITIONING * s.variance).sqrt()).collect()
+        (0..self.width()).map(|column| self.unit(column)).collect()
+    }
+
+    fn unit(&self, column: usize) -> f64 {
+        self.scales[column].floor.max(CONDITIONING * self.scales[column].variance).sqrt()
     }
 
     /// The matrix in those units, unless it is plainly clear of the floor.
@@ -236,33 +245,31 @@ impl Spread {
         clipped
     }
 
-    pub fn widen(&self, covars: &mut [f64]) -> bool {
-        let mut widened = false;
-        if !self.has_correlations() {
-            for (index, variance) in covars.iter_mut().enumerate() {
-                let scale = self.variance_scale(index);
-                if *variance < (ON_FLOOR * scale.floor).min(WIDENED * scale.variance) {
-                    (*variance, widened) = (WIDENED * scale.variance, true);
-                }
-            }
-            return widened;
-        }
-        let (width, units) = (self.width(), self.units());
-        for matrix in covars.chunks_exact_mut(self.len()) {
-            let Some(scaled) = self.near_floor(matrix) else { continue };
-            // Project a share of the columns' variances onto the floor-bound directions.
-            let mut factor = map_eigenvalues(&scaled, width, |value| f64::from(value < ON_FLOOR));
-            for (at, entry) in factor.iter_mut().enumerate() {
-                let (row, column) = (at / width, at % width);
-                *entry *=
-                    units[row] * (WIDENED * self.scales[column].variance).sqrt() / units[column];
-                widened |= *entry != 0.0;
-            }
-            let row = |index: usize| &factor[index * width..][..width];
-            for (at, entry) in matrix.iter_mut().enumerate() {
-                *entry += dot(row(at / width), row(at % width));
-            }
-        }
-        widened
+    /// The footprints of a family whose `values` end with `covars`, from the centre and the rows of
+    /// each state and column in turn. Each state has so many `slopes`.
+    pub fn footprints(
+        &self,
+        values: &[f64],
+        slopes: usize,
+        centres_and_rows: impl Iterator<Item = (f64, f64)>,
+    ) -> Vec<Footprint> {
+        let (width, first) = (self.width(), values.len() - self.slot.len());
+        let footprint = |(at, (centre, rows)): (usize, (f64, f64))| {
+            let (state, column) = (at / width, at % width);
+            let (place, index, floor, correlations) = if self.has_correlations() {
+                let corner = first + state / self.sharing * self.len();
+                let index = corner + column * (width + 1);
+                (corner..corner + self.len(), index, self.unit(column).powi(2), width - 1)
+            } else {
+                let index = self.variance_index(state, column);
+                let floor = self.variance_scale(index).floor;
+                (first + index..first + index + 1, first + index, floor, 0)
+            };
+            let (variance, spent) = (values[index], (slopes + correlations) as f64);
+            let rests = (floor / ON_FLOOR..floor * ON_FLOOR).contains(&variance);
+            let (unit, resolution, share) = (1.0, 0.0, 1.0);
+            Footprint { centre, variance, unit, resolution, rests, rows, spent, share, place }
+        };
+        centres_and_rows.enumerate().map(footprint).collect()
     }
 }

@@ -4,7 +4,7 @@ use super::Spread;
 use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
-use crate::emission::{Density, Family, Setting};
+use crate::emission::{Density, Family, Footprint, Setting};
 use crate::error::Result;
 use crate::math::add_to;
 use crate::math::lanes::*;
@@ -71,6 +71,13 @@ impl Family for Diagonal {
             } else {
                 0.0
             };
+            let scale = self.spread.scales[at % self.spread.width()];
+            // Rounding would leave a constant column a spread that differs between the states.
+            if scale.is_constant && assumed == 0.0 && shift != 0.0 {
+                update.set(at, scale.mean);
+                scatters.push((weight, 0.0));
+                continue;
+            }
             update.set(at, update.values[at] + shift);
             scatters.push((weight, second - shift * first));
         }
@@ -87,8 +94,9 @@ impl Family for Diagonal {
         self.spread.log_prior(values, prior)
     }
 
-    fn widen(&self, values: &mut [f64]) -> bool {
-        self.spread.widen(&mut values[self.means.len()..])
+    fn footprints(&self, values: &[f64], statistics: &[f64]) -> Vec<Footprint> {
+        let rows = statistics.iter().step_by(MOMENTS).copied();
+        self.spread.footprints(values, 0, values.iter().copied().zip(rows))
     }
 
     fn cost(&self) -> f64 {

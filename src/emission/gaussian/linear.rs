@@ -6,7 +6,7 @@ use super::Spread;
 use super::correlated::Correlated;
 use crate::data::input::Input;
 use crate::data::support::Support;
-use crate::emission::{Density, Family, Setting};
+use crate::emission::{Density, Family, Footprint, Setting};
 use crate::error::{Result, ensure};
 use crate::limits::MAX_FEATURES;
 use crate::math::dot;
@@ -188,8 +188,12 @@ impl Family for Linear {
         self.spread.log_prior(values, prior)
     }
 
-    fn widen(&self, values: &mut [f64]) -> bool {
-        self.spread.widen(&mut values[self.coefficients.len()..])
+    fn footprints(&self, values: &[f64], statistics: &[f64]) -> Vec<Footprint> {
+        let (width, slopes) = (self.spread.width(), self.design.regressors.len());
+        let rows = statistics.iter().step_by(statistics.len() / self.states);
+        let pairs = rows.flat_map(|&rows| std::iter::repeat_n(rows, width)).zip(values);
+        let pairs = pairs.map(|(rows, &mean)| (if slopes == 0 { mean } else { 0.0 }, rows));
+        self.spread.footprints(values, slopes, pairs)
     }
 
     fn cost(&self) -> f64 {

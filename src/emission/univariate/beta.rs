@@ -4,6 +4,7 @@ use rand_distr::Distribution;
 
 use super::*;
 use crate::math::elementary::{ln, ln_1p};
+use crate::math::solve::peak_of;
 use crate::math::special::{beta_tails, digamma, ln_gamma, trigamma};
 
 /// The largest `alpha + beta` that a fit gives, as rounding in the density grows with it.
@@ -81,11 +82,28 @@ impl Univariate for Beta {
                 break;
             }
         }
+        if sample.free[0] && sample.free[1] && alpha.recip() + beta.recip() < sample.least {
+            // The best odds among the distributions of the least variance.
+            let at = |odds: f64| [1.0 + odds, 1.0 + odds.recip()].map(|n| n / sample.least);
+            let slope = |odds: f64| {
+                let [alpha, beta] = at(odds);
+                let shared = digamma(alpha + beta);
+                odds * (sample.means[0] - digamma(alpha) + shared)
+                    - (sample.means[1] - digamma(beta) + shared) / odds
+            };
+            [alpha, beta] = at(peak_of(slope, alpha / beta, (1e-100, 1e100)));
+        }
         [alpha, beta, 0.0]
     }
 
-    fn with_least_variance(&self, [alpha, beta, _]: Values, variance: f64) -> Values {
-        let shrink = (precision_for(alpha / (alpha + beta), variance) / (alpha + beta)).min(1.0);
+    /// On the scale of log odds.
+    fn width(&self, [alpha, beta, _]: Values) -> Option<Width> {
+        let unit = Some(alpha * beta / (alpha + beta).powi(2));
+        Some(Width { centre: (alpha / beta).ln(), variance: alpha.recip() + beta.recip(), unit })
+    }
+
+    fn with_variance(&self, [alpha, beta, _]: Values, variance: f64) -> Values {
+        let shrink = (alpha.recip() + beta.recip()) / variance;
         [alpha * shrink, beta * shrink, 0.0]
     }
 

@@ -36,8 +36,12 @@ impl Univariate for Exponential {
         [sample.means[0].recip(), 0.0, 0.0]
     }
 
-    fn with_least_variance(&self, [rate, ..]: Values, variance: f64) -> Values {
-        [rate.min(variance.sqrt().recip()), 0.0, 0.0]
+    fn width(&self, [rate, ..]: Values) -> Option<Width> {
+        Some(Width { centre: f64::NAN, variance: rate.powi(-2), unit: None })
+    }
+
+    fn with_variance(&self, _: Values, variance: f64) -> Values {
+        [variance.sqrt().recip(), 0.0, 0.0]
     }
 
     fn draw(&self, [rate, ..]: Values, random: &mut Random) -> f64 {

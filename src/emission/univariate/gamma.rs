@@ -79,8 +79,12 @@ impl Univariate for Gamma {
         [mean, mean / shape.sqrt(), 0.0]
     }
 
-    fn with_least_variance(&self, [mean, sd, _]: Values, variance: f64) -> Values {
-        [mean, sd.max(variance.sqrt()), 0.0]
+    fn width(&self, values @ [mean, ..]: Values) -> Option<Width> {
+        Some(Width { centre: mean.ln(), variance: shape(values).recip(), unit: Some(mean) })
+    }
+
+    fn with_variance(&self, [mean, ..]: Values, variance: f64) -> Values {
+        [mean, mean * variance.sqrt(), 0.0]
     }
 
     fn draw(&self, values: Values, random: &mut Random) -> f64 {

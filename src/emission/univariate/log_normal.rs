@@ -55,8 +55,12 @@ impl Univariate for LogNormal {
         [sample.values[0] + shift, (sample.means[1] - shift * shift).max(0.0).sqrt(), 0.0]
     }
 
-    fn with_least_variance(&self, [centre, sd, _]: Values, variance: f64) -> Values {
-        [centre, sd.max((variance.sqrt() / centre.exp()).min(1.0)), 0.0]
+    fn width(&self, [centre, sd, _]: Values) -> Option<Width> {
+        Some(Width { centre, variance: sd * sd, unit: Some(centre.exp()) })
+    }
+
+    fn with_variance(&self, [centre, ..]: Values, variance: f64) -> Values {
+        [centre, variance.sqrt(), 0.0]
     }
 
     fn draw(&self, [centre, sd, _]: Values, random: &mut Random) -> f64 {

@@ -52,6 +52,26 @@ pub(super) struct Sample {
     pub means: [f64; MAX_MOMENTS],
     /// The prior on the first parameter, over the weight.
     pub prior: Prior,
+    /// The least [`Width::variance`]. The estimate is widened to it afterwards, so only a law whose
+    /// best centre depends on its spread needs it.
+    pub least: f64,
+}
+
+/// A distribution on its natural scale, as in a [`Footprint`](crate::emission::Footprint).
+#[derive(Clone, Copy)]
+pub(super) struct Width {
+    pub centre: f64,
+    pub variance: f64,
+    /// The size of a natural unit at the centre, if that is not the data's own.
+    pub unit: Option<f64>,
+}
+
+impl Width {
+    /// The `variance` of the data's rounding on the natural scale. Beside the edge of the support,
+    /// a value is not rounded by more than its own size.
+    fn resolution(&self, variance: f64) -> f64 {
+        self.unit.map_or(variance, |unit| (variance / (unit * unit)).min(1.0))
+    }
 }
 
 impl Sample {
@@ -103,8 +123,13 @@ pub(super) trait Univariate: Copy + Send + Sync + 'static {
 
     fn update(&self, sample: &Sample) -> Values;
 
-    /// Raises the spread to about `variance` if it is below that. Counts cannot collapse.
-    fn with_least_variance(&self, values: Values, _variance: f64) -> Values {
+    /// Counts have none, as they cannot collapse.
+    fn width(&self, _values: Values) -> Option<Width> {
+        None
+    }
+
+    /// The same centre with this [`Width::variance`].
+    fn with_variance(&self, values: Values, _variance: f64) -> Values {
         values
     }
 

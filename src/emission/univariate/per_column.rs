@@ -1,10 +1,10 @@
 //! A family of independent columns with one univariate distribution, and optional zero inflation.
 
 use super::columns::{Columns, STATISTICS};
-use super::{Sample, Univariate};
+use super::{MAX_MOMENTS, Sample, Univariate, Values};
 use crate::data::input::Input;
 use crate::data::profile::Scale;
-use crate::emission::{Density, Family, Guess, Setting, refit};
+use crate::emission::{Density, Family, Footprint, Guess, Setting, refit};
 use crate::error::Result;
 use crate::math::random::Random;
 use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
@@ -55,6 +55,15 @@ impl<U: Univariate> PerColumn<U> {
         self.zero_inflated.then(|| U::PARAMETERS.len() * self.pairs + pair)
     }
 
+    /// The spread is the second parameter, or the only one.
+    fn spread_index(&self, pair: usize) -> usize {
+        (U::PARAMETERS.len() - 1).min(1) * self.pairs + pair
+    }
+
+    fn resolution(&self, values: Values, pair: usize) -> f64 {
+        self.law.width(values).map_or(0.0, |width| width.resolution(self.scale(pair).floor))
+    }
+
     fn scale(&self, pair: usize) -> Scale {
         self.scales[pair % self.scales.len()]
     }
@@ -87,17 +96,21 @@ impl<U: Univariate> Family for PerColumn<U> {
                 update.set(index, (zeros + prior) / (weight + zeros + 2.0 * prior));
             }
             let mut values = self.gather(update.values, pair);
+            let mut least = self.resolution(values, pair);
+            if weight > NO_WEIGHT {
+                // The resolution moves with the centre, and to be raised to it is not a step uphill.
+                least = least.min(self.law.width(values).map_or(0.0, |width| width.variance));
+            }
+            least = least.max(update.least(self.spread_index(pair)));
             if weight > NO_WEIGHT {
                 let Prior { count, sum } = update.prior[pair];
+                let prior = Prior { count: count / weight, sum: sum / weight };
                 let (free, means) = (self.gather(update.free, pair), sums.map(|sum| sum / weight));
-                values = self.law.update(&Sample {
-                    values,
-                    free,
-                    means,
-                    prior: Prior { count: count / weight, sum: sum / weight },
-                });
+                values = self.law.update(&Sample { values, free, means, prior, least });
             }
-            let values = self.law.with_least_variance(values, self.scale(pair).floor);
+            if self.law.width(values).is_some_and(|width| width.variance < least) {
+                values = self.law.with_variance(values, least);
+            }
             (0..U::PARAMETERS.len()).for_each(|at| update.set(at * self.pairs + pair, values[at]));
         }
     }
@@ -121,17 +134,24 @@ impl<U: Univariate> Family for PerColumn<U> {
             .map_or(0.0, |log_prior| firsts.map(|(&value, &prior)| log_prior(value, prior)).sum())
     }
 
-    fn widen(&self, flat: &mut [f64]) -> bool {
-        let mut widened = false;
-        for pair in 0..self.pairs {
-            let (values, scale) = (self.gather(flat, pair), self.scale(pair));
-            if self.law.with_least_variance(values, 1.01 * scale.floor) != values {
-                let wide = self.law.with_least_variance(values, 0.1 * scale.variance);
-                (0..U::PARAMETERS.len()).for_each(|at| flat[at * self.pairs + pair] = wide[at]);
-                widened = true;
-            }
-        }
-        widened
+    fn footprints(&self, flat: &[f64], statistics: &[f64]) -> Vec<Footprint> {
+        let pairs = statistics.as_chunks::<STATISTICS>().0.iter().enumerate();
+        let prints = pairs.map_while(|(pair, statistics)| {
+            let width = self.law.width(self.gather(flat, pair))?;
+            let resolution = width.resolution(self.scale(pair).floor);
+            Some(Footprint {
+                centre: width.centre,
+                variance: width.variance,
+                unit: width.unit.unwrap_or(1.0),
+                resolution,
+                rests: width.variance < 1.01 * resolution,
+                rows: statistics[MAX_MOMENTS],
+                spent: 0.0,
+                share: 1.0 - self.zero_index(pair).map_or(0.0, |index| flat[index]),
+                place: self.spread_index(pair)..self.spread_index(pair) + 1,
+            })
+        });
+        prints.collect()
     }
 
     fn cost(&self) -> f64 {

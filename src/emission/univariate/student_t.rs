@@ -69,8 +69,12 @@ impl Univariate for StudentT {
         [centre + shift * scale * df.sqrt(), scale * variance.sqrt(), freedom]
     }
 
-    fn with_least_variance(&self, [centre, scale, df]: Values, variance: f64) -> Values {
-        [centre, scale.max(variance.sqrt()), df]
+    fn width(&self, [centre, scale, _]: Values) -> Option<Width> {
+        Some(Width { centre, variance: scale * scale, unit: None })
+    }
+
+    fn with_variance(&self, [centre, _, df]: Values, variance: f64) -> Values {
+        [centre, variance.sqrt(), df]
     }
 
     fn draw(&self, [centre, scale, df]: Values, random: &mut Random) -> f64 {

@@ -11,6 +11,9 @@ use crate::math::special::{LN_TAU, bessel};
 
 const CONCENTRATIONS: (f64, f64) = (1e-8, 1e7);
 
+/// One over the variance of a uniform angle.
+const UNIFORM: f64 = 3.0 / (PI * PI);
+
 /// The Taylor series of `cos x` (from 0) or `sin x / x` (from 1) in `x²`, highest power first.
 const fn taylor(from: usize) -> [f64; 12] {
     let (mut terms, mut at) = ([1.0; 12], 1);
@@ -80,8 +83,13 @@ impl Univariate for VonMises {
         [wrapped(mean + sin.atan2(cos)), concentration, 0.0]
     }
 
-    fn with_least_variance(&self, [mean, concentration, _]: Values, variance: f64) -> Values {
-        [mean, concentration.min(variance.recip()), 0.0]
+    /// Any two states overlap somewhere on a circle. Even a uniform one has a finite variance.
+    fn width(&self, [_, concentration, _]: Values) -> Option<Width> {
+        Some(Width { centre: 0.0, variance: (concentration + UNIFORM).recip(), unit: None })
+    }
+
+    fn with_variance(&self, [mean, ..]: Values, variance: f64) -> Values {
+        [mean, (variance.recip() - UNIFORM).max(CONCENTRATIONS.0), 0.0]
     }
 
     /// Rejection from a wrapped Cauchy distribution (Best and Fisher, 1979).

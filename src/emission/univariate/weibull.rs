@@ -69,16 +69,19 @@ impl Univariate for Weibull {
             true => (first / hazard, second / hazard - (first / hazard).powi(2)),
             false => (first, second),
         };
-        let growth = sample
-            .unless_fixed(1, shape * uphill_step(1.0 + log - pull, -1.0 - spread).exp())
-            / shape;
+        let stepped = shape * uphill_step(1.0 + log - pull, -1.0 - spread).exp();
+        let growth = sample.unless_fixed(1, stepped.min(sample.least.sqrt().recip())) / shape;
         let stretch = growth - 1.0;
         let log_hazard = hazard.ln() + stretch * (pull + stretch * spread / 2.0);
         [scale * (log_hazard / (shape * growth)).clamp(-20.0, 20.0).exp(), shape * growth, 0.0]
     }
 
-    fn with_least_variance(&self, [scale, shape, _]: Values, variance: f64) -> Values {
-        [scale, shape.min(shape_for(scale, variance)), 0.0]
+    fn width(&self, [scale, shape, _]: Values) -> Option<Width> {
+        Some(Width { centre: scale.ln(), variance: shape.powi(-2), unit: Some(scale) })
+    }
+
+    fn with_variance(&self, [scale, ..]: Values, variance: f64) -> Values {
+        [scale, variance.sqrt().recip(), 0.0]
     }
 
     fn draw(&self, [scale, shape, _]: Values, random: &mut Random) -> f64 {
