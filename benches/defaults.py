@@ -1,10 +1,11 @@
-"""How often the default fit finds the best known optimum, and its time beside hmmlearn's default.
+"""How often the default fit finds the best sensible optimum, and its time beside hmmlearn's.
 
-    HMMRS_REFERENCE_DATA=folder python benches/defaults.py [tuned] [checked] [fresh] [--seeds N]
+    HMMRS_REFERENCE_DATA=folder python benches/defaults.py [suite ...] [--seeds N] [--kind Gaussian]
 
-The best known optimum is the best of every default fit and of 300 starts run to the end (32 on
-long series). Both libraries are scored by plain maximum likelihood, and a fit counts if it is
-within 0.5 nats.
+The suites are tuned, checked, fresh, chains and short. The best known optimum is the best of every
+default fit and of 300 starts run to the end (32 on long series). Both libraries are scored by plain
+likelihood, and a fit counts if it is within 0.5 nats and has no spike. A spike is a state with
+under a thousandth of a column's variance, unless it is a regime: five rows or more, in runs.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import os
 import time
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -97,56 +99,133 @@ def fresh():
     yield "elk turns in 6 bins", "Categorical", binned(table("elk", "angle"), 6)
 
 
-def timed(model, rows):
-    start = time.perf_counter()
-    model.fit(rows)
-    return time.perf_counter() - start, model.score(rows)
+def chains():
+    """Left-right models: each problem has its own number of states."""
+    engines = pd.read_csv(FOLDER / "cmapss_fd001_train.csv")
+    sensors = engines.drop(columns=["unit", "cycle", "set1", "set2", "s6"]).to_numpy()
+    lives = engines.groupby("unit").size().to_numpy()
+    for topology in ("left-right", "linear"):
+        for states in (3, 5, 8):
+            yield Problem(f"engines, {topology}", "Gaussian", sensors, states, lives, topology)
+    for name, rows in [
+        ("fed funds", table("fedfunds", "fedfunds")),
+        ("a day of office CO2", table("occupancy", "CO2")[:1440]),
+        ("two years of returns", table("sp500_daily", "logret_pct")[2000:2500]),
+    ]:
+        for states in (4, 8):
+            yield Problem(f"{name}, linear", "Gaussian", rows, states, None, "linear")
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        means = np.cumsum(rng.choice([-1, 1], 8) * rng.uniform(2, 4, 8))
+        rows = rng.normal(np.repeat(means, rng.integers(50, 500, 8)))[:, None]
+        yield Problem(f"simulated steps {seed}", "Gaussian", rows, 8, None, "linear")
 
 
-def measure(name, kind, rows, states, seeds):
-    ours, theirs = getattr(hmmrs, f"{kind}HMM"), getattr(hmm, f"{kind}HMM")
-    own = np.array([timed(ours(states, pseudocount=0, random_state=seed), rows) for seed in seeds])
-    peer = np.array([timed(theirs(states, random_state=seed), rows) for seed in seeds[:5]])
-    starts = 300 if len(rows) < 6000 else 32
-    best = max(
-        own[:, 1].max(), ours(states, pseudocount=0, n_init=starts).fit(rows).log_likelihood_
-    )
-    found = [np.mean(runs[:, 1] > best - 0.5) for runs in (own, peer)]
+def short():
+    """Windows of real series, on which the likelihood's highest points are spikes."""
+    series = {
+        "S&P 500": table("sp500_daily", "logret_pct"),
+        "geyser waiting": table("geyser", "waiting"),
+        "response times": table("speed", "rt"),
+        "air temperature": table("air_quality", "T"),
+    }
+    for name, rows in series.items():
+        for length in (60, 250):
+            for first in range(0, len(rows) - length, max(length, len(rows) // 20)):
+                window = rows[first : first + length]
+                yield Problem(f"{name}, {length} rows from {first}", "Gaussian", window, 3)
+
+
+class Problem(NamedTuple):
+    name: str
+    kind: str
+    rows: np.ndarray
+    states: int
+    lengths: np.ndarray | None = None
+    topology: str | None = None
+
+    def ours(self, **options):
+        kind = getattr(hmmrs, f"{self.kind}HMM")
+        return kind(self.states, topology=self.topology, pseudocount=0, **options)
+
+    def theirs(self, seed):
+        model = getattr(hmm, f"{self.kind}HMM")(self.states, random_state=seed)
+        if self.topology:
+            reach = 1 if self.topology == "linear" else self.states
+            moves = np.tril(np.triu(np.ones((self.states, self.states))), reach)
+            model.init_params, model.startprob_ = "mc", np.eye(self.states)[0]
+            model.transmat_ = moves / moves.sum(axis=1, keepdims=True)
+        return model
+
+    def trial(self, model):
+        """Return the seconds of a fit, its score, and whether it has a spike."""
+        start = time.perf_counter()
+        try:
+            model.fit(self.rows, lengths=self.lengths)
+            seconds, score = (
+                time.perf_counter() - start,
+                model.score(self.rows, lengths=self.lengths),
+            )
+        except ValueError:  # hmmlearn can end with a state that has no values.
+            return time.perf_counter() - start, -np.inf, False
+        if self.kind != "Gaussian":
+            return seconds, score, False
+        covars = model.covars_
+        variances = covars if covars.ndim == 2 else covars.diagonal(axis1=1, axis2=2)
+        is_narrow = (variances < 1e-3 * self.rows.var(axis=0)).any(axis=1)
+        rows = model.predict_proba(self.rows, lengths=self.lengths).sum(axis=0)
+        is_regime = (rows >= 5) & (model.transmat_.diagonal() > 0.5)
+        return seconds, score, (is_narrow & ~is_regime).any()
+
+
+def with_states(series):
+    return lambda: (Problem(*each, states) for each in series() for states in (2, 3, 4))
+
+
+SUITES = {each.__name__: with_states(each) for each in (tuned, checked, fresh)}
+SUITES |= {"chains": chains, "short": short}
+
+
+def measure(problem, seeds):
+    own = np.array([problem.trial(problem.ours(random_state=seed)) for seed in seeds])
+    peer = np.array([problem.trial(problem.theirs(seed)) for seed in seeds[:5]])
+    many = problem.trial(problem.ours(n_init=300 if len(problem.rows) < 6000 else 32))
+    best = max((score for _, score, is_spike in [*own, many] if not is_spike), default=np.nan)
+    found = [np.mean((runs[:, 1] > best - 0.5) & (runs[:, 2] == 0)) for runs in (own, peer)]
     times = [np.median(runs[:, 0]) * 1e3 for runs in (own, peer)]
     print_row(
-        name,
-        states,
+        problem.name,
+        problem.states,
         f"{best:.2f}",
         *(f"{share:.0%}" for share in found),
+        *(f"{runs[:, 2].sum():.0f}" for runs in (own, peer)),
         *(f"{each:.1f}" for each in times),
     )
-    return [*found, times[1] / times[0]]
+    return [*found, own[:, 2].mean(), peer[:, 2].mean(), times[1] / times[0]]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["tuned", "checked", "fresh"])
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("suites", nargs="*", default=list(SUITES))
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--kind", choices=["Gaussian", "Poisson", "Categorical"])
     arguments = parser.parse_args()
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     for suite in arguments.suites:
-        print_heading(
-            suite, "Data", "States", "Best", "hmmrs finds it", "hmmlearn", "hmmrs ms", "hmmlearn ms"
-        )
-        problems = {"tuned": tuned, "checked": checked, "fresh": fresh}[suite]()
-        results = np.array(
-            [
-                measure(*problem, states, range(arguments.seeds))
-                for problem in problems
-                for states in (2, 3, 4)
-            ]
-        )
-        print(
-            f"\nFound: hmmrs {results[:, 0].mean():.1%}, hmmlearn {results[:, 1].mean():.1%}. "
-            f"Speed over hmmlearn: {geometric_mean(results[:, 2]):.1f}x, "
-            f"least {results[:, 2].min():.1f}x"
-        )
+        columns = ["hmmrs finds it", "hmmlearn", "hmmrs spikes", "hmmlearn", "hmmrs ms", "hmmlearn"]
+        print_heading(suite, "Data", "States", "Best", *columns)
+        problems = [each for each in SUITES[suite]() if arguments.kind in (None, each.kind)]
+        results = np.array([measure(problem, range(arguments.seeds)) for problem in problems])
+        for label, kinds in (("Numbers", ("Gaussian", "Poisson")), ("Symbols", ("Categorical",))):
+            if len(own := results[[each.kind in kinds for each in problems]]):
+                print(
+                    f"\n{label}, {len(own)} problems. "
+                    "Found: hmmrs {:.1%}, hmmlearn {:.1%}. ".format(*own[:, :2].mean(axis=0))
+                    + "Spikes: hmmrs {:.1%}, hmmlearn {:.1%}. ".format(*own[:, 2:4].mean(axis=0))
+                    + f"Speed over hmmlearn: {geometric_mean(own[:, 4]):.1f}x, "
+                    f"least {own[:, 4].min():.1f}x"
+                )
 
 
 if __name__ == "__main__":

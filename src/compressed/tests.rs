@@ -34,7 +34,8 @@ fn compressed(model: &Model, data: &Data, runtime: &Runtime) -> Result<Compresse
 fn summary(model: &Model, (log_likelihood, statistics): (f64, Vec<f64>)) -> Vec<f64> {
     let (part, mut values) = (&model.structure.parts[0], model.values.to_vec());
     let (free, prior) = (vec![true; values.len()], vec![Default::default(); values.len()]);
-    let mut update = crate::parameter::Update { values: &mut values, free: &free, prior: &prior, least: &[] };
+    let mut update =
+        crate::parameter::Update { values: &mut values, free: &free, prior: &prior, least: &[] };
     let (emitted, chain) = statistics.split_at(model.structure.emission_statistics);
     part.family.update(emitted, &mut update.part(part.values.clone()));
     [&[log_likelihood], chain, &values].concat()

@@ -4,7 +4,7 @@ use ndarray::Array2;
 use rand::RngExt;
 
 use super::features::Features;
-use super::relocate::Relocation;
+use super::relocate::Relocations;
 use super::starts::{Starter, projected, quantiles};
 use crate::data::Data;
 use crate::error::Result;
@@ -22,8 +22,8 @@ const SPLITS: usize = 4;
 pub(super) struct Parent {
     pub posteriors: Panel,
     pub moves: Array2<f64>,
-    /// If the order of states matters, the changes to try, likeliest first.
-    pub relocations: Vec<Relocation>,
+    /// If the order of states matters, the changes to try.
+    pub relocations: Relocations,
 }
 
 impl Starter<'_> {
@@ -32,7 +32,13 @@ impl Starter<'_> {
         SPLITS * self.structure.spec.states * (self.structure.spec.states - 1)
     }
 
-    pub fn parent(&self, model: &Model, data: &Data, runtime: &Runtime) -> Result<Parent> {
+    pub fn parent(
+        &self,
+        model: &Model,
+        data: &Data,
+        seed: u64,
+        runtime: &Runtime,
+    ) -> Result<Parent> {
         let (all, mut posteriors) = (
             model.weighted_posteriors(data, runtime)?,
             Panel::zeros(model.states(), self.loaded.chunks()),
@@ -45,9 +51,9 @@ impl Starter<'_> {
                 .for_each(|(to, &row)| *to = all[[row, state]]);
         }
         let moves = model.transition_counts(data, runtime)?;
-        let mut parent = Parent { posteriors, moves, relocations: Vec::new() };
+        let mut parent = Parent { posteriors, moves, relocations: Relocations::default() };
         if self.is_ordered() {
-            parent.relocations = self.relocations(&parent, &all, data);
+            parent.relocations = self.relocations(&parent, (&all, data), &mut stream(seed, 0));
         }
         Ok(parent)
     }

@@ -27,9 +27,6 @@ const HOPELESS: f64 = 20.0;
 const DISTINCT: Range<f64> = SAME_OPTIMUM..f64::INFINITY;
 pub(super) const RIVAL: Range<f64> = SAME_OPTIMUM..HOPELESS;
 
-/// The gain that earns the best run another generation of offspring.
-const WORTH_BREEDING: f64 = 0.1;
-
 /// The E-steps that a parent gets first, so that its offspring do not win by merely going on.
 const RIPENING: usize = 25;
 
@@ -51,9 +48,7 @@ impl Trainer {
             Some(starter) if starter.is_symbolic() => {
                 Schedule::for_symbols(runs.len(), &runs[0].candidate, sample)
             }
-            Some(starter) if starter.is_ordered() => {
-                Schedule::for_chains(runs.len(), self.spec.states)
-            }
+            Some(starter) if starter.is_ordered() => Schedule::for_chains(self.spec.states),
             _ => Schedule::for_numbers(runs.len(), starter.map_or(0, Starter::brood)),
         };
         let is_possible = self.race(&schedule, runs, &mut dropped, sample, runtime)?.is_finite();
@@ -77,11 +72,12 @@ impl Trainer {
             self.race(&schedule, &mut children, &mut dropped, sample, runtime)?;
             runs.append(&mut children);
             let found = self.thin(runs, &mut dropped, FINALISTS, RIVAL, local, runtime)?;
-            barren = if found < best + WORTH_BREEDING { barren + 1 } else { 0 };
+            barren =
+                if found < best + schedule.worth || runs[0].index < first { barren + 1 } else { 0 };
             let made: usize = runs.iter().chain(&dropped).map(|run| run.history.len()).sum();
             let is_spent = generation > 0 && made + schedule.brood * RIPENING > schedule.budget;
             let is_full = (first + 2 * schedule.brood) * self.base.len() > KEPT_VALUES;
-            if is_spent || is_full || barren == schedule.patience {
+            if is_spent || is_full || barren >= schedule.patience {
                 break;
             }
         }
@@ -99,7 +95,8 @@ impl Trainer {
         runtime: &Runtime,
     ) -> Result<Vec<Run>> {
         let model = |rank: usize| &finalists[rank.min(finalists.len() - 1)].current.model;
-        let (parent, seed) = (starter.parent(model(0), sample.data, runtime)?, self.options.seed);
+        let seed = self.options.seed;
+        let parent = starter.parent(model(0), sample.data, seed, runtime)?;
         self.launch_all(indices.clone(), runtime, |index| match index % TURNS {
             _ if starter.is_ordered() => {
                 starter.relocated(&parent, tried + index - indices.start, seed)

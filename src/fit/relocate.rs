@@ -5,6 +5,7 @@
 //! merged, and the one that is freed moves along the chain to take half of another.
 
 use ndarray::Array2;
+use rand::RngExt;
 
 use super::offspring::Parent;
 use super::starts::{Starter, side_by_side};
@@ -12,8 +13,8 @@ use crate::data::Data;
 use crate::error::Result;
 use crate::math::lanes::LANES;
 use crate::math::panel::Panel;
-use crate::math::random::stream;
-use crate::math::segments::Binned;
+use crate::math::random::{Random, stream};
+use crate::math::segments::{Binned, principal_components, weighted_mean};
 use crate::math::{add_to, dot};
 
 /// The places at which a state may be cut in two.
@@ -23,65 +24,97 @@ const CUTS: usize = 32;
 const FAINT: f64 = 1e-9;
 
 /// Of the cheapest merges and the best splits, so many are paired.
-const CANDIDATES: usize = 24;
+const MERGES: usize = 6;
+const SPLITS: usize = 32;
 
-#[derive(Clone)]
-pub(super) struct Relocation {
-    /// The state that is freed, and the one that takes its rows.
-    freed: usize,
-    heir: usize,
-    split: usize,
-    /// Which sampled rows go to the later half of the state that is split.
-    is_later: Vec<bool>,
-    /// Whether the halves follow one another, or serve different sequences.
+/// One state's rows in two halves.
+pub(super) struct Split {
+    state: usize,
+    /// Which sampled rows go to the second half.
+    is_second: Vec<bool>,
+    /// Whether the second half follows the first, or serves other sequences.
     is_serial: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Change {
+    /// `heir` takes the rows of `freed`, which takes the second half of a split.
+    Move { freed: usize, heir: usize, split: usize },
+    /// A state trades places with the one before it.
+    Swap(usize),
+}
+
+/// The changes to try on one parent, likeliest first.
+#[derive(Default)]
+pub(super) struct Relocations {
+    splits: Vec<Split>,
+    changes: Vec<Change>,
+}
+
 impl Starter<'_> {
-    /// The changes to try, by what a split explains less what a merge loses. `all` has the parent's
-    /// posteriors at every row of the `data`.
-    pub fn relocations(&self, parent: &Parent, all: &Array2<f64>, data: &Data) -> Vec<Relocation> {
-        let states = self.structure.spec.states;
+    /// `all` has the parent's posteriors at every row of the `data`.
+    pub fn relocations(
+        &self,
+        parent: &Parent,
+        (all, data): (&Array2<f64>, &Data),
+        random: &mut Random,
+    ) -> Relocations {
         let points = side_by_side(&self.features.level, &self.features.spread);
-        let weights = |state: usize| parent.posteriors.values(state);
-        let means: Vec<(f64, Vec<f64>)> =
-            (0..states).map(|state| weighted_mean(&points, weights(state))).collect();
-        let mut merges = Vec::new();
-        for (a, b) in (0..states).flat_map(|a| (0..a).map(move |b| (a, b))) {
+        let has_branches = data.sequences() > 1 || !self.structure.form.is_left_right();
+        let mut splits = Vec::new();
+        for state in 0..self.structure.spec.states {
+            let weights = parent.posteriors.values(state);
+            let count = if has_branches { 2 } else { 0 };
+            let across = principal_components(&self.features.smoothed, weights, count);
+            for (at, keys) in [self.progress(all, state, data)].iter().chain(&across).enumerate() {
+                let (gain, is_second) = Binned::new(&points, keys, weights, CUTS).best_cut();
+                splits.push((gain, Split { state, is_second, is_serial: at == 0 }));
+            }
+        }
+        splits.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let splits: Vec<Split> = splits.into_iter().take(SPLITS).map(|(_, split)| split).collect();
+        let mut ranked = Vec::new();
+        for (rank, (freed, heir)) in self.merges(parent, &points).take(MERGES).enumerate() {
+            for split in (0..splits.len()).filter(|&split| splits[split].state != freed) {
+                ranked
+                    .push((((rank + 1) * (split + 1)) as f64, Change::Move { freed, heir, split }));
+            }
+        }
+        if has_branches {
+            // States that overlap in time are the ones that may be in the wrong order.
+            let times: Vec<f64> = self.times(&parent.posteriors);
+            let swaps = (1..times.len()).filter(|&state| state > 1 || self.base[1] > 0.0);
+            let mut swaps: Vec<usize> = swaps.collect();
+            swaps.sort_by(|&a, &b| (times[a] - times[a - 1]).total_cmp(&(times[b] - times[b - 1])));
+            let swaps = swaps.into_iter().enumerate();
+            ranked
+                .extend(swaps.map(|(rank, state)| ((rank + 1).pow(2) as f64, Change::Swap(state))));
+        }
+        // Sums of squares are only a rough guide to the likelihood.
+        ranked.iter_mut().for_each(|(rank, _)| *rank *= random.random_range(1.0..3.0));
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Relocations { splits, changes: ranked.into_iter().map(|(_, change)| change).collect() }
+    }
+
+    /// Pairs of a smaller and a larger state that have a move between them, by what merging loses.
+    fn merges(&self, parent: &Parent, points: &Panel) -> impl Iterator<Item = (usize, usize)> {
+        let (states, allowed) = (self.structure.spec.states, &self.structure.form.allowed);
+        let means: Vec<_> = (0..states)
+            .map(|state| weighted_mean(points, parent.posteriors.values(state)))
+            .collect();
+        let pairs = (0..states).flat_map(|a| (0..a).map(move |b| (a, b)));
+        let joined = pairs.filter(|(a, b)| allowed[a * states + b] || allowed[b * states + a]);
+        let merges = joined.map(|(a, b)| {
             let ((first, one), (second, other)) = (&means[a], &means[b]);
             let apart: f64 = one.iter().zip(other).map(|(one, other)| (one - other).powi(2)).sum();
-            let (freed, heir) = if first < second { (a, b) } else { (b, a) };
-            let allowed = &self.structure.form.allowed;
-            if allowed[a * states + b] || allowed[b * states + a] {
-                merges.push((apart * first * second / (first + second), freed, heir));
-            }
-        }
-        let mut splits = Vec::new();
-        for state in 0..states {
-            let mut split = |keys: &[f64], is_serial: bool| {
-                let (gain, is_later) = Binned::new(&points, keys, weights(state), CUTS).best_cut();
-                splits.push((gain, state, is_later, is_serial));
-            };
-            split(&self.progress(all, state, data), true);
-            if data.sequences() > 1 || !self.structure.form.is_left_right() {
-                let keys = main_direction(&self.features.smoothed, weights(state));
-                split(&keys, false);
-                split(&keys.iter().map(|key| -key).collect::<Vec<_>>(), false);
-            }
-        }
+            (
+                apart * first * second / (first + second),
+                if first < second { (a, b) } else { (b, a) },
+            )
+        });
+        let mut merges: Vec<_> = merges.collect();
         merges.sort_by(|a, b| a.0.total_cmp(&b.0));
-        splits.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut found = Vec::new();
-        for (rank, &(_, freed, heir)) in merges.iter().take(CANDIDATES).enumerate() {
-            let others = splits.iter().filter(|split| split.1 != freed).take(CANDIDATES);
-            for (other, (_, split, is_later, is_serial)) in others.enumerate() {
-                let (split, is_later, is_serial) = (*split, is_later.clone(), *is_serial);
-                let relocation = Relocation { freed, heir, split, is_later, is_serial };
-                found.push(((rank + 1) * (other + 1), relocation));
-            }
-        }
-        found.sort_by_key(|(rank, _)| *rank);
-        found.into_iter().map(|(_, relocation)| relocation).collect()
+        merges.into_iter().map(|(_, pair)| pair)
     }
 
     /// For each sampled row, how much of its sequence's time in a state has passed.
@@ -98,65 +131,56 @@ impl Starter<'_> {
         self.rows.iter().map(share).collect()
     }
 
+    /// How far through their sequences each state's rows are, on average.
+    pub fn times(&self, weights: &Panel) -> Vec<f64> {
+        (0..weights.columns()).map(|state| self.time(weights.values(state))).collect()
+    }
+
+    fn time(&self, weights: &[f64]) -> f64 {
+        dot(weights, &self.features.position) / (weights.iter().sum::<f64>() + FAINT)
+    }
+
     /// The parent with the change of this `rank`.
     pub fn relocated(&self, parent: &Parent, rank: usize, seed: u64) -> Result<Vec<f64>> {
         let states = self.structure.spec.states;
-        let Some(change) = parent.relocations.get(rank) else { return self.fresh(seed, rank) };
-        let Relocation { freed, heir, split, ref is_later, is_serial } = *change;
-        // Where each new state comes from. The freed one follows the one that it splits.
-        let mut origins: Vec<usize> = (0..states).filter(|&state| state != freed).collect();
-        let earlier = split - usize::from(freed < split);
-        origins.insert(earlier, split);
-        let mut weights = Panel::zeros(states, self.present.len() / LANES);
-        for (state, &origin) in origins.iter().enumerate() {
-            let own = weights.values_mut(state);
-            own.copy_from_slice(parent.posteriors.values(origin));
-            if origin == heir {
-                add_to(own, parent.posteriors.values(freed));
-            }
-            for (weight, &is_later) in own.iter_mut().zip(is_later) {
-                let is_kept = origin != split || is_later == (state > earlier);
-                *weight = f64::from(is_kept) * *weight + FAINT;
+        let mut shares: Vec<Vec<f64>> =
+            (0..states).map(|state| parent.posteriors.values(state).to_vec()).collect();
+        match parent.relocations.changes.get(rank) {
+            None => return self.fresh(seed, rank),
+            Some(&Change::Swap(state)) => shares.swap(state - 1, state),
+            Some(&Change::Move { freed, heir, split }) => {
+                let Split { state, is_second, is_serial } = &parent.relocations.splits[split];
+                add_to(&mut shares[heir], parent.posteriors.values(freed));
+                let halves = shares[*state].iter_mut().zip(is_second);
+                let take =
+                    |(share, &is_second)| if is_second { std::mem::take(share) } else { 0.0 };
+                let mut second: Vec<f64> = halves.map(take).collect();
+                if self.time(&second) < self.time(&shares[*state]) && !is_serial {
+                    std::mem::swap(&mut second, &mut shares[*state]);
+                }
+                shares.remove(freed);
+                let next = state + 1 - usize::from(freed < *state);
+                let is_earlier =
+                    |own: &&Vec<f64>| !is_serial && self.time(own) < self.time(&second);
+                let passed = shares[next..].iter().take_while(is_earlier).count();
+                shares.insert(next + passed, second);
             }
         }
-        let mut merged = parent.moves.clone();
-        merged.row_mut(heir).scaled_add(1.0, &parent.moves.row(freed));
-        let entering = merged.column(freed).to_owned();
-        merged.column_mut(heir).scaled_add(1.0, &entering);
-        let stays = merged.row(split).sum() - merged[[split, split]];
-        let count = |at: usize| {
-            let (from, to) = (origins[at / states], origins[at % states]);
-            let crosses = from == split && to == split && at / states != at % states;
-            let halved = if from == split || to == split { 0.5 } else { 1.0 };
-            let crossing = if is_serial { stays } else { 0.1 * stays };
-            0.1 + if crosses { crossing } else { halved * merged[[from, to]] }
-        };
-        let moves: Vec<f64> = (0..states * states).map(count).collect();
+        let mut weights = Panel::zeros(states, self.present.len() / LANES);
+        // Every state is left as often as the parent's were, by any of the moves allowed.
+        let (rows, allowed) = (parent.moves.sum(), &self.structure.form.allowed);
+        let leaving = (rows - parent.moves.diag().sum() + 1.0) / states as f64;
+        let mut moves = Vec::with_capacity(states * states);
+        for (from, (shares, allowed)) in shares.iter().zip(allowed.chunks(states)).enumerate() {
+            let present = shares.iter().zip(&self.present);
+            let own = weights.values_mut(from).iter_mut().zip(present);
+            own.for_each(|(weight, (share, present))| *weight = share + FAINT * present);
+            let staying = 1.0 + rows * shares.iter().sum::<f64>() / self.rows.len() as f64;
+            let ways = allowed.iter().filter(|&&allowed| allowed).count().max(2) - 1;
+            moves.extend(
+                (0..states).map(|to| if to == from { staying } else { leaving / ways as f64 }),
+            );
+        }
         self.values(&weights, &moves, false, &mut stream(seed, rank))
     }
-}
-
-/// The total weight, and the mean of each column.
-fn weighted_mean(points: &Panel, weights: &[f64]) -> (f64, Vec<f64>) {
-    let total = weights.iter().sum::<f64>() + FAINT;
-    (total, (0..points.columns()).map(|at| dot(points.values(at), weights) / total).collect())
-}
-
-/// The points along their first principal component, by power iteration.
-fn main_direction(points: &Panel, weights: &[f64]) -> Vec<f64> {
-    const ROUNDS: usize = 8;
-    let (_, means) = weighted_mean(points, weights);
-    let mut direction: Vec<f64> = (0..means.len()).map(|at| 1.0 + (at as f64).sin()).collect();
-    let mut keys = vec![0.0; weights.len()];
-    for _ in 0..ROUNDS {
-        let length = dot(&direction, &direction).sqrt() + f64::MIN_POSITIVE;
-        keys.fill(-dot(&direction, &means) / length);
-        for (column, along) in direction.iter().enumerate() {
-            let values = points.values(column);
-            keys.iter_mut().zip(values).for_each(|(key, value)| *key += along / length * value);
-        }
-        let weighted: Vec<f64> = keys.iter().zip(weights).map(|(key, w)| key * w).collect();
-        direction = (0..means.len()).map(|at| dot(points.values(at), &weighted)).collect();
-    }
-    keys
 }

@@ -17,6 +17,8 @@ pub(super) struct Schedule {
     pub optimism: f64,
     /// The variations on the best run in one generation.
     pub brood: usize,
+    /// The gain that earns the best run another generation.
+    pub worth: f64,
     /// The most generations, and the most in a row that find nothing better.
     pub generations: usize,
     pub patience: usize,
@@ -30,7 +32,8 @@ impl Schedule {
         let most = if starts < MOST_STARTS { starts } else { 3 * starts / 2 };
         Self {
             rounds: &[(7, 2), (8, 4), (15, 12)],
-            optimism: 0.0,
+            worth: 0.1,
+            optimism: 3.0,
             brood: variations.clamp(starts / 2, most),
             generations: 5,
             patience: 1,
@@ -38,16 +41,25 @@ impl Schedule {
         }
     }
 
-    /// A chain of so many `states` in order is improved by moving one at a time.
-    pub fn for_chains(starts: usize, states: usize) -> Self {
-        let brood = even((2 * states).clamp(4, starts.max(4)));
-        Self { brood, generations: 2 * states, patience: 2, ..Self::for_numbers(starts, 0) }
+    /// A chain of so many `states` in order is improved by moving one at a time. Its neighbours
+    /// take some steps to make room, so the first round is longer.
+    pub fn for_chains(states: usize) -> Self {
+        Self {
+            rounds: &[(12, 2), (10, 4), (15, 8)],
+            optimism: 4.0,
+            brood: (2 * states).clamp(4, 16),
+            worth: 1.0,
+            generations: 3 * states,
+            patience: 2,
+            budget: usize::MAX,
+        }
     }
 
     /// Models of symbols have more optima, and take longer to show which they are bound for.
     pub fn for_symbols(starts: usize, model: &Model, sample: &Source) -> Self {
         Self {
             rounds: &[(25, 4), (18, 8)],
+            worth: 0.1,
             optimism: 2.0,
             brood: even(starts / 2).max(starts.min(8)),
             generations: 16,

@@ -12,6 +12,7 @@ use crate::math::linalg::least_ratio;
 use crate::model::{Model, Placed};
 
 /// The share of its host's variance that a state keeps when there is no evidence for it.
+/// One or two rows say nothing of a spread, so a state with so few keeps more, up to all of it.
 const LEAST_SHARE: f64 = 0.03;
 
 /// So many rows of evidence lower that share tenfold. Twice as many lower it ten thousandfold.
@@ -22,17 +23,22 @@ const AMPLE_ROWS: f64 = 30.0;
 
 /// What a row counts for if nothing but its value puts it in the state. Rows that happen to be
 /// close, or that were rounded to one value, are of this kind.
-const CHANCE_CREDIT: f64 = 0.1;
+const CHANCE_CREDIT: f64 = 0.05;
 
-/// A state that is small in the data's units must be this wide for its size, beside its host.
-const MOST_SHARE: f64 = 0.5;
+/// A positive state near zero is narrow in the data's units however wide it is in logs. Its share
+/// is raised to make up for that, as far as this.
+const MOST_SHARE: f64 = 2.0;
 
 /// Floors move with the fit. A spread within this factor of its floor is left where it is, which
 /// lets the objective rise and the run settle.
 const SLACK: f64 = 1.25;
 
-/// Starts are ranked as if a credible point mass had this share of its host's variance.
-const RANKED_SHARE: f64 = 0.1;
+/// Other states' rows lie around a state if it is within about so many of their standard deviations.
+const AROUND: f64 = 3.0;
+
+/// A spike with this share of the rows around it gets no credit for being narrow when starts are
+/// ranked. It gets a tenth of the variance at the second share, and so on.
+const CROWDED: (f64, f64) = (0.2, 0.3);
 
 /// The distance, in standard deviations, past which all are the same.
 const FAR: f64 = 1e6;
@@ -115,6 +121,63 @@ impl Footprints<'_> {
         let apart = pairs.map(|(a, b)| ((a.centre - b.centre).abs() / b.variance.sqrt()).min(FAR));
         apart.fold(0.0, f64::max)
     }
+
+    /// A distribution's host in a column, given the `distances` to all, and the rows around it.
+    /// The host is the nearest large one of the wider sort, so that spikes do not host each other.
+    fn host(&self, own: usize, column: usize, distances: &[f64]) -> (&Footprint, f64) {
+        let print = &self.of(own)[column];
+        let all = self.all[column..].iter().step_by(self.part.outputs).zip(distances);
+        let others = || all.clone().filter(|(other, _)| other.place != print.place);
+        let spread = || others().map(|(other, _)| other).filter(|other| !other.rests);
+        let half = spread().map(|other| other.rows).sum::<f64>() / 2.0;
+        let is_wide = |host: &Footprint| {
+            let narrower = spread().filter(|other| other.variance <= host.variance);
+            !host.rests && narrower.map(|other| other.rows).sum::<f64>() >= half
+        };
+        let mut host = (print, false, -1.0);
+        for (other, apart) in others() {
+            let claim = other.rows / (1.0 + apart);
+            if claim > host.2 || !host.1 {
+                let rival = (other, is_wide(other), claim);
+                host = if (rival.1, rival.2) > (host.1, host.2) { rival } else { host };
+            }
+        }
+        let near = |apart: f64| (-(apart / AROUND).powi(2) / 2.0).exp();
+        (host.0, others().map(|(other, &apart)| other.rows * near(apart)).sum())
+    }
+}
+
+/// How far one distribution's rows vouch for its spread in one column.
+#[derive(Clone, Copy)]
+struct Support {
+    /// Its rows, less those that its other parameters use up.
+    rows: f64,
+    /// The chance that one of its rows is followed by another, or that its state is given.
+    lasting: f64,
+    /// Its share of the rows around it.
+    alone: f64,
+}
+
+impl Support {
+    /// Rows are no chance cluster if they come in runs, or if few others lie among them.
+    fn evidence(self) -> f64 {
+        self.rows * self.lasting.max(self.alone).powi(3).max(CHANCE_CREDIT)
+    }
+
+    /// The least share of its host's variance.
+    fn floor(self) -> f64 {
+        let unproven = LEAST_SHARE.max(self.rows.powi(-3).min(1.0));
+        unproven * 0.1f64.powf((self.evidence() / TENFOLD_ROWS).powi(2))
+    }
+
+    /// The share at which it is ranked if it rests on a floor.
+    fn ranked(self) -> f64 {
+        match (self.rows < TENFOLD_ROWS, self.lasting > 0.5) {
+            (true, _) => 1.0,
+            (_, true) => 0.0,
+            _ => 0.1f64.powf((self.alone - CROWDED.0) / (CROWDED.1 - CROWDED.0)).min(1.0),
+        }
+    }
 }
 
 /// The `free` spreads of a model that are short of evidence or rest on the data's resolution.
@@ -123,7 +186,7 @@ pub(super) fn find(
     model: &Model,
     statistics: &[f64],
     free: &[bool],
-    evidence: Evidence,
+    known: Evidence,
     guards: bool,
 ) -> Vec<Narrow> {
     let (structure, states) = (&model.structure, model.states());
@@ -132,85 +195,54 @@ pub(super) fn find(
         Footprints { part, all: part.family.footprints(values, &statistics[own]) }
     });
     let parts: Vec<_> = parts.filter(|part| !part.all.is_empty()).collect();
-    if parts.is_empty() {
-        return Vec::new();
-    }
-    let moves = model.move_counts(statistics);
-    let staying = |state: usize| {
-        let row = &moves[state * states..][..states];
-        row[state] / row.iter().sum::<f64>().max(f64::MIN_POSITIVE)
-    };
-    let mut found: Vec<Narrow> = Vec::new();
-    for part in &parts {
+    let moves = if parts.is_empty() { Vec::new() } else { model.move_counts(statistics) };
+    let (mut found, mut distances) = (Vec::<Narrow>::new(), Vec::new());
+    for (part, own) in parts.iter().flat_map(|part| (0..part.count()).map(move |own| (part, own))) {
         let state = |distribution: usize| distribution * states / part.count();
-        for own in 0..part.count() {
-            let (staying, mut distances) = (staying(state(own)), Vec::new());
-            for (column, print) in part.of(own).iter().enumerate() {
-                let lasting = (staying * print.share).max(evidence.labelled);
-                let rows = |sure: f64| {
-                    let credit = (sure * sure).max(CHANCE_CREDIT);
-                    (credit * print.rows * evidence.rows_per_weight - print.spent).max(0.0)
-                };
-                let first = part.part.values.start;
-                let place = first + print.place.start..first + print.place.end;
-                if !free[place.start] || rows(lasting) > AMPLE_ROWS && !print.rests {
-                    continue;
-                }
-                if distances.is_empty() {
-                    let plain = || parts.iter().filter(|other| other.count() == states);
-                    distances.extend((0..part.count()).map(|other| {
-                        let elsewhere = plain().map(|by| by.distance(state(own), state(other)));
-                        elsewhere.fold(part.distance(own, other), f64::max)
-                    }));
-                }
-                let others = (0..part.count()).map(|other| &part.of(other)[column]);
-                let others = others.zip(&distances).filter(|(other, _)| other.place != print.place);
-                let claim = |(other, apart): &(&Footprint, &f64)| other.rows / (1.0 + **apart);
-                let host = others.clone().max_by(|a, b| claim(a).total_cmp(&claim(b)));
-                let host = host.map_or(print, |(host, _)| host);
-                // Rows are no chance cluster if they come in runs, or if few others lie among them.
-                let around: f64 =
-                    others.map(|(other, apart)| other.rows * (-apart * apart / 2.0).exp()).sum();
-                let sure = lasting.max(print.rows / (print.rows + around).max(f64::MIN_POSITIVE));
-                let values = &model.values[part.part.values.clone()];
-                let is_guarded = guards && host.place != print.place;
-                let narrow = narrow(print, host, values, (rows(sure), sure), is_guarded, place);
-                match found.last_mut().filter(|last| last.place == narrow.place) {
-                    // Columns that share a spread pool their evidence.
-                    Some(last) => {
-                        last.floor = last.floor.min(narrow.floor);
-                        last.ranked = last.ranked.max(narrow.ranked);
+        let leaving = &moves[state(own) * states..][..states];
+        let staying = leaving[state(own)] / leaving.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        let (first, values) = (part.part.values.start, &model.values[part.part.values.clone()]);
+        distances.clear();
+        for (column, print) in part.of(own).iter().enumerate() {
+            let rows = (print.rows * known.rows_per_weight - print.spent).max(0.0);
+            let lasting = (staying * print.share).max(known.labelled);
+            let mut support = Support { rows, lasting, alone: 0.0 };
+            let place = first + print.place.start..first + print.place.end;
+            let is_ample = support.evidence() > AMPLE_ROWS || !guards;
+            if !free[place.start] || is_ample && !print.rests && print.variance > print.resolution {
+                continue;
+            }
+            if distances.is_empty() {
+                let plain =
+                    || parts.iter().filter(|by| by.count() == states && !std::ptr::eq(*by, part));
+                distances.extend((0..part.count()).map(|other| {
+                    let elsewhere = plain().map(|by| by.distance(state(own), state(other)));
+                    elsewhere.fold(part.distance(own, other), f64::max)
+                }));
+            }
+            let (host, around) = part.host(own, column, &distances);
+            support.alone = print.rows / (print.rows + around).max(f64::MIN_POSITIVE);
+            let share = if guards && host.place != print.place { support.floor() } else { 0.0 };
+            let share = (share * (host.unit / print.unit).powi(2)).min(MOST_SHARE).max(share);
+            let floor = share.max(print.resolution / host.variance);
+            if found.last().is_none_or(|last| last.place != place) {
+                let (own, host) = match place.len() {
+                    1 => (print.variance / host.variance, vec![host.variance]),
+                    _ => {
+                        let host = values[host.place.clone()].to_vec();
+                        (least_ratio(&values[print.place.clone()], &host), host)
                     }
-                    None => found.push(narrow),
-                }
+                };
+                found.push(Narrow { place, host, own, floor, ranked: 0.0 });
+            }
+            // Columns that share a spread pool their evidence.
+            let Some(narrow) = found.last_mut() else { continue };
+            narrow.floor = narrow.floor.min(floor);
+            // A column that is as tied in the host says nothing for this state.
+            if print.rests && 2.0 * print.variance < host.variance || narrow.own < share * SLACK {
+                narrow.ranked = narrow.ranked.max(support.ranked());
             }
         }
     }
     found
-}
-
-/// Weighs a spread against its host's, given its `rows` of evidence and how `sure` each row is.
-fn narrow(
-    print: &Footprint,
-    host: &Footprint,
-    values: &[f64],
-    (rows, sure): (f64, f64),
-    is_guarded: bool,
-    place: Range<usize>,
-) -> Narrow {
-    let share = f64::from(is_guarded) * LEAST_SHARE * 0.1f64.powf((rows / TENFOLD_ROWS).powi(2));
-    let share = (share * (host.unit / print.unit).powi(2)).clamp(share, MOST_SHARE);
-    let floor = share.max(print.resolution / host.variance);
-    let (own, spread) = match place.len() {
-        1 => (print.variance / host.variance, vec![host.variance]),
-        _ => {
-            let spread = values[host.place.clone()].to_vec();
-            (least_ratio(&values[print.place.clone()], &spread), spread)
-        }
-    };
-    // A column that is as tied in the host says nothing for this state.
-    let rests = print.rests && 2.0 * print.variance < host.variance || own < share * SLACK;
-    let is_credible = sure > 0.5 && rows > TENFOLD_ROWS;
-    let ranked = f64::from(rests) * if is_credible { RANKED_SHARE } else { 1.0 };
-    Narrow { place, host: spread, own, floor, ranked }
 }

@@ -33,7 +33,7 @@ pub(super) struct Starter<'a> {
     constraints: &'a Constraints,
     level: Level,
     /// The given values among neutral ones, and which of them an initialiser may set.
-    base: &'a [f64],
+    pub base: &'a [f64],
     pub open: &'a [bool],
     pub loaded: Loaded,
     pub features: Features,
@@ -41,6 +41,8 @@ pub(super) struct Starter<'a> {
     pub present: Vec<f64>,
     labels: Vec<f64>,
     pub rows: Vec<usize>,
+    /// The chance of staying with which a sequence just passes through every state.
+    lasting: f64,
 }
 
 impl<'a> Starter<'a> {
@@ -82,6 +84,8 @@ impl<'a> Starter<'a> {
             present,
             labels: rows.iter().map(|&row| known.get(row).copied().unwrap_or(f64::NAN)).collect(),
             rows,
+            lasting: 1.0
+                - ((structure.spec.states * data.sequences()) as f64 / data.rows() as f64).min(0.5),
         }
     }
 
@@ -209,12 +213,18 @@ impl<'a> Starter<'a> {
         let bands = |keys: &[f64], random: &mut Random| {
             bands(keys, &self.present, states, index > 1, random)
         };
-        if self.structure.form.is_left_right() && index % 4 != 3 {
+        if self.structure.form.is_left_right() {
             let pieces = |points: &Panel| segments(points, position, &self.present, states);
-            return match index {
-                1 => pieces(level),
-                2 => pieces(&side_by_side(level, spread)),
-                _ => bands(position, random),
+            return match (index, index % 4) {
+                (1, _) => pieces(level),
+                (2, _) => pieces(&side_by_side(level, spread)),
+                (_, 0) => bands(position, random),
+                // Clusters find states that only some sequences pass through.
+                (_, kind) => self.in_order_of_time(cluster(
+                    if kind == 2 { level } else { smoothed },
+                    5,
+                    random,
+                )),
             };
         }
         match index % KINDS {
@@ -229,10 +239,22 @@ impl<'a> Starter<'a> {
         }
     }
 
+    /// Renumbers a guess so that its states come in the order of their mean times.
+    fn in_order_of_time(&self, guess: Vec<usize>) -> Vec<usize> {
+        let mut weights = Panel::zeros(self.structure.spec.states, self.present.len() / LANES);
+        (0..self.rows.len()).for_each(|row| weights.values_mut(guess[row])[row] = 1.0);
+        let times = self.times(&weights);
+        let is_before = |a: usize, b: usize| (times[a], a) < (times[b], b);
+        let rank = |state| (0..times.len()).filter(|&other| is_before(other, state)).count();
+        let ranks: Vec<usize> = (0..times.len()).map(rank).collect();
+        guess.into_iter().map(|state| ranks[state]).collect()
+    }
+
     /// Sticky for guesses that looked at neighbouring rows, and often restless for the rest.
     fn move_counts(&self, index: usize, random: &mut Random) -> Vec<f64> {
         let states = self.structure.spec.states;
         let staying = match index % KINDS {
+            _ if self.structure.form.is_left_right() => self.lasting,
             _ if index == 0 => 0.8,
             // Symbols that alternate are found only from a chain that does, and none from no
             // memory.

@@ -52,8 +52,11 @@ impl<'a> Source<'a> {
     pub fn batch_len(&self, model: &Model) -> usize {
         let is_short =
             matches!((model.states(), self.data.rows()), (..=4, ..=768) | (..=12, ..=192));
+        // A chain that never forgets cannot be cut, so a few sequences leave most lanes empty.
+        let is_uncut =
+            model.structure.form.is_left_right() && self.data.rows() < 3 * self.data.longest();
         let can_share = self.compressed.is_none() && model.structure.form.has_one_wiring();
-        if is_short && can_share { LANES } else { 1 }
+        if (is_short || is_uncut) && can_share { LANES } else { 1 }
     }
 
     /// Rough nanoseconds of one model's E-step.

@@ -1,5 +1,6 @@
 //! Cuts weighted points, in the order of a key, into runs of least squared distance to their means.
 
+use super::dot;
 use super::panel::Panel;
 
 /// Cuts are tried between this many bins of equal weight, or four for each run if that is more.
@@ -83,6 +84,46 @@ pub(crate) fn segments(points: &Panel, keys: &[f64], weights: &[f64], runs: usiz
         end = first;
     }
     binned.bins.iter().map(|&bin| run_of[bin]).collect()
+}
+
+/// The total weight, and the mean of each column.
+pub(crate) fn weighted_mean(points: &Panel, weights: &[f64]) -> (f64, Vec<f64>) {
+    let total = weights.iter().sum::<f64>() + 1e-9;
+    (total, (0..points.columns()).map(|at| dot(points.values(at), weights) / total).collect())
+}
+
+/// Keys to cut by: the points along their first principal components, by power iteration.
+pub(crate) fn principal_components(points: &Panel, weights: &[f64], count: usize) -> Vec<Vec<f64>> {
+    const ROUNDS: usize = 12;
+    let (_, means) = weighted_mean(points, weights);
+    let (mut found, mut directions) = (Vec::new(), Vec::<Vec<f64>>::new());
+    for _ in 0..count.min(means.len()) {
+        let mut direction: Vec<f64> = (0..means.len()).map(|at| 1.0 + (at as f64).sin()).collect();
+        let mut keys = vec![0.0; weights.len()];
+        for round in 0..ROUNDS {
+            if round > 0 {
+                let weighted: Vec<f64> = keys.iter().zip(weights).map(|(key, w)| key * w).collect();
+                direction = (0..means.len()).map(|at| dot(points.values(at), &weighted)).collect();
+            }
+            for earlier in &directions {
+                let along = dot(&direction, earlier);
+                direction
+                    .iter_mut()
+                    .zip(earlier)
+                    .for_each(|(own, earlier)| *own -= along * earlier);
+            }
+            let length = dot(&direction, &direction).sqrt() + f64::MIN_POSITIVE;
+            direction.iter_mut().for_each(|along| *along /= length);
+            keys.fill(-dot(&direction, &means));
+            for (column, along) in direction.iter().enumerate() {
+                let values = points.values(column);
+                keys.iter_mut().zip(values).for_each(|(key, value)| *key += along * value);
+            }
+        }
+        directions.push(direction);
+        found.push(keys);
+    }
+    found
 }
 
 #[cfg(test)]
