@@ -1,7 +1,7 @@
 //! The model file: a checked header around one MessagePack map. `docs/files.md` describes it.
 
-use std::io::{Read, Write};
-use std::path::Path;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,16 @@ pub struct ModelFile {
     pub notes: String,
     /// Arrays that the notes refer to.
     pub arrays: Parameters,
+}
+
+/// What an [`Error::Io`] from [`ModelFile::load`] or [`ModelFile::save`] holds.
+#[derive(Debug, thiserror::Error)]
+#[error("{path:?}: {cause}")]
+pub struct PathError {
+    /// The path as it was given.
+    pub path: PathBuf,
+    /// The system's own error.
+    pub cause: io::Error,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,6 +80,26 @@ fn truncated() -> Error {
     Error::File("the model file is truncated: copy or save it again".into())
 }
 
+/// Runs `work`, and names `path` in its error.
+fn at_path<T>(path: &Path, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    work(path).map_err(|error| match error {
+        Error::Io(cause) => {
+            io::Error::new(cause.kind(), PathError { path: path.into(), cause }).into()
+        }
+        Error::File(message) => Error::File(format!("{path:?}: {message}")),
+        other => other,
+    })
+}
+
+/// Where a chain of links ends, whether or not a file is there yet.
+fn destination(path: &Path) -> io::Result<PathBuf> {
+    // No system follows more.
+    const MOST_LINKS: usize = 64;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let chain = std::iter::successors(Some(std::path::absolute(path)?), follow);
+    Ok(chain.take(MOST_LINKS + 1).last().unwrap_or_default())
+}
+
 impl From<Model> for ModelFile {
     fn from(model: Model) -> Self {
         Self { model, notes: String::new(), arrays: Parameters::new() }
@@ -82,7 +112,7 @@ impl ModelFile {
         let (parameters, arrays) = (stored(&self.model.parameters()), stored(&self.arrays));
         let body =
             Body { spec: self.model.spec().clone(), parameters, notes: self.notes.clone(), arrays };
-        let body = rmp_serde::to_vec_named(&body).map_err(std::io::Error::other)?;
+        let body = rmp_serde::to_vec_named(&body).map_err(io::Error::other)?;
         let mut bytes = MAGIC.to_vec();
         bytes.extend(VERSION.to_le_bytes());
         bytes.extend((body.len() as u64).to_le_bytes());
@@ -135,21 +165,33 @@ impl ModelFile {
 
     /// Reads the file at `path`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read(std::fs::File::open(path)?)
+        at_path(path.as_ref(), |path| Self::read(std::fs::File::open(path)?))
     }
 
-    /// Writes beside `path` and then renames, so that the path always holds a whole file.
+    /// Writes beside `path` and then renames, so that the path always holds a whole file. A link is
+    /// followed. A pipe or a device is refused, as the rename would remove it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        // Follow a link to an existing file, rather than replace the link.
-        let path = std::fs::canonicalize(&path).or_else(|_| std::path::absolute(&path))?;
+        at_path(path.as_ref(), |path| self.replace(path))
+    }
+
+    fn replace(&self, path: &Path) -> Result<()> {
+        let old = match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            found => Some(found?),
+        };
+        if old.as_ref().is_some_and(|old| !old.is_file() && !old.is_dir()) {
+            return Err(Error::File("this is not a regular file: save to one".into()));
+        }
+        let path = destination(path)?;
         let create = |path: &Path| std::fs::File::create_new(path);
-        let mut file = tempfile::Builder::new()
+        let file = tempfile::Builder::new()
             .prefix(".hmmrs")
             .make_in(path.parent().unwrap_or(&path), create)?;
-        if let Ok(old) = std::fs::metadata(&path) {
+        if let Some(old) = old {
             file.as_file().set_permissions(old.permissions())?;
         }
-        file.write_all(&self.to_bytes()?)?;
+        // The wrapper's own errors would name the temporary file, and hide the system's number.
+        file.as_file().write_all(&self.to_bytes()?)?;
         file.as_file().sync_all()?;
         file.persist(&path).map_err(|failure| failure.error)?;
         Ok(())

@@ -41,7 +41,7 @@ pub use data::support::FRACTIONAL_SYMBOL;
 pub use data::{Column, Data, Excerpt};
 pub use emission::{Covariance, Emission};
 pub use error::{Error, Result};
-pub use file::ModelFile;
+pub use file::{ModelFile, PathError};
 pub use fit::{
     Fit, FitOptions, Monitor, Remote, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer,
     fit,

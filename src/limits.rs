@@ -1,5 +1,8 @@
 //! Sizes past which a request is refused before any work is done.
 
+use bytemuck::Zeroable;
+use ndarray::{Array, Dimension, IntoDimension};
+
 use crate::error::{Error, Result};
 
 /// The most hidden states in a model.
@@ -32,13 +35,46 @@ pub const MAX_STARTS: usize = 100_000;
 /// The largest magnitude of an observation. Squares of larger ones overflow.
 pub const MAX_MAGNITUDE: f64 = 1e150;
 
+fn too_large(shape: &[usize]) -> Error {
+    let shape: Vec<_> = shape.iter().map(usize::to_string).collect();
+    Error::OutOfMemory(format!("{} values do not fit in memory: ask for fewer", shape.join(" x ")))
+}
+
+fn reserved<T>(rows: usize, columns: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values
+        .try_reserve_exact(rows.saturating_mul(columns))
+        .map_err(|_| too_large(&[rows, columns]))?;
+    Ok(values)
+}
+
+/// Fails unless `rows * columns` numbers would fit, ahead of work that allocates them piecemeal.
+pub(crate) fn check_room(rows: usize, columns: usize) -> Result<()> {
+    // The optimiser would remove an allocation that is never used.
+    reserved::<f64>(rows, columns).map(|values| drop(std::hint::black_box(values)))
+}
+
 /// `rows * columns` copies of `value`, or an error where a plain allocation would abort.
 pub(crate) fn filled<T: Clone>(rows: usize, columns: usize, value: T) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    let len = rows.saturating_mul(columns);
-    values.try_reserve_exact(len).map_err(|_| {
-        Error::OutOfMemory(format!("{rows} x {columns} values do not fit in memory: ask for fewer"))
-    })?;
-    values.resize(len, value);
+    let mut values = reserved(rows, columns)?;
+    values.resize(rows * columns, value);
     Ok(values)
+}
+
+/// Like [`filled`] with zeros, but at once however many: the system clears pages as they are used.
+pub(crate) fn zeroed<T: Zeroable>(rows: usize, columns: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(rows.saturating_mul(columns)).map_err(|()| too_large(&[rows, columns]))
+}
+
+/// A new array of [`zeroed`] values, which `fill` writes in row-major order.
+pub(crate) fn array<T: Zeroable, D: Dimension>(
+    shape: impl IntoDimension<Dim = D>,
+    fill: impl FnOnce(&mut [T]) -> Result<()>,
+) -> Result<Array<T, D>> {
+    let shape = shape.into_dimension();
+    let refusal = || too_large(shape.slice());
+    let mut values =
+        shape.size_checked().and_then(|len| zeroed(len, 1).ok()).ok_or_else(refusal)?;
+    fill(&mut values)?;
+    Array::from_shape_vec(shape.clone(), values).map_err(|_| refusal())
 }

@@ -22,6 +22,9 @@ const SPIN_FOR: Duration = Duration::from_micros(100);
 
 const MAX_THREADS: usize = 1024;
 
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
 /// Receives the number of EM steps taken so far, and returns whether to go on.
 pub type Watcher<'a> = dyn Fn(usize) -> bool + Sync + 'a;
 
@@ -80,11 +83,13 @@ impl<'a> Runtime<'a> {
         available_levels().into_iter().map(|(name, _)| name).collect()
     }
 
-    /// The number of threads that large work is spread over.
+    /// The most threads that large work is spread over. No more are started than there are cores.
     pub fn threads(&self) -> usize {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
-        let limit = || std::env::var("OMP_NUM_THREADS").ok()?.parse().ok();
+        // OpenMP's variable is a list, with a count for each level of nesting.
+        let limit = || {
+            let counts = std::env::var("OMP_NUM_THREADS").ok()?;
+            counts.split(',').next()?.trim().parse().ok().map(NonZero::get)
+        };
         self.threads.or_else(limit).unwrap_or(*CORES).clamp(1, MAX_THREADS)
     }
 
@@ -121,7 +126,8 @@ impl<'a> Runtime<'a> {
         job: impl Fn(T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let count = items.len();
-        let threads = if count > 1 && nanoseconds >= PARALLEL_FROM { self.threads() } else { 1 };
+        let threads =
+            if count > 1 && nanoseconds >= PARALLEL_FROM { self.threads().min(*CORES) } else { 1 };
         if threads == 1 || self.fanned_out.swap(true, Acquire) {
             return items.into_iter().map(|item| self.check().and_then(|()| job(item))).collect();
         }

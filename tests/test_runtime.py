@@ -209,3 +209,95 @@ def test_a_result_too_large_for_memory_is_an_exception():
     for query in (model.predict_proba, model.predict, model.filter):
         with pytest.raises(MemoryError):
             query(endless)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_no_more_threads_start_than_there_are_cores():
+    started = run_script("""
+        import os
+        X = rng.normal(size=200_000)
+        before = len(os.listdir("/proc/self/task"))
+        hmmrs.GaussianHMM(3, n_init=2, max_iter=3, tol=0, n_jobs=1000, progress=False).fit(X)
+        print(len(os.listdir("/proc/self/task")) - before)
+    """)
+    assert int(started) < os.cpu_count()
+
+
+@pytest.mark.parametrize(("value", "count"), [("3,2", 3), (" 5 ", 5), ("1, 4", 1), ("many", None)])
+def test_omp_num_threads_is_read_as_openmp_reads_it(monkeypatch, value, count):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    cores = hmmrs._hmmrs.threads()
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert hmmrs._hmmrs.threads() == (count or cores)
+
+
+def test_a_daemon_thread_may_be_in_the_engine_as_python_exits():
+    output = run_script("""
+        import os, sys, threading, time
+        os.dup2(1, 2)
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+        sys.modules["lingering"] = Lingering()
+        model = hmmrs.PoissonHMM(rates=[1, 2], startprob=[1, 0], transmat=[[0, 1], [1, 0]])
+        endless = np.broadcast_to(1.0, (10**9, 1))
+        threading.Thread(target=model.score, args=(endless,), daemon=True).start()
+        time.sleep(0.02)
+    """)
+    assert output == b""
+
+
+def test_threads_take_turns_at_a_shared_stream():
+    X = series(4000)
+    model = hmmrs.GaussianHMM(3, **FEW_STEPS).fit(X)
+    stream = model.stream()
+
+    def work(_):
+        stream.extend(X)
+        return stream.n_rows
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(rows % len(X) == 0 for rows in pool.map(work, range(12)))
+    assert stream.log_likelihood == pytest.approx(model.score(np.tile(X, (12, 1))))
+
+
+@posix_only
+def test_a_signal_handler_cannot_wait_for_the_stream_that_it_interrupted():
+    stream = hmmrs.GaussianHMM(20, **FEW_STEPS).fit(series(200)).stream()
+    previous = signal.signal(signal.SIGUSR1, lambda *_: stream.n_rows)
+    rows = np.zeros((2_000_000, 1))
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+    with pytest.raises(RuntimeError, match="middle of extend"):
+        stream.extend(rows)
+    signal.signal(signal.SIGUSR1, previous)
+    assert stream.n_rows == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_results_past_a_memory_cap_are_exceptions():
+    output = run_script("""
+        import resource
+        def uniform(states):
+            chain = {"startprob": np.full(states, 1 / states)}
+            chain["transmat"] = np.tile(chain["startprob"], (states, 1))
+            return hmmrs.PoissonHMM(rates=np.arange(states) + 1, n_jobs=1, **chain)
+        small, large, X = uniform(2), uniform(1000), np.ones(40)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
+        for call in [
+            lambda: small.decode_nbest(X, 10**8),
+            lambda: small.sample(10**9),
+            lambda: small.sample_paths(X, 10**8),
+            lambda: small.forecast(X, 10**9),
+            lambda: small.forecast(X, 5 * 10**7).state_proba,
+            lambda: small.forecast(X, 10**6).quantile(np.full(1000, 0.5)),
+            lambda: large.forecast(np.ones(10**5), 1, lengths=[1] * 10**5),
+            lambda: large.transition_matrices(np.ones(1000)),
+            lambda: large.decode(np.ones(1000), min_gap=50),
+        ]:
+            try:
+                call()
+            except (MemoryError, ValueError) as error:
+                print(type(error).__name__)
+    """)
+    assert output.split() == [b"MemoryError"] * 8 + [b"ValueError"]

@@ -2,8 +2,8 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use hmmrs::{Error, Runtime};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use hmmrs::{Error, PathError, Runtime};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 
 /// Forces an instruction set, for testing and for measuring.
@@ -19,8 +19,9 @@ pub struct Raised(OnceLock<PyErr>);
 
 impl Raised {
     /// Runs Python code from within the engine. An exception stops the call and is raised by it.
+    /// So does the interpreter's exit, which a daemon thread can outlive.
     pub fn attach<T>(&self, work: impl FnOnce(Python) -> PyResult<T>) -> hmmrs::Result<T> {
-        Python::attach(work).map_err(|error| {
+        Python::try_attach(work).ok_or(Error::Interrupted)?.map_err(|error| {
             self.0.get_or_init(|| error);
             Error::Interrupted
         })
@@ -64,7 +65,7 @@ impl Call {
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
     match error {
-        Error::Io(error) => error.into(),
+        Error::Io(error) => os_error(&error).unwrap_or_else(|| error.into()),
         Error::OutOfMemory(_) => PyMemoryError::new_err(message),
         Error::Interrupted => PyKeyboardInterrupt::new_err(message),
         Error::Value { sequence, row, .. } | Error::Impossible { sequence, row } => {
@@ -75,6 +76,14 @@ pub fn exception(error: Error) -> PyErr {
         }
         _ => PyValueError::new_err(message),
     }
+}
+
+/// What `open` would raise. Python picks the subclass by the number, which Windows takes fourth.
+fn os_error(error: &std::io::Error) -> Option<PyErr> {
+    let PathError { path, cause } = error.get_ref()?.downcast_ref()?;
+    let number = cause.raw_os_error()?;
+    let text = cause.to_string().replace(&format!(" (os error {number})"), "");
+    Some(PyOSError::new_err((number, text, path.clone().into_os_string(), number)))
 }
 
 /// The instruction sets that this processor can run, best last.

@@ -1,32 +1,62 @@
 //! A live sequence.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+
 use hmmrs::ndarray::{ArrayView1, Axis};
 use numpy::{PyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
 
 use crate::call::{Call, exception, runtime};
 use crate::convert::{filled, pack};
 use crate::forecast::Forecast;
 use crate::model::{Rows, Vector};
 
-#[pyclass(module = "hmmrs._hmmrs")]
+/// Threads that share one take turns, a whole call at a time.
+#[pyclass(frozen, module = "hmmrs._hmmrs")]
 pub struct Stream {
+    live: Mutex<Live>,
+    /// The thread that is in `extend`, where a signal handler may run and ask for the stream.
+    extending: Mutex<Option<ThreadId>>,
+}
+
+struct Live {
     stream: hmmrs::Stream,
     probabilities: Vec<f64>,
 }
 
 impl Stream {
     pub fn new(model: &hmmrs::Model, stream: hmmrs::Stream) -> Self {
-        Self { stream, probabilities: vec![0.0; model.states()] }
+        let live = Live { stream, probabilities: vec![0.0; model.states()] };
+        Self { live: Mutex::new(live), extending: Mutex::new(None) }
+    }
+
+    fn extending(&self) -> MutexGuard<'_, Option<ThreadId>> {
+        self.extending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lock(&self, py: Python) -> PyResult<MutexGuard<'_, Live>> {
+        if let Ok(live) = self.live.try_lock() {
+            return Ok(live);
+        }
+        if *self.extending() == Some(thread::current().id()) {
+            return Err(PyRuntimeError::new_err(
+                "this thread is in the middle of extend on this stream: use it once that returns",
+            ));
+        }
+        Ok(self.live.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner))
     }
 
     /// One row is too little work to release the GIL for.
-    fn take_row<'py>(&mut self, py: Python<'py>, row: &[f64]) -> PyResult<Vector<'py>> {
+    fn take_row<'py>(&self, py: Python<'py>, row: &[f64]) -> PyResult<Vector<'py>> {
         let rows = ArrayView1::from(row).insert_axis(Axis(0));
+        let Live { stream, probabilities } = &mut *self.lock(py)?;
         runtime()
-            .and_then(|runtime| self.stream.extend_into(rows, &runtime, &mut self.probabilities))
+            .and_then(|runtime| stream.extend_into(rows, &runtime, probabilities))
             .map_err(exception)?;
-        Ok(PyArray1::from_slice(py, &self.probabilities))
+        Ok(PyArray1::from_slice(py, probabilities))
     }
 }
 
@@ -36,54 +66,59 @@ fn indices(py: Python, states: Vec<u32>) -> Bound<PyArray1<i64>> {
 
 #[pymethods]
 impl Stream {
-    fn update_value<'py>(&mut self, py: Python<'py>, value: f64) -> PyResult<Vector<'py>> {
+    fn update_value<'py>(&self, py: Python<'py>, value: f64) -> PyResult<Vector<'py>> {
         self.take_row(py, &[value])
     }
 
-    fn update_row<'py>(&mut self, py: Python<'py>, row: Vec<f64>) -> PyResult<Vector<'py>> {
+    fn update_row<'py>(&self, py: Python<'py>, row: Vec<f64>) -> PyResult<Vector<'py>> {
         self.take_row(py, &row)
     }
 
-    fn extend<'py>(&mut self, py: Python<'py>, rows: PyReadonlyArray2<f64>) -> PyResult<Rows<'py>> {
+    fn extend<'py>(&self, py: Python<'py>, rows: PyReadonlyArray2<f64>) -> PyResult<Rows<'py>> {
         let rows = rows.as_array();
-        let shape = (rows.nrows(), self.probabilities.len());
-        Ok(filled(py, shape, |out| {
-            Call::default().run(py, |runtime| self.stream.extend_into(rows, runtime, out))
-        })?
-        .1)
+        let Live { stream, probabilities } = &mut *self.lock(py)?;
+        *self.extending() = Some(thread::current().id());
+        let result = filled(py, (rows.nrows(), probabilities.len()), |out| {
+            Call::default().run(py, |runtime| stream.extend_into(rows, runtime, out))
+        });
+        *self.extending() = None;
+        Ok(result?.1)
     }
 
-    fn decided<'py>(&mut self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        indices(py, self.stream.decided())
+    fn decided<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        Ok(indices(py, self.lock(py)?.stream.decided()))
     }
 
-    fn flush<'py>(&mut self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        indices(py, self.stream.flush())
+    fn flush<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        Ok(indices(py, self.lock(py)?.stream.flush()))
     }
 
-    fn forecast(&self, steps: usize, future: Option<PyReadonlyArray2<f64>>) -> PyResult<Forecast> {
-        self.stream
-            .forecast(steps, future.as_ref().map(|future| future.as_array()))
-            .map(Forecast)
-            .map_err(exception)
+    fn forecast(
+        &self,
+        py: Python,
+        steps: usize,
+        future: Option<PyReadonlyArray2<f64>>,
+    ) -> PyResult<Forecast> {
+        let future = future.as_ref().map(|future| future.as_array());
+        self.lock(py)?.stream.forecast(steps, future).map(Forecast).map_err(exception)
     }
 
-    fn state(&self) -> PyResult<Vec<u8>> {
-        pack(self.stream.state())
-    }
-
-    #[getter]
-    fn log_likelihood(&self) -> f64 {
-        self.stream.log_likelihood()
-    }
-
-    #[getter]
-    fn last_score(&self) -> f64 {
-        self.stream.last_score()
+    fn state(&self, py: Python) -> PyResult<Vec<u8>> {
+        pack(self.lock(py)?.stream.state())
     }
 
     #[getter]
-    fn rows(&self) -> usize {
-        self.stream.rows()
+    fn log_likelihood(&self, py: Python) -> PyResult<f64> {
+        Ok(self.lock(py)?.stream.log_likelihood())
+    }
+
+    #[getter]
+    fn last_score(&self, py: Python) -> PyResult<f64> {
+        Ok(self.lock(py)?.stream.last_score())
+    }
+
+    #[getter]
+    fn rows(&self, py: Python) -> PyResult<usize> {
+        Ok(self.lock(py)?.stream.rows())
     }
 }

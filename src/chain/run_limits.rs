@@ -26,8 +26,8 @@ struct History {
     age: usize,
     /// The rows that this run must still have.
     owed: usize,
-    /// For each state with a gap, the rows that must still pass before it returns.
-    barred: Vec<usize>,
+    /// The states that cannot return yet, in order, with the rows that must still pass.
+    barred: Vec<(usize, usize)>,
 }
 
 impl RunLimits {
@@ -50,26 +50,27 @@ impl RunLimits {
 
     fn opening(&self, state: usize) -> History {
         let age = usize::from(self.max_duration.contains_key(&state));
-        History { state, age, owed: 0, barred: vec![0; self.min_gap.len()] }
+        History { state, age, owed: 0, barred: Vec::new() }
     }
 
     /// The history after one more row in `state`, if the limits allow it.
     fn extend(&self, past: &History, state: usize) -> Option<History> {
+        if state != past.state && past.owed > 0 || past.barred.iter().any(|bar| bar.0 == state) {
+            return None;
+        }
         let mut next = self.opening(state);
         if state == past.state {
             (next.age, next.owed) = (next.age + past.age, past.owed.saturating_sub(1));
         } else {
             next.owed = self.min_duration.get(&state).map_or(0, |min| min.saturating_sub(1));
         }
-        let mut allowed = state == past.state || past.owed == 0;
-        allowed &= self.max_duration.get(&state).is_none_or(|&max| next.age <= max);
-        for (at, (&limited, &gap)) in self.min_gap.iter().enumerate() {
-            let barred =
-                if limited == past.state && limited != state { gap } else { past.barred[at] };
-            allowed &= limited != state || barred == 0;
-            next.barred[at] = barred.saturating_sub(1);
-        }
-        allowed.then_some(next)
+        let gap = self.min_gap.get(&past.state).filter(|_| state != past.state);
+        let barred = past.barred.iter().copied().chain(gap.map(|&gap| (past.state, gap)));
+        next.barred =
+            barred.filter(|bar| bar.1 > 1).map(|(state, rows)| (state, rows - 1)).collect();
+        // Histories that differ only in the order of their bars are one.
+        next.barred.sort_unstable();
+        self.max_duration.get(&state).is_none_or(|&max| next.age <= max).then_some(next)
     }
 
     /// The chain of the paths within these limits, for sequences of up to `longest` rows.

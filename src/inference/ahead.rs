@@ -7,7 +7,7 @@ use super::covariates::Covariates;
 use super::filter::Filter;
 use crate::data::Data;
 use crate::error::{Result, ensure};
-use crate::limits::filled;
+use crate::limits::{check_room, zeroed};
 use crate::math::arithmetic::Arithmetic;
 use crate::math::lanes::*;
 use crate::model::Model;
@@ -63,7 +63,7 @@ impl Model {
             self.pulled_back(vec![0.0; wiring.cells()], steps, runtime, |cell, chance| {
                 if states.contains(&wiring.state(cell)) { 1.0 } else { chance }
             })?;
-        let mut out = filled(data.rows(), 1, 0.0)?;
+        let mut out = zeroed(data.rows(), 1)?;
         self.sweep_possible(&Mean(&[chances]), data, runtime, (&mut out, 1))?;
         Ok(out.into())
     }
@@ -88,7 +88,7 @@ impl Model {
         Ok(chances)
     }
 
-    /// [`Self::filter_into`] for at least one row ahead.
+    /// [`Self::filter_into`] for at least one row ahead, given the covariates of every row.
     pub(super) fn filter_ahead(
         &self,
         data: &Data,
@@ -103,6 +103,7 @@ impl Model {
         if chain.is_varying() || data.rows() < states {
             self.push_each_row(data, &covariates, ahead, runtime, out)?;
         } else {
+            check_room(states, chain.wiring.cells())?;
             let indicator = |state| {
                 chain.wiring.state_of.iter().map(|&own| f64::from(own as usize == state)).collect()
             };
@@ -146,7 +147,7 @@ impl Model {
         out: &mut [f64],
     ) -> Result<()> {
         let (chain, states, cells) = (&self.chain, self.states(), self.chain.wiring.cells());
-        let mut filtered = filled(data.rows(), cells, 0.0)?;
+        let mut filtered = zeroed(data.rows(), cells)?;
         self.sweep_possible(&Filter { by_cell: true }, data, runtime, (&mut filtered, cells))?;
         let cost = (10 + chain.wiring.edge_count()) as f64 * ahead as f64;
         runtime.map_rows(out, states, cost, |rows, out| {
@@ -155,6 +156,9 @@ impl Model {
                 for row in own.filter(|row| row + ahead < data.sequence(sequence).end) {
                     now.copy_from_slice(&filtered[row * cells..][..cells]);
                     for target in row + 1..=row + ahead {
+                        if target > row + 1 {
+                            runtime.check()?;
+                        }
                         chain.step(&chain.weights_at(covariates.row(target)), &now, &mut next);
                         std::mem::swap(&mut now, &mut next);
                     }

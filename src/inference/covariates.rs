@@ -4,8 +4,8 @@ use ndarray::Array3;
 
 use crate::chain::Weights;
 use crate::data::Data;
-use crate::error::{Result, ensure, invalid};
-use crate::limits::filled;
+use crate::error::{Result, ensure};
+use crate::limits::{array, zeroed};
 use crate::model::Model;
 use crate::runtime::Runtime;
 
@@ -17,9 +17,9 @@ pub(super) struct Covariates {
 impl Covariates {
     pub fn read(model: &Model, data: &Data) -> Result<Self> {
         let inputs = &model.structure.inputs.list[model.structure.chain_inputs.clone()];
-        let mut values = filled(data.rows(), inputs.len(), 0.0)?;
+        let mut values = zeroed(data.rows(), inputs.len())?;
         for (index, input) in inputs.iter().enumerate() {
-            let mut column = filled(data.rows(), 1, 0.0)?;
+            let mut column = zeroed(data.rows(), 1)?;
             data.column(input.column).read(0, &mut column);
             values[index..]
                 .iter_mut()
@@ -42,19 +42,15 @@ impl Model {
     pub fn transition_matrices(&self, data: &Data, runtime: &Runtime) -> Result<Array3<f64>> {
         let (inputs, states) = (&self.structure.inputs, self.states());
         inputs.check_width(data)?;
-        inputs.for_each_block(data, 0..data.rows(), runtime, |_, _| ())?;
         ensure!(
             self.structure.form.has_one_wiring(),
             "a semi-Markov model has no one-step matrix: read transmat and durations"
         );
-        let covariates = Covariates::read(self, data)?;
-        let mut matrices = filled(data.rows(), states * states, 0.0)?;
-        runtime.map_rows(
-            &mut matrices,
-            states * states,
-            (10 * states * states) as f64,
-            |rows, out| {
-                for (row, out) in rows.zip(out.chunks_exact_mut(states * states)) {
+        array((data.rows(), states, states), |matrices| {
+            inputs.for_each_block(data, 0..data.rows(), runtime, |_, _| ())?;
+            let (covariates, len) = (Covariates::read(self, data)?, states * states);
+            runtime.map_rows(matrices, len, (10 * len) as f64, |rows, out| {
+                for (row, out) in rows.zip(out.chunks_exact_mut(len)) {
                     match &self.chain.weights {
                         Weights::Varying { odds, .. } => {
                             out.copy_from_slice(&odds.matrix(covariates.row(row)))
@@ -65,9 +61,7 @@ impl Model {
                     }
                 }
                 Ok(())
-            },
-        )?;
-        Array3::from_shape_vec((data.rows(), states, states), matrices)
-            .map_err(|error| invalid!("{error}"))
+            })
+        })
     }
 }

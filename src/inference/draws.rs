@@ -3,15 +3,18 @@
 use ndarray::Array2;
 
 use super::lattice::Lattice;
-use super::matrix;
 use crate::data::Data;
 use crate::error::{Result, ensure};
-use crate::math::random::{choose, stream};
+use crate::limits::array;
+use crate::math::random::{Random, choose, stream};
 use crate::model::Model;
 use crate::runtime::Runtime;
 
 /// Draws made together, which share the work of each row.
 const BATCH: usize = 16;
+
+/// With more batches than this a job takes several, or the list of jobs could outgrow the paths.
+const MOST_JOBS: usize = 4096;
 
 impl Model {
     /// `count` independent paths, as rows.
@@ -23,42 +26,49 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<Array2<u64>> {
         ensure!(count > 0, "n must be at least 1");
-        let (rows, wiring) = (data.rows(), &self.chain.wiring);
-        matrix(count, rows, |paths| {
+        let rows = data.rows();
+        array((count, rows), |paths| {
             let lattice = Lattice::new::<false>(self, data, runtime)?;
-            let batches = paths.chunks_mut(BATCH * rows).enumerate().collect();
-            runtime.map(
-                batches,
-                20.0 * (count * rows) as f64,
-                |(batch, paths): (usize, &mut [u64])| {
-                    let mut random = stream(seed, batch);
-                    let mut cells = vec![0; paths.len() / rows];
-                    // For each next cell: the row that its choices were last worked out for, and
-                    // they.
-                    let mut known = vec![(usize::MAX, Vec::new()); wiring.cells()];
-                    for row in (0..rows).rev() {
-                        if row % 1024 == 0 {
-                            runtime.check()?;
-                        }
-                        for (draw, cell) in cells.iter_mut().enumerate() {
-                            let (known_row, choices) = &mut known[*cell];
-                            if std::mem::replace(known_row, row) != row {
-                                let peak = lattice.best_choice(row, *cell).1;
-                                choices.clear();
-                                lattice.for_each_choice(row, *cell, |cell, score| {
-                                    choices.push((cell, (score - peak).exp()))
-                                });
-                            }
-                            *cell = choices
-                                [choose(choices.iter().map(|choice| choice.1), &mut random)]
-                            .0;
-                            paths[draw * rows + row] = wiring.state(*cell) as u64;
-                        }
-                    }
-                    Ok(())
-                },
-            )?;
-            Ok(())
+            let batches = (count / BATCH / MOST_JOBS).max(1);
+            let jobs = (0..).step_by(batches).zip(paths.chunks_mut(batches * BATCH * rows));
+            let draw = |(first, paths): (usize, &mut [u64])| {
+                (first..).zip(paths.chunks_mut(BATCH * rows)).try_for_each(|(batch, paths)| {
+                    self.draw_batch(&lattice, rows, paths, &mut stream(seed, batch), runtime)
+                })
+            };
+            runtime.map(jobs.collect(), 20.0 * (count * rows) as f64, draw).map(drop)
         })
+    }
+
+    fn draw_batch(
+        &self,
+        lattice: &Lattice,
+        rows: usize,
+        paths: &mut [u64],
+        random: &mut Random,
+        runtime: &Runtime,
+    ) -> Result<()> {
+        let wiring = &self.chain.wiring;
+        let mut cells = vec![0; paths.len() / rows];
+        // For each next cell: the row that its choices were last worked out for, and they.
+        let mut known = vec![(usize::MAX, Vec::new()); wiring.cells()];
+        for row in (0..rows).rev() {
+            if row % 64 == 0 {
+                runtime.check()?;
+            }
+            for (draw, cell) in cells.iter_mut().enumerate() {
+                let (known_row, choices) = &mut known[*cell];
+                if std::mem::replace(known_row, row) != row {
+                    let peak = lattice.best_choice(row, *cell).1;
+                    choices.clear();
+                    lattice.for_each_choice(row, *cell, |cell, score| {
+                        choices.push((cell, (score - peak).exp()))
+                    });
+                }
+                *cell = choices[choose(choices.iter().map(|choice| choice.1), random)].0;
+                paths[draw * rows + row] = wiring.state(*cell) as u64;
+            }
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::covariates::Covariates;
 use crate::data::Data;
 use crate::error::Result;
-use crate::limits::filled;
+use crate::limits::zeroed;
 use crate::math::arithmetic::{Arithmetic, Kind};
 use crate::math::elementary::{ln, ln_all};
 use crate::math::lanes::*;
@@ -62,10 +62,10 @@ impl<'a> Lattice<'a> {
         runtime: &Runtime,
     ) -> Result<Self> {
         let cells = model.chain.wiring.cells();
-        let mut logs = filled(data.rows(), cells, 0.0)?;
+        let mut logs = zeroed(data.rows(), cells)?;
         let score =
             model.sweep_possible(&Logs::<BEST_PATH>, data, runtime, (&mut logs, cells))?.scores[0];
-        let mut is_last = vec![false; data.rows()];
+        let mut is_last = zeroed(data.rows(), 1)?;
         data.bounds()[1..].iter().for_each(|bound| is_last[bound - 1] = true);
         let constant_moves = if model.chain.is_varying() {
             Vec::new()

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use ndarray::{Array1, Array2, s};
 
 use super::lattice::Lattice;
-use super::matrix;
 use crate::data::Data;
 use crate::error::{Result, ensure};
+use crate::limits::{array, check_room, zeroed};
 use crate::model::Model;
 use crate::runtime::Runtime;
 
@@ -32,18 +32,21 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<(Array1<f64>, Array2<u64>)> {
         ensure!(count > 0, "n must be at least 1");
-        let (lattice, rows) = (Lattice::new::<true>(self, data, runtime)?, data.rows());
+        let rows = data.rows();
         let count = count.min(self.states().saturating_pow(rows.min(64) as u32));
-        let mut scores = Vec::new();
+        let (mut scores, mut found) = (zeroed(count, 1)?, 0);
         let mut detours = BTreeSet::from([Detour { loss: 0, parent: 0, row: rows, cell: 0 }]);
-        let mut paths = matrix(count, rows, |paths: &mut [u64]| {
+        let mut paths = array((count, rows), |paths: &mut [u64]| {
+            let lattice = Lattice::new::<true>(self, data, runtime)?;
+            // The tree holds up to `count` detours, in nodes that may be half empty.
+            check_room(count, 3 * size_of::<Detour>() / size_of::<f64>())?;
             while let Some(Detour { loss, parent, row: turn, cell }) = detours.pop_first() {
-                let (rank, loss) = (scores.len(), f64::from_bits(loss));
-                scores.push(lattice.score - loss);
+                let (rank, loss) = (found, f64::from_bits(loss));
+                (scores[rank], found) = (lattice.score - loss, rank + 1);
                 paths.copy_within(parent * rows + turn..(parent + 1) * rows, rank * rows + turn);
                 let path = &mut paths[rank * rows..][..rows];
                 path.get_mut(turn).into_iter().for_each(|at| *at = cell as u64);
-                let (mut next, wanted) = (cell, count - scores.len());
+                let (mut next, wanted) = (cell, count - found);
                 let mut worst_kept = f64::INFINITY;
                 for row in (0..turn).rev() {
                     if row % 1024 == 0 {
@@ -71,7 +74,8 @@ impl Model {
             }
             Ok(())
         })?;
-        paths.slice_collapse(s![..scores.len(), ..]);
+        scores.truncate(found);
+        paths.slice_collapse(s![..found, ..]);
         paths.mapv_inplace(|cell| self.chain.wiring.state(cell as usize) as u64);
         Ok((scores.into(), paths))
     }

@@ -2,10 +2,9 @@
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-use super::matrix;
 use crate::data::input::Input;
 use crate::error::{Result, ensure};
-use crate::limits::filled;
+use crate::limits::{array, zeroed};
 use crate::math::random::{Random, choose, stream};
 use crate::model::Model;
 use crate::runtime::Runtime;
@@ -23,16 +22,20 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<(Array2<f64>, Array1<u64>)> {
         ensure!(rows > 0, "n must be at least 1");
-        let mut states = filled(rows, 1, 0)?;
-        let values = matrix(rows, self.spec().width, |table| {
+        let mut states = zeroed(rows, 1)?;
+        let values = array((rows, self.spec().width), |table: &mut [f64]| {
+            for stretch in table.chunks_mut(1 << 20) {
+                runtime.check()?;
+                stretch.fill(f64::NAN);
+            }
             self.write_future(future, 1, table)?;
             self.simulate(&self.chain.start, table, &mut states, &mut stream(seed, 0), runtime)
         })?;
         Ok((values, states.into()))
     }
 
-    /// Copies the covariates into a row-major table, and marks all else as missing. The transitions
-    /// need theirs from row `first_move` on.
+    /// Copies the covariates into a row-major table. The transitions need theirs from row
+    /// `first_move` on.
     pub(super) fn write_future(
         &self,
         future: Option<ArrayView2<f64>>,
@@ -46,7 +49,6 @@ impl Model {
             "future needs {} rows",
             shape[0]
         );
-        table.fill(f64::NAN);
         let emitted =
             |column: &usize| self.spec().emissions.iter().any(|part| part.columns.contains(column));
         for (index, input) in inputs.list.iter().enumerate() {
@@ -102,8 +104,9 @@ impl Model {
         let mut inputs = vec![0.0; list.len()];
         let mut node = choose(first.iter().copied(), random);
         let first_row = table.len() / width - states.len();
+        let unchecked = (1024 / list.len()).max(1).next_power_of_two() - 1;
         for (step, state) in states.iter_mut().enumerate() {
-            if step % 1024 == 1023 {
+            if step & unchecked == unchecked {
                 runtime.check()?;
             }
             self.read_inputs(table, first_row + step, &mut inputs);
