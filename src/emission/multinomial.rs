@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::math::elementary::ln;
 use crate::math::lanes::*;
 use crate::math::random::Random;
-use crate::math::special::{Tails, ln_factorial};
+use crate::math::special::{Tails, by_size, deviance_lanes, ln_factorial, stirling_rest_lanes};
 use crate::parameter::{Domain, Slot, Update};
 
 pub(super) struct Multinomial {
@@ -81,6 +81,23 @@ impl Shares {
         }
         share.max(f64::MIN_POSITIVE)
     }
+
+    /// The log-density in its saddle-point form.
+    #[inline(always)]
+    fn large_log<S: Simd>(&self, simd: S, rows: &Rows, state: usize, chunk: usize) -> Vector<S> {
+        let (total, share) =
+            (seen_total(simd, rows, chunk), self.seen_share(simd, rows, state, chunk));
+        let mut log = stirling_rest_lanes(total);
+        for (column, &probability) in self.state(state).iter().enumerate() {
+            let count = rows.column(column)[chunk].load(simd);
+            let mean = splat(simd, probability) / share * total;
+            log -= masked(
+                present(count),
+                stirling_rest_lanes(count) + deviance_lanes(count, mean, count - mean),
+            );
+        }
+        log
+    }
 }
 
 #[inline(always)]
@@ -121,6 +138,12 @@ impl Density for Shares {
                     if gaps {
                         log -= total * ln(self.seen_share(simd, rows, state, chunk));
                     }
+                    let log = by_size(
+                        total,
+                        log,
+                        #[inline(always)]
+                        move || self.large_log(simd, rows, state, chunk),
+                    );
                     out[state * rows.chunks() + chunk].add(masked(total.simd_gt(0.0), log));
                 }
             }

@@ -1,11 +1,15 @@
 //! Special functions: vector ones for densities, scalar ones for tails and M-steps.
 
-use std::f64::consts::{SQRT_2, TAU};
+mod saddle;
+mod tails;
+
+use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
 pub(crate) use libm::lgamma as ln_gamma;
+pub(crate) use saddle::*;
 pub(crate) use statrs::function::gamma::digamma;
-use statrs::function::{beta, erf, gamma};
+pub(crate) use tails::*;
 
 use super::elementary::{ln, polynomial};
 use super::lanes::*;
@@ -13,11 +17,19 @@ use super::lanes::*;
 /// `ln(2π)`.
 pub(crate) const LN_TAU: f64 = 1.837_877_066_409_345_6;
 
-/// The probability at or below a value, and above it. Each is accurate when it is small.
-pub(crate) type Tails = (f64, f64);
-
 /// Stirling's series is accurate to rounding from here up.
 const STIRLING_FROM: f64 = 10.0;
+
+/// Its coefficients in powers of `1 / x²`, highest first.
+const STIRLING_SERIES: [f64; 7] = [
+    1.0 / 156.0,
+    -691.0 / 360_360.0,
+    1.0 / 1188.0,
+    -1.0 / 1680.0,
+    1.0 / 1260.0,
+    -1.0 / 360.0,
+    1.0 / 12.0,
+];
 
 /// How far to raise `x` before a series applies: [`STIRLING_FROM`] or nothing.
 #[inline(always)]
@@ -42,18 +54,9 @@ fn rising_product<S: Simd>(x: Vector<S>) -> [Vector<S>; 3] {
 /// `ln Γ(x)` for positive `x`.
 #[inline(always)]
 pub(crate) fn ln_gamma_lanes<S: Simd>(x: Vector<S>) -> Vector<S> {
-    const SERIES: [f64; 7] = [
-        1.0 / 156.0,
-        -691.0 / 360_360.0,
-        1.0 / 1188.0,
-        -1.0 / 1680.0,
-        1.0 / 1260.0,
-        -1.0 / 360.0,
-        1.0 / 12.0,
-    ];
     let (small, z) = lift(x);
     let inverse = z.recip();
-    let series = polynomial(inverse * inverse, SERIES).mul_add(inverse, LN_TAU / 2.0);
+    let series = polynomial(inverse * inverse, STIRLING_SERIES).mul_add(inverse, LN_TAU / 2.0);
     (z - 0.5).mul_add(ln(z), series - z) - masked(small, ln(rising_product(x)[0]))
 }
 
@@ -90,48 +93,6 @@ pub(crate) fn polygamma_lanes<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
 /// The second derivative of `ln Γ`.
 pub(crate) fn trigamma(x: f64) -> f64 {
     dispatch!(Level::baseline(), |simd| polygamma_lanes(splat(simd, x)).1[0])
-}
-
-pub(crate) fn normal_tails(z: f64) -> Tails {
-    let outer = libm::erfc(z.abs() / SQRT_2) / 2.0;
-    if z < 0.0 { (outer, 1.0 - outer) } else { (1.0 - outer, outer) }
-}
-
-/// The standard normal value that has these tails.
-pub(crate) fn normal_quantile((below, above): Tails) -> f64 {
-    let smaller = below.min(above).max(f64::MIN_POSITIVE);
-    (SQRT_2 * erf::erfc_inv(2.0 * smaller)).copysign(below - above)
-}
-
-/// The tails of a gamma variable with unit scale.
-pub(crate) fn gamma_tails(shape: f64, x: f64) -> Tails {
-    // The library rounds the lower tail of a tiny `x` to zero, where one term of its series is
-    // exact.
-    if x < 1e-14 {
-        let below = (shape * x.max(0.0).ln() - ln_gamma(shape + 1.0)).exp();
-        return (below, 1.0 - below);
-    }
-    let below = gamma::checked_gamma_lr(shape, x).unwrap_or(1.0);
-    (
-        below,
-        if below < 0.99 { 1.0 - below } else { gamma::checked_gamma_ur(shape, x).unwrap_or(0.0) },
-    )
-}
-
-/// The tails of a beta variable at `x`, given with `1 - x` to keep precision near one.
-pub(crate) fn beta_tails(a: f64, b: f64, x: f64, rest: f64) -> Tails {
-    let lower_tail = |a: f64, b: f64, x: f64| match x {
-        // As in `gamma_tails`.
-        ..1e-14 => (a * x.max(0.0).ln() - a.ln() - beta::ln_beta(a, b)).exp(),
-        _ => beta::checked_beta_reg(a, b, x).unwrap_or(f64::NAN),
-    };
-    if x * (a + b) < a {
-        let below = lower_tail(a, b, x);
-        (below, 1.0 - below)
-    } else {
-        let above = lower_tail(b, a, rest);
-        (1.0 - above, above)
-    }
 }
 
 /// `ln I₀(x) - x` and `I₁(x) / I₀(x)`, for the modified Bessel functions of the first kind.

@@ -4,7 +4,10 @@ use rand_distr::Distribution;
 
 use super::*;
 use crate::error::{Result, ensure};
-use crate::math::special::{beta_tails, ln_factorial, ln_gamma};
+use crate::math::special::{
+    LARGE_COUNT, beta_tails, deviance_lanes, ln_factorial, ln_gamma, out_of_line, stirling_rest,
+    stirling_rest_lanes,
+};
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Binomial {
@@ -15,6 +18,12 @@ impl Binomial {
     pub fn new(trials: u32) -> Result<Self> {
         ensure!(trials > 0, "n_trials must be at least 1");
         Ok(Self { trials: trials.into() })
+    }
+
+    /// Whether the density takes its saddle-point form.
+    #[inline(always)]
+    fn is_large(&self) -> bool {
+        self.trials >= LARGE_COUNT
     }
 }
 
@@ -32,7 +41,9 @@ impl Univariate for Binomial {
     }
 
     fn constants(&self, [chance, ..]: Values) -> Constants {
-        [finite(chance.ln()), finite((-chance).ln_1p()), ln_gamma(self.trials + 1.0), 0.0]
+        let orderings =
+            if self.is_large() { stirling_rest(self.trials) } else { ln_gamma(self.trials + 1.0) };
+        [finite(chance.ln()), finite((-chance).ln_1p()), orderings, chance]
     }
 
     #[inline(always)]
@@ -45,16 +56,33 @@ impl Univariate for Binomial {
         if self.trials == 1.0 {
             return splat(successes.simd, 0.0);
         }
+        if self.is_large() {
+            return -stirling_rest_lanes(successes) - stirling_rest_lanes(failures);
+        }
         -ln_factorial(successes) - ln_factorial(failures)
     }
 
     #[inline(always)]
     fn log_density<S: Simd>(
         &self,
-        constants: Constants,
+        [log_chance, log_rest, orderings, chance]: Constants,
         [successes, failures]: Features<S>,
     ) -> Vector<S> {
-        successes.mul_add(constants[0], failures.mul_add(constants[1], constants[2]))
+        if !self.is_large() {
+            return successes.mul_add(log_chance, failures.mul_add(log_rest, orderings));
+        }
+        let (simd, trials) = (successes.simd, self.trials);
+        out_of_line(
+            simd,
+            #[inline(always)]
+            move || {
+                let (mean, rest) =
+                    (splat(simd, trials * chance), splat(simd, trials * (1.0 - chance)));
+                -deviance_lanes(successes, mean, successes - mean)
+                    - deviance_lanes(failures, rest, failures - rest)
+                    + orderings
+            },
+        )
     }
 
     fn update(&self, sample: &Sample) -> Values {

@@ -1,14 +1,22 @@
 //! Counts that vary more than a Poisson's: the variance is `mean + dispersion * mean²`.
 
 use super::*;
+use crate::math::elementary::{ln, ln_1p};
 use crate::math::random::gamma;
 use crate::math::solve::uphill_step;
 use crate::math::special::{
-    beta_tails, digamma, ln_gamma, ln_gamma_lanes, polygamma_lanes, trigamma,
+    beta_tails, by_size, deviance, deviance_lanes, digamma, ln_gamma, ln_gamma_lanes,
+    polygamma_lanes, stirling_rest_lanes, trigamma,
 };
 
-/// The dispersions that a fit may give. At the bottom it is a Poisson in all but name.
-const DISPERSIONS: (f64, f64) = (1e-5, 1e6);
+/// A fit stops where the variance exceeds a Poisson's by this share of it.
+const LEAST_EXCESS: f64 = 1e-5;
+
+const MOST_DISPERSION: f64 = 1e6;
+
+/// From this size up, where the size is `1 / dispersion`, a difference of `ln Γ` or its derivatives
+/// at `count + size` and `size` would cancel. It is then taken term by term in Stirling's series.
+const LARGE_SIZE: f64 = 1e4;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct NegativeBinomial;
@@ -16,7 +24,7 @@ pub(in crate::emission) struct NegativeBinomial;
 impl Univariate for NegativeBinomial {
     const PARAMETERS: &[(&str, Domain)] =
         &[("means", Domain::Rate), ("dispersions", Domain::Positive)];
-    const MOMENTS: usize = 3;
+    const MOMENTS: usize = 4;
     const COSTLY_FEATURES: bool = false;
 
     fn support(&self) -> Support {
@@ -29,7 +37,12 @@ impl Univariate for NegativeBinomial {
 
     fn constants(&self, [mean, dispersion, _]: Values) -> Constants {
         let (size, odds) = (dispersion.recip(), mean * dispersion);
-        [size, finite(odds.ln() - odds.ln_1p()), -size * odds.ln_1p() - ln_gamma(size), 0.0]
+        let (log_odds, offset) = if size < LARGE_SIZE {
+            (odds.ln(), ln_gamma(size))
+        } else {
+            (mean.ln(), size.recip() / 12.0)
+        };
+        [size, finite(log_odds - odds.ln_1p()), -size * odds.ln_1p() - offset, mean]
     }
 
     #[inline(always)]
@@ -39,30 +52,73 @@ impl Univariate for NegativeBinomial {
 
     #[inline(always)]
     fn log_density<S: Simd>(&self, constants: Constants, [count, _]: Features<S>) -> Vector<S> {
-        ln_gamma_lanes(count + constants[0]) + count.mul_add(constants[1], constants[2])
+        let [size, log_odds, offset, mean] = constants;
+        let total = count + size;
+        let rising = if size < LARGE_SIZE {
+            ln_gamma_lanes(total)
+        } else {
+            (total - 0.5).mul_add(ln_1p(count / size), (total * 12.0).recip() - count)
+        };
+        by_size(
+            count,
+            rising + count.mul_add(log_odds, offset),
+            #[inline(always)]
+            move || {
+                // It is `size / total` times the binomial chance of `count` in `total` trials.
+                let excess = (count - mean) * (size / (size + mean));
+                let (stretch, size) = (total / (size + mean), splat(count.simd, size));
+                ln(size / total) + stirling_rest_lanes(total)
+                    - stirling_rest_lanes(size)
+                    - deviance_lanes(count, stretch * mean, excess)
+                    - deviance_lanes(size, stretch * size, -excess)
+            },
+        )
     }
 
+    /// The count, what the slope and curvature in the size need of it, and its squared offset.
     #[inline(always)]
     fn moments<S: Simd>(
         &self,
-        [size, ..]: Constants,
+        [size, .., mean]: Constants,
         [count, _]: Features<S>,
     ) -> [Vector<S>; MAX_MOMENTS] {
-        let (first, second) = polygamma_lanes(count + size);
-        [count, first, second, count]
+        let (total, offset) = (count + size, count - mean);
+        let (first, second) = if size < LARGE_SIZE {
+            polygamma_lanes(total)
+        } else {
+            // The whole slope at the present mean. The step from here needs no curvature.
+            let (inverse, centre) = (total.recip(), splat(count.simd, size + mean));
+            let series = count / size * inverse * (inverse + size.recip()).mul_add(1.0 / 12.0, 0.5);
+            (series - deviance_lanes(centre, total, -offset) / centre, count)
+        };
+        [count, first, second, offset * offset]
     }
 
-    /// The exact mean, and one Newton step in the log of the size, which is `1 / dispersion`.
+    /// The exact mean, and one step in the dispersion.
     fn update(&self, sample: &Sample) -> Values {
-        let [count, first, second, _] = sample.means;
-        let (mean, size) =
-            (sample.unless_fixed(0, count.max(LEAST_COUNT)), sample.values[1].recip());
-        let surplus = (mean - count) / (size + mean);
-        let slope = size * (first - digamma(size) - (mean / size).ln_1p() + surplus);
-        let curvature =
-            size * size * (second - trigamma(size) + (mean / size - surplus) / (size + mean));
-        let dispersion = (-uphill_step(slope, curvature + slope)).exp() / size;
-        [mean, dispersion.clamp(DISPERSIONS.0, DISPERSIONS.1), 0.0]
+        let ([old_mean, old, _], [count, first, second, square]) = (sample.values, sample.means);
+        let (mean, size) = (sample.unless_fixed(0, count.max(LEAST_COUNT)), old.recip());
+        let shift = mean - old_mean;
+        let dispersion = if size < LARGE_SIZE {
+            // Newton's method in the log of the size.
+            let surplus = (mean - count) / (size + mean);
+            let slope = size * (first - digamma(size) - (mean / size).ln_1p() + surplus);
+            let curvature =
+                size * size * (second - trigamma(size) + (mean / size - surplus) / (size + mean));
+            let step = uphill_step(slope, curvature + slope);
+            // Large counts can be dozens of such steps from their dispersion, and states that are
+            // too wide for so long merge. So a step that was cut short goes on to the moments'.
+            let by_moments = (square - shift * shift - mean) / (mean * mean);
+            if step < 1.0 { old * (-step).exp() } else { by_moments.min(old * (-step).exp()) }
+        } else {
+            // Fisher's scoring, as the information is that of a normal variance or a Poisson's.
+            let centre = size + old_mean;
+            let slope = first + deviance(centre, size + mean, -shift) / centre;
+            old - 2.0 * slope * (1.0 + size / mean).powi(2)
+        };
+        // The floor moves with the mean, and must not push the dispersion downhill.
+        let least = old.min(LEAST_EXCESS / mean.max(1.0));
+        [mean, dispersion.max(least).min(MOST_DISPERSION), 0.0]
     }
 
     fn draw(&self, [mean, dispersion, _]: Values, random: &mut Random) -> f64 {

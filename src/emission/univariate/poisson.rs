@@ -3,7 +3,9 @@
 use rand_distr::Distribution;
 
 use super::*;
-use crate::math::special::{gamma_tails, ln_factorial};
+use crate::math::special::{
+    by_size, deviance_lanes, gamma_tails, ln_factorial, stirling_rest_lanes,
+};
 use crate::math::weighted_ln;
 
 #[derive(Clone, Copy)]
@@ -30,7 +32,12 @@ impl Univariate for Poisson {
 
     #[inline(always)]
     fn log_base<S: Simd>(&self, [count, _]: Features<S>) -> Vector<S> {
-        -ln_factorial(count)
+        by_size(
+            count,
+            -ln_factorial(count),
+            #[inline(always)]
+            move || -stirling_rest_lanes(count),
+        )
     }
 
     #[inline(always)]
@@ -39,7 +46,12 @@ impl Univariate for Poisson {
         [rate, log_rate, ..]: Constants,
         [count, _]: Features<S>,
     ) -> Vector<S> {
-        count.mul_add(log_rate, -rate)
+        by_size(
+            count,
+            count.mul_add(log_rate, -rate),
+            #[inline(always)]
+            move || -deviance_lanes(count, splat(count.simd, rate), count - rate),
+        )
     }
 
     fn update(&self, sample: &Sample) -> Values {
