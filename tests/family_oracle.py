@@ -183,8 +183,11 @@ def log_densities(family, X):
     return np.where(np.isnan(x), 0, logs).sum(axis=2)
 
 
-def tails(family, X):
-    """Return the (2, N, K, D) chances of a value up to each one, and of a greater one."""
+def tails(family, X, cut=None):
+    """Return the (2, N, K, D) chances of a value up to each one, and of a greater one.
+
+    Angles count from `cut`, which by default is opposite each state's mean.
+    """
     if isinstance(family, hmmrs.Mixture):
         each = [np.einsum("c,tncd->tnd", w, tails(f, X)) for w, f in _components(family)]
         return np.stack(each, axis=2)
@@ -197,7 +200,8 @@ def tails(family, X):
     else:
         law, zeros = _law(family)
     if isinstance(family, hmmrs.VonMises):
-        below = law.cdf(x) - law.cdf(-np.pi)
+        cut = values_of(family)["means"] - np.pi if cut is None else cut
+        below = law.cdf(cut + (x - cut) % (2 * np.pi)) - law.cdf(cut)
         return np.array([below, 1 - below])
     if zeros is None:
         return np.array([law.cdf(x), law.sf(x)])

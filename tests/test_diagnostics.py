@@ -19,7 +19,10 @@ TRUTH = hmmrs.GaussianHMM(means=[0, 3], covars=[1, 2], **CHAIN)
 @pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
 def test_residuals_come_from_the_one_step_forecast(chain):
     frame, model = rows_of(40), chain.model()
-    below = model.filter(frame, ahead=1) * stats.norm.cdf(frame[["x"]], MEANS)
+    # A row with nothing observed is filtered to its forecast, given its own covariates.
+    unseen = [frame[: row + 1].assign(x=frame.x[:row]) for row in frame.index]
+    predicted = np.array([model.filter(rows)[-1] for rows in unseen])
+    below = predicted * stats.norm.cdf(frame[["x"]], MEANS)
     assert_allclose(model.residuals(frame)[:, 0], stats.norm.ppf(below.sum(axis=1)), atol=1e-9)
 
 
@@ -28,6 +31,40 @@ def test_residuals_are_white_noise_only_under_the_right_model():
     right, wrong = (model.residuals(X)[:, 0] for model in (TRUTH, hmmrs.GaussianHMM(1).fit(X)))
     assert stats.kstest(right, "norm").pvalue > 0.01 > stats.kstest(wrong, "norm").pvalue
     assert abs(np.corrcoef(right[1:], right[:-1])[0, 1]) < 0.04
+
+
+INFLATED = hmmrs.LogNormal(
+    log_means=[[0, 1], [2, 0]], log_sds=np.ones((2, 2)), zero_prob=[[0.9, 0.5], [0.3, 0.7]]
+)
+
+
+@pytest.mark.parametrize("length", [1, 3, 3000])
+def test_residuals_of_inflated_zeros_are_white_noise_in_sequences_of_any_length(length):
+    model = hmmrs.HMM(2, INFLATED, **CHAIN)
+    X = np.stack([model.sample(length, seed)[0] for seed in range(3000 // length)])
+    residuals = model.residuals(X.reshape(-1, 2), lengths=[length] * len(X))
+    assert stats.kstest(residuals, "norm").pvalue.min() > 0.01
+    assert abs(np.corrcoef(residuals[1:, 0], residuals[:-1, 0])[0, 1]) < 0.05
+
+
+def test_residuals_of_inflated_zeros_repeat_and_differ_by_column():
+    family = hmmrs.Gamma(means=[[1, 1]], sds=[[1, 1]], zero_prob=[[1, 1]])
+    model, X = hmmrs.HMM(1, family, startprob=[1], transmat=[[1]]), np.zeros((30_000, 2))
+    whole = model.set_params(n_jobs=2).residuals(X)
+    assert_array_equal(model.set_params(n_jobs=1).residuals(X[:20_001]), whole[:20_001])
+    assert abs(np.corrcoef(whole.T)[0, 1]) < 0.02
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "Categorical"])
+def test_every_familys_residuals_are_calibrated(name):
+    model = hmmrs.HMM(2, FAMILIES[name], **CHAIN)
+    X = model.sample(4000, 0)[0]
+    residuals = model.residuals(X)[1:]
+    if (X == np.rint(X)).all():
+        # The middle of a step has the right mean on the uniform scale.
+        assert_allclose(stats.norm.cdf(residuals).mean(axis=0), 0.5, atol=0.015)
+    else:
+        assert stats.kstest(residuals, "norm").pvalue.min() > 1e-3
 
 
 def test_symbols_have_no_residuals():

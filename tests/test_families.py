@@ -39,8 +39,7 @@ def unfitted(name, **options):
 def expected_residuals(family, X):
     both = tails(family, X)
     is_count = any(word in repr(family) for word in COUNTS)
-    has_step = is_count | (X == 0) & ("zero_prob" in values_of(family))
-    below, above = np.where(has_step[:, None], (both + tails(family, X - 1)) / 2, both)
+    below, above = (both + tails(family, X - 1)) / 2 if is_count else both
     return np.where(below < above, stats.norm.ppf(below), stats.norm.isf(above))
 
 
@@ -67,7 +66,9 @@ def test_residuals_are_scipys_cdf_on_the_normal_scale(name):
     family, X = FAMILIES[name], rows_of(name)[:100]
     found = np.stack([staying_in(state, family).residuals(X) for state in (0, 1)], axis=1)
     expected = expected_residuals(family, X)
-    representable = ~np.isinf(expected)
+    is_inflated = (X[:, None] == 0) & ("zero_prob" in values_of(family))
+    assert (found <= expected)[is_inflated & ~np.isnan(found)].all()
+    representable = ~np.isinf(expected) & ~is_inflated
     assert_allclose(found[representable], expected[representable], rtol=1e-6, atol=1e-7)
 
 
@@ -80,7 +81,8 @@ def test_a_quantile_is_the_least_value_that_reaches_its_level(name, level):
     nudge = 1e-7 * abs(quantile) + 1e-300
 
     def cdf(row):
-        return forecast.state_proba[0] @ tails(family, np.vstack([X, row]))[0, -1]
+        cut = forecast.mean - np.pi
+        return forecast.state_proba[0] @ tails(family, np.vstack([X, row]), cut)[0, -1]
 
     assert (cdf(quantile - nudge) < level).all()
     assert (cdf(quantile + nudge) >= level).all()

@@ -1,6 +1,8 @@
 """Forecasts, long-run shares and mean stays."""
 
+import copy
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -43,6 +45,28 @@ def test_the_alarm_at_each_row_is_that_of_a_forecast_from_it(chain):
         return
     expected = [model.forecast(frame[:end], 3).reached([0, 2])[-1] for end in range(1, 13)]
     assert_allclose(model.reach_proba(frame, [0, 2], 3), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("ahead", [1, 4])
+def test_filtering_ahead_is_refused_where_it_would_read_later_covariates(ahead):
+    model = CHAINS["logistic"].model()
+    with pytest.raises(
+        ValueError, match=f"covariates.*'{model.transitions.covariates[0]}'.*future="
+    ):
+        model.filter(rows_of(12), ahead)
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copied_forecast_gives_the_same_answers(copied):
+    frame = rows_of(9, gaps=False)
+    forecasts = [SWITCHING.forecast(frame[["x", "u"]], 3, future=frame[["u"]][:3])]
+    for model in (chain.model() for chain in CHAINS.values()):
+        forecasts.append(model.forecast(frame, 3, future=frame[:3] if model.transitions else None))
+    for forecast in forecasts:
+        other = copied(forecast)
+        assert_array_equal(other.mean, forecast.mean)
+        assert_array_equal(other.reached(1), forecast.reached(1))
+        assert_array_equal(other.quantile(0.2), forecast.quantile(0.2))
 
 
 def test_a_stream_forecasts_as_the_model_does_from_the_same_rows():

@@ -3,14 +3,25 @@
 use numpy::{IntoPyArray, PyArray3};
 use pyo3::prelude::*;
 
-use crate::call::Call;
-use crate::model::{Matrix, Vector};
+use crate::call::{Call, exception};
+use crate::convert::{pack, unpack};
+use crate::model::{Matrix, Model, Vector};
 
 #[pyclass(frozen, module = "hmmrs._hmmrs")]
 pub struct Forecast(pub hmmrs::Forecast);
 
 #[pymethods]
 impl Forecast {
+    #[new]
+    fn new(model: &Model, steps: usize, state: &[u8]) -> PyResult<Self> {
+        hmmrs::Forecast::from_parts(&model.0, steps, unpack(state)?).map(Self).map_err(exception)
+    }
+
+    fn __getnewargs__(&self) -> PyResult<(Model, usize, Vec<u8>)> {
+        let (model, steps, state) = self.0.parts();
+        Ok((Model(model.clone()), steps, pack(&state)?))
+    }
+
     fn states<'py>(&self, py: Python<'py>, call: Call) -> PyResult<Matrix<'py>> {
         Ok(call.run(py, |runtime| self.0.states(runtime))?.into_pyarray(py))
     }

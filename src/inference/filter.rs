@@ -2,10 +2,9 @@
 
 use ndarray::Array2;
 
-use super::matrix;
 use crate::data::Data;
-use crate::error::Result;
-
+use crate::error::{Result, ensure};
+use crate::limits::array;
 use crate::math::arithmetic::Arithmetic;
 use crate::math::lanes::*;
 use crate::model::Model;
@@ -54,8 +53,10 @@ impl Pass for Filter {
 
 impl Model {
     /// The probability of each state at row `t` given the rows up to and including `t - ahead`.
+    ///
+    /// `ahead` must be zero if the transitions have covariates, as those come from later rows.
     pub fn filter(&self, data: &Data, ahead: usize, runtime: &Runtime) -> Result<Array2<f64>> {
-        matrix(data.rows(), self.states(), |out| self.filter_into(data, ahead, runtime, out))
+        array((data.rows(), self.states()), |out| self.filter_into(data, ahead, runtime, out))
     }
 
     /// [`Self::filter`] into the caller's row-major memory.
@@ -71,6 +72,15 @@ impl Model {
                 .sweep_possible(&Filter { by_cell: false }, data, runtime, (out, self.states()))
                 .map(drop);
         }
+        let inputs = &self.structure.inputs;
+        let covariates = inputs.list[self.structure.chain_inputs.clone()].iter();
+        let names: Vec<_> = covariates.map(|input| inputs.name(input.column)).collect();
+        ensure!(
+            names.is_empty(),
+            "ahead={ahead} would read the transitions' covariates ({}) from rows after t - {ahead}: \
+             use forecast with future=",
+            names.join(", ")
+        );
         self.filter_ahead(data, ahead, runtime, out)
     }
 }

@@ -3,18 +3,18 @@
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use ndarray::{Array1, Array2, Array3, ArrayView2, s};
+use ndarray::{Array1, Array2, Array3, ArrayView2};
 
-use super::matrix;
+use super::angles::Circle;
 use super::residuals::mixed_tails;
 use crate::data::Data;
 use crate::data::support::Support;
-use crate::emission::mix;
-use crate::error::{Result, ensure, invalid};
-use crate::limits::filled;
+use crate::error::{Result, ensure};
+use crate::limits::{array, check_room, filled};
 use crate::math::arithmetic::Arithmetic;
 use crate::math::random::stream;
 use crate::math::solve::first_reaching;
+use crate::math::special::Tails;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::sweep::{Outcome, Pass, Sweep};
@@ -62,6 +62,7 @@ pub struct Forecast {
     /// The probabilities of the cells at the last row seen.
     last: Vec<f64>,
     /// Row-major: a blank for each row that lags reach back to, then the covariates of each step.
+    /// With no covariates, one blank row stands for every step.
     table: Arc<Vec<f64>>,
     /// What belongs in those blanks.
     recent: Vec<f64>,
@@ -79,6 +80,7 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<Vec<Forecast>> {
         let blank = Forecast::blank(self, steps, future)?;
+        check_room(data.sequences(), 2 * self.chain.wiring.cells() + blank.recent.len() + 32)?;
         let mut ends =
             self.sweep_possible(&LastRows, data, runtime, (&mut [], 0))?.summaries.concat();
         ends.sort_unstable_by_key(|end| end.0);
@@ -102,7 +104,9 @@ impl Forecast {
     ) -> Result<Self> {
         ensure!(steps > 0, "steps must be at least 1");
         let (width, history) = (model.spec().width, model.structure.inputs.longest_lag());
-        let mut table = filled(history.saturating_add(steps), width, f64::NAN)?;
+        check_room(steps, width)?;
+        let mut table =
+            filled(history + if future.is_some() { steps } else { 1 }, width, f64::NAN)?;
         model.write_future(future, 0, &mut table[history * width..])?;
         Ok(Self {
             model: model.clone(),
@@ -120,9 +124,34 @@ impl Forecast {
         Self { last, ..self }
     }
 
+    /// The model, the number of steps, and what else [`Self::from_parts`] needs to make a copy.
+    pub fn parts(&self) -> (&Model, usize, [&[f64]; 3]) {
+        (&self.model, self.steps, [&self.last, &self.table, &self.recent])
+    }
+
+    /// The forecast that had these [`Self::parts`].
+    pub fn from_parts(
+        model: &Model,
+        steps: usize,
+        [last, table, recent]: [Vec<f64>; 3],
+    ) -> Result<Self> {
+        let (width, history) = (model.spec().width, model.structure.inputs.longest_lag());
+        let holds =
+            |steps: usize| table.len() == steps.saturating_add(history).saturating_mul(width);
+        ensure!(
+            steps > 0
+                && (holds(1) || holds(steps))
+                && recent.len() == history * width
+                && last.len() == model.chain.wiring.cells(),
+            "this forecast was made by another model"
+        );
+        Ok(Self { model: model.clone(), last, table: Arc::new(table), recent, history, steps })
+    }
+
     fn inputs(&self, step: usize) -> Vec<f64> {
         let mut inputs = vec![0.0; self.model.structure.inputs.list.len()];
-        self.model.read_inputs(&self.table, self.history + step, &mut inputs);
+        let last_row = self.table.len() / self.model.spec().width - 1;
+        self.model.read_inputs(&self.table, last_row.min(self.history + step), &mut inputs);
         for (value, input) in inputs.iter_mut().zip(&self.model.structure.inputs.list) {
             if input.lag > step as isize {
                 *value = self.recent[(self.history + step - input.lag as usize)
@@ -144,7 +173,7 @@ impl Forecast {
     /// The (steps, K) probabilities of the states.
     pub fn states(&self, runtime: &Runtime) -> Result<Array2<f64>> {
         let mut cells = self.last.clone();
-        matrix(self.steps, self.model.states(), |out| {
+        array((self.steps, self.model.states()), |out| {
             for (step, out) in out.chunks_exact_mut(self.model.states()).enumerate() {
                 runtime.check()?;
                 self.advance(step, &mut cells);
@@ -159,17 +188,19 @@ impl Forecast {
         let count = self.model.states();
         ensure!(states.iter().all(|&state| state < count), "the model has only {count} states");
         let (mut cells, mut reached) = (self.last.clone(), 0.0);
-        let chances = (0..self.steps).map(|step| {
-            runtime.check()?;
-            self.advance(step, &mut cells);
-            let arrived = cells
-                .iter_mut()
-                .enumerate()
-                .filter(|(cell, _)| states.contains(&self.model.chain.wiring.state(*cell)));
-            reached += arrived.map(|(_, chance)| std::mem::take(chance)).sum::<f64>();
-            Ok(f64::min(reached, 1.0))
-        });
-        chances.collect()
+        array(self.steps, |out| {
+            for (step, out) in out.iter_mut().enumerate() {
+                runtime.check()?;
+                self.advance(step, &mut cells);
+                let arrived = cells
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|(cell, _)| states.contains(&self.model.chain.wiring.state(*cell)));
+                reached += arrived.map(|(_, chance)| std::mem::take(chance)).sum::<f64>();
+                *out = f64::min(reached, 1.0);
+            }
+            Ok(())
+        })
     }
 
     fn check_lags(&self) -> Result<()> {
@@ -191,7 +222,9 @@ impl Forecast {
         // For recent steps, newest first, and each column: its mean jointly with the present cell.
         // Means are linear in the lags, so a lag's mean given the cell can stand in for it.
         let mut recent: Vec<Vec<Vec<f64>>> = Vec::new();
-        matrix(self.steps, width, |out| {
+        let mut states = vec![0.0; model.states()];
+        array((self.steps, width), |out: &mut [f64]| {
+            check_room((self.history + 1) * width, cells.len())?;
             for (step, out) in out.chunks_exact_mut(width).enumerate() {
                 runtime.check()?;
                 recent
@@ -224,16 +257,15 @@ impl Forecast {
                     }
                 }
                 out.fill(f64::NAN);
+                model.chain.wiring.fold(cells.iter().copied(), &mut states);
                 for (part, density) in model.parts() {
                     for (column, input) in
                         list[part.inputs.clone()][..part.outputs].iter().enumerate()
                     {
                         out[input.column] = joint[input.column].iter().sum();
                         if input.support == Support::ANGLE {
-                            let resultant =
-                                |cell| density.resultant(model.chain.wiring.state(cell), column);
-                            let (sin, cos) = mix(cells.iter().copied().enumerate(), resultant);
-                            out[input.column] = sin.atan2(cos);
+                            out[input.column] =
+                                Circle::new(density, &states, column, part.outputs).centre;
                         }
                     }
                 }
@@ -245,83 +277,102 @@ impl Forecast {
     }
 
     /// The (levels, steps, columns) quantiles. They are exact, except that an autoregression's come
-    /// from 20,000 seeded simulations after the first step.
+    /// from 20,000 seeded simulations after the first step. Those of an angle lie within half a
+    /// turn of its mean direction, so they rise with the level and may pass ±π.
     pub fn quantiles(&self, levels: &[f64], runtime: &Runtime) -> Result<Array3<f64>> {
         ensure!(
             levels.iter().all(|&level| level > 0.0 && level < 1.0),
             "q must be strictly between 0 and 1"
         );
         self.check_lags()?;
-        let (model, width, states) = (&self.model, self.model.spec().width, self.states(runtime)?);
-        let values = filled(levels.len().saturating_mul(self.steps), width, f64::NAN)?;
-        let mut out = Array3::from_shape_vec((levels.len(), self.steps, width), values)
-            .map_err(|error| invalid!("{error}"))?;
-        let simulated = if self.history > 0 && self.steps > 1 {
-            self.simulate(runtime)?
-        } else {
-            Array2::default((0, 0))
-        };
-        for step in 0..self.steps {
-            runtime.check()?;
-            let (inputs, states) =
-                (self.inputs(step), states.row(step).to_slice().unwrap_or_default());
-            for (part, density) in model.parts() {
-                let (list, row) = (
-                    &model.structure.inputs.list[part.inputs.clone()],
-                    &inputs[part.inputs.clone()],
-                );
-                for (column, input) in list[..part.outputs].iter().enumerate() {
-                    let found = out.slice_mut(s![.., step, input.column]).into_iter().zip(levels);
-                    if step > 0 && list.iter().any(|input| input.lag > 0) {
-                        let mut draws = simulated.column(step * width + input.column).to_vec();
-                        for (found, level) in found {
-                            *found = *draws
-                                .select_nth_unstable_by(
+        let width = self.model.spec().width;
+        array((levels.len(), self.steps, width), |out| {
+            let states = self.states(runtime)?;
+            let simulated =
+                (self.history > 0 && self.steps > 1).then(|| self.simulate(runtime)).transpose()?;
+            for step in 0..self.steps {
+                let states = states.row(step).to_slice().unwrap_or_default();
+                let (inputs, simulated) =
+                    (self.inputs(step), simulated.as_ref().filter(|_| step > 0));
+                for (at, &level) in levels.iter().enumerate() {
+                    let out = &mut out[(at * self.steps + step) * width..][..width];
+                    out.fill(f64::NAN);
+                    for (part, density) in self.model.parts() {
+                        let (list, row) = (
+                            &self.model.structure.inputs.list[part.inputs.clone()],
+                            &inputs[part.inputs.clone()],
+                        );
+                        let simulated =
+                            simulated.filter(|_| list.iter().any(|input| input.lag > 0));
+                        for (column, input) in list[..part.outputs].iter().enumerate() {
+                            runtime.check()?;
+                            out[input.column] = if let Some(sorted) = simulated {
+                                sorted[[
                                     (level * SIMULATIONS as f64) as usize,
-                                    f64::total_cmp,
-                                )
-                                .1;
-                        }
-                    } else {
-                        for (found, &level) in found {
-                            *found = quantile(input.support, |x| {
-                                mixed_tails(density, states, column, x, row).0 >= level
-                            });
+                                    step * width + input.column,
+                                ]]
+                            } else if input.support == Support::ANGLE {
+                                let circle = Circle::new(density, states, column, part.outputs);
+                                let reached =
+                                    |turn| reaches(circle.tails(turn, runtime.level()), level, 0.0);
+                                circle.centre + first_reaching(-PI, PI, reached)
+                            } else {
+                                quantile(input.support, level, |x| {
+                                    mixed_tails(density, states, column, x, row)
+                                })
+                            };
                         }
                     }
                 }
             }
-        }
-        Ok(out)
+            Ok(())
+        })
     }
 
-    /// A row of all steps' values for each simulated future.
+    /// A column for each value of each step, with its simulated futures in rising order.
     fn simulate(&self, runtime: &Runtime) -> Result<Array2<f64>> {
-        let len = self.steps * self.model.spec().width;
+        let len = self.steps.saturating_mul(self.model.spec().width);
         let mut first = self.last.clone();
         self.advance(0, &mut first);
-        matrix(SIMULATIONS, len, |out| {
+        let mut futures = array((SIMULATIONS, len), |out| {
             runtime.map_rows(out, len, 50.0 * len as f64, |draws, out| {
-                let (mut random, mut table, mut states) = (
-                    stream(0, draws.start),
-                    [&self.recent[..], &self.table[self.recent.len()..]].concat(),
-                    vec![0; self.steps],
-                );
+                let (mut random, mut states) = (stream(0, draws.start), vec![0; self.steps]);
+                let mut table = [&self.recent[..], &self.table[self.recent.len()..]].concat();
+                table.resize(self.recent.len() + len, f64::NAN);
                 for out in out.chunks_exact_mut(len) {
                     self.model.simulate(&first, &mut table, &mut states, &mut random, runtime)?;
                     out.copy_from_slice(&table[table.len() - len..]);
                 }
                 Ok(())
             })
-        })
+        })?;
+        for mut column in futures.columns_mut() {
+            runtime.check()?;
+            let mut sorted = column.to_vec();
+            sorted.sort_unstable_by(f64::total_cmp);
+            column.assign(&Array1::from(sorted));
+        }
+        Ok(futures)
     }
 }
 
-fn quantile(support: Support, reached: impl Fn(f64) -> bool) -> f64 {
-    let (low, high) =
-        if support == Support::ANGLE { (-PI, PI) } else { (support.low, support.high) };
-    // Tails are slow to evaluate absurdly far out, so the search grows its upper end from one.
-    let mut ends = std::iter::successors(Some(1.0), |end| Some(end * 4.0));
-    let end = ends.find(|&end| end >= high || reached(end)).map_or(high, |end| end.min(high));
-    first_reaching(low, end, reached)
+/// Judges by the smaller tail, which is the accurate one, allowing it a relative `slack`.
+fn reaches((below, above): Tails, level: f64, slack: f64) -> bool {
+    if level <= 0.5 {
+        below >= level * (1.0 - slack)
+    } else {
+        above <= (1.0 - level) * (1.0 + slack)
+    }
+}
+
+fn quantile(support: Support, level: f64, tails: impl Fn(f64) -> Tails) -> f64 {
+    // A step that ends exactly at the level, as in a fair coin's median, must not hang on rounding.
+    let reached = |x: f64| {
+        let is_step = support.whole || x == 0.0 && support.low == 0.0;
+        reaches(tails(x), level, if is_step { 1e-12 } else { 0.0 })
+    };
+    if reached(support.low) {
+        return support.low;
+    }
+    first_reaching(support.low, support.high, reached)
 }

@@ -1,6 +1,7 @@
 //! The questions that a [`Model`](crate::Model) answers about data, one to a file.
 
 mod ahead;
+mod angles;
 mod covariates;
 mod draws;
 pub(crate) mod expectation;

@@ -1,11 +1,16 @@
 //! Pseudo-residuals: each value's place in its one-step forecast, on the normal scale.
 
 use ndarray::Array2;
+use rand::RngExt;
 
-use super::matrix;
+use super::angles::Circle;
 use crate::data::Data;
+use crate::data::support::Support;
 use crate::emission::{Density, mix};
 use crate::error::Result;
+use crate::limits::array;
+use crate::math::lanes::Level;
+use crate::math::random::stream;
 use crate::math::special::{Tails, normal_quantile};
 use crate::model::Model;
 use crate::runtime::Runtime;
@@ -21,47 +26,82 @@ pub(super) fn mixed_tails(
     mix(states.iter().copied().enumerate(), |state| density.tails(state, column, x, row))
 }
 
+/// A uniform draw that depends only on where a value is, so that every call gives the same one.
+fn uniform(data: &Data, row: usize, column: usize) -> f64 {
+    let sequence = data.sequence_of(row);
+    // Small seeds are the ones that simulated data comes from.
+    let mut random = stream(!(sequence as u64), column);
+    random.set_word_pos(2 * (row - data.sequence(sequence).start) as u128);
+    random.random()
+}
+
 impl Model {
     /// One column for each column of the data: independent standard normal values if the model is
-    /// right. A value with a probability of its own takes the middle of it. It is NaN where nothing
-    /// is observed or emitted.
+    /// right. It is NaN where nothing is observed or emitted.
+    ///
+    /// A count takes the middle of its step in the distribution function. An inflated zero, whose
+    /// step can be most of it, takes a seeded random place in the step (Dunn and Smyth, 1996). An
+    /// angle is measured from the point opposite its forecast's mean direction.
     pub fn residuals(&self, data: &Data, runtime: &Runtime) -> Result<Array2<f64>> {
-        let predicted = self.filter(data, 1, runtime)?;
+        let predicted =
+            array((data.rows(), self.states()), |out| self.filter_ahead(data, 1, runtime, out))?;
         let (inputs, width) = (&self.structure.inputs, data.width());
-        matrix(data.rows(), width, |out| {
-            out.fill(f64::NAN);
+        array((data.rows(), width), |out| {
             runtime.map_rows(out, width, (50 * width * self.states()) as f64, |rows, out| {
-                let mut values = vec![0.0; inputs.list.len()];
+                let (mut values, mut going) = (vec![0.0; inputs.list.len()], Ok(()));
+                out.fill(f64::NAN);
                 inputs.for_each_block(data, rows.clone(), runtime, |block, loaded| {
                     for row in block.clone() {
+                        // Some tails take a thousand times as long as a normal's.
+                        if row % 64 == 63 {
+                            going = runtime.check();
+                        }
+                        if going.is_err() {
+                            return;
+                        }
                         loaded.copy_row(row - block.start, &mut values);
-                        let states = predicted.row(row).to_slice().unwrap_or_default();
                         self.write_residuals(
-                            states,
+                            predicted.row(row).to_slice().unwrap_or_default(),
                             &values,
+                            |column| uniform(data, row, column),
+                            runtime.level(),
                             &mut out[(row - rows.start) * width..],
                         );
                     }
-                })
+                })?;
+                going
             })
         })
     }
 
-    fn write_residuals(&self, states: &[f64], values: &[f64], out: &mut [f64]) {
+    fn write_residuals(
+        &self,
+        states: &[f64],
+        values: &[f64],
+        uniform: impl Fn(usize) -> f64,
+        level: Level,
+        out: &mut [f64],
+    ) {
         for (part, density) in self.parts() {
             let (row, inputs) =
                 (&values[part.inputs.clone()], &self.structure.inputs.list[part.inputs.clone()]);
-            if row[part.outputs..].iter().any(|value| value.is_nan()) {
-                continue;
-            }
             for column in (0..part.outputs).filter(|&column| !row[column].is_nan()) {
-                let (x, support) = (row[column], inputs[column].support);
-                let mut tails = mixed_tails(density, states, column, x, row);
-                if support.whole || x == 0.0 && support.low == 0.0 {
-                    let before = mixed_tails(density, states, column, x - 1.0, row);
-                    tails = ((tails.0 + before.0) / 2.0, (tails.1 + before.1) / 2.0);
-                }
-                out[inputs[column].column] = normal_quantile(tails);
+                let (x, input) = (row[column], &inputs[column]);
+                let tails = |x| mixed_tails(density, states, column, x, row);
+                let within_step = |share: f64| {
+                    let (before, after) = (tails(x - 1.0), tails(x));
+                    let between = |from: f64, to: f64| (1.0 - share) * from + share * to;
+                    (between(before.0, after.0), between(before.1, after.1))
+                };
+                out[input.column] = normal_quantile(if input.support == Support::ANGLE {
+                    Circle::new(density, states, column, part.outputs).tails_at(x, level)
+                } else if input.support.whole {
+                    within_step(0.5)
+                } else if x == 0.0 && input.support.low == 0.0 {
+                    within_step(uniform(input.column))
+                } else {
+                    tails(x)
+                });
             }
         }
     }
