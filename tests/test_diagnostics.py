@@ -60,7 +60,7 @@ def test_every_familys_residuals_are_calibrated(name):
     model = hmmrs.HMM(2, FAMILIES[name], **CHAIN)
     X = model.sample(4000, 0)[0]
     residuals = model.residuals(X)[1:]
-    if (X == np.rint(X)).all():
+    if (np.rint(X) == X).all():
         # The middle of a step has the right mean on the uniform scale.
         assert_allclose(stats.norm.cdf(residuals).mean(axis=0), 0.5, atol=0.015)
     else:

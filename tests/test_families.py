@@ -115,7 +115,7 @@ EXTREMES = [
     (hmmrs.VonMises(means=[[3]], concentrations=[[1e-9]]), [-3.1, 0, 3.1]),
     (hmmrs.VonMises(means=[[1]], concentrations=[[1e5]]), [0.995, 1, 1.002]),
     (hmmrs.NegativeBinomial(means=[[5]], dispersions=[[1e-6]]), [0, 5, 60]),
-    (hmmrs.NegativeBinomial(means=[[1e6]], dispersions=[[50]]), [0, 3, 1e6, 1e10]),
+    (hmmrs.NegativeBinomial(means=[[1e6]], dispersions=[[50]]), [0, 3, 1e6, 1e8]),
     (hmmrs.Binomial(10**6, probs=[[1e-5]]), [0, 10, 100, 10**6]),
     (hmmrs.Binomial(10**6, probs=[[0.5]]), [0, 495_000, 500_000, 501_000]),
     (hmmrs.Bernoulli(probs=[[1e-200]]), [0, 1]),

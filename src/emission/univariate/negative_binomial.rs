@@ -116,8 +116,9 @@ impl Univariate for NegativeBinomial {
             let slope = first + deviance(centre, size + mean, -shift) / centre;
             old - 2.0 * slope * (1.0 + size / mean).powi(2)
         };
-        // The floor moves with the mean, and must not push the dispersion downhill.
-        let least = old.min(LEAST_EXCESS / mean.max(1.0));
+        // The floor moves with the mean. Some play in it keeps it from pushing a fit downhill.
+        let floor = LEAST_EXCESS / mean.max(1.0);
+        let least = old.max(floor / 2.0).min(floor);
         [mean, dispersion.max(least).min(MOST_DISPERSION), 0.0]
     }
 
