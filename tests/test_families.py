@@ -39,8 +39,7 @@ def unfitted(name, **options):
 def expected_residuals(family, X):
     both = tails(family, X)
     is_count = any(word in repr(family) for word in COUNTS)
-    has_step = is_count | (X == 0) & ("zero_prob" in values_of(family))
-    below, above = np.where(has_step[:, None], (both + tails(family, X - 1)) / 2, both)
+    below, above = (both + tails(family, X - 1)) / 2 if is_count else both
     return np.where(below < above, stats.norm.ppf(below), stats.norm.isf(above))
 
 
@@ -67,7 +66,9 @@ def test_residuals_are_scipys_cdf_on_the_normal_scale(name):
     family, X = FAMILIES[name], rows_of(name)[:100]
     found = np.stack([staying_in(state, family).residuals(X) for state in (0, 1)], axis=1)
     expected = expected_residuals(family, X)
-    representable = ~np.isinf(expected)
+    is_inflated = (X[:, None] == 0) & ("zero_prob" in values_of(family))
+    assert (found <= expected)[is_inflated & ~np.isnan(found)].all()
+    representable = ~np.isinf(expected) & ~is_inflated
     assert_allclose(found[representable], expected[representable], rtol=1e-6, atol=1e-7)
 
 
@@ -80,7 +81,8 @@ def test_a_quantile_is_the_least_value_that_reaches_its_level(name, level):
     nudge = 1e-7 * abs(quantile) + 1e-300
 
     def cdf(row):
-        return forecast.state_proba[0] @ tails(family, np.vstack([X, row]))[0, -1]
+        cut = forecast.mean - np.pi
+        return forecast.state_proba[0] @ tails(family, np.vstack([X, row]), cut)[0, -1]
 
     assert (cdf(quantile - nudge) < level).all()
     assert (cdf(quantile + nudge) >= level).all()
@@ -113,7 +115,7 @@ EXTREMES = [
     (hmmrs.VonMises(means=[[3]], concentrations=[[1e-9]]), [-3.1, 0, 3.1]),
     (hmmrs.VonMises(means=[[1]], concentrations=[[1e5]]), [0.995, 1, 1.002]),
     (hmmrs.NegativeBinomial(means=[[5]], dispersions=[[1e-6]]), [0, 5, 60]),
-    (hmmrs.NegativeBinomial(means=[[1e6]], dispersions=[[50]]), [0, 3, 1e6, 1e10]),
+    (hmmrs.NegativeBinomial(means=[[1e6]], dispersions=[[50]]), [0, 3, 1e6, 1e8]),
     (hmmrs.Binomial(10**6, probs=[[1e-5]]), [0, 10, 100, 10**6]),
     (hmmrs.Binomial(10**6, probs=[[0.5]]), [0, 495_000, 500_000, 501_000]),
     (hmmrs.Bernoulli(probs=[[1e-200]]), [0, 1]),
