@@ -215,3 +215,23 @@ def test_missing_dask_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(ImportError, match=r'pip install "dask\[distributed\]"'):
         hmmrs.distributed.fit(hmmrs.GaussianHMM(2), [])
+
+
+def test_levels_and_sets_of_labels_are_gathered_from_every_partition(client):
+    frame, states = table()
+    frame["site"] = np.where(frame.index % 2, "m", np.where(frame["id"] < 8, "z", "a"))
+    frame["state"] = [{k, (k + 1) % 3} if row > 500 else k for row, k in enumerate(states)]
+    local, remote = (hmmrs.HMM(3, hmmrs.Regression(covariates=["site"])) for _ in range(2))
+    hmmrs.distributed.fit(remote, delayed(*thirds(frame)), client, groups="id", y="state")
+    assert remote.emissions_.terms_ == ["intercept", "site=m", "site=z"]
+    assert_same_fit(remote, local.fit(frame, "state", groups="id"))
+    # Neither a query nor a warm start needs to be told the groups again.
+    assert len(remote.score_sequences(frame)) == 12
+    hmmrs.distributed.fit(remote.set_params(warm_start=True), delayed(*thirds(frame)), client)
+    assert_same_fit(remote, local.set_params(warm_start=True).fit(frame, groups="id"))
+
+
+def test_weights_indexed_by_the_groups_in_another_order_are_refused(client):
+    parts, weights = delayed(*thirds(table()[0])), pd.Series(np.arange(1, 13))[::-1]
+    with pytest.raises(ValueError, match="sample_weight has the groups"):
+        hmmrs.distributed.fit(TRUTH, parts, client, groups="id", sample_weight=weights)

@@ -136,3 +136,74 @@ def test_every_class_knows_every_symbol():
 def test_the_classifier_needs_a_label_for_each_sequence(labels):
     with pytest.raises(ValueError, match="each of the 2 sequences"):
         hmmrs.HMMClassifier(hmmrs.GaussianHMM(2)).fit(np.split(X, 2), labels)
+
+
+def lagged(*lags):
+    return [hmmrs.HMM(1, hmmrs.Regression(lags=each)) for each in lags]
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_differences_between_criteria_do_not_depend_on_the_unit(gaps):
+    x = oracle.with_gaps(np.random.default_rng(3), X, gaps)
+    tables = [
+        pd.DataFrame(hmmrs.select(lagged(0, 1, 4), unit * x, cv=3, lengths=[120] * 3).table)
+        for unit in (1e-6, 1e6)
+    ]
+    small, large = (table[["log_likelihood", "aic", "bic", "cv"]].diff()[1:] for table in tables)
+    assert_allclose(small, large, atol=1e-4)
+
+
+def test_the_table_leaves_out_the_rows_that_any_model_needs_as_lags():
+    chosen = hmmrs.select(lagged(1, 3), X, lengths=[180, 180])
+    for model, row in zip(chosen.models, chosen.table, strict=True):
+        score = model.score_samples(X, lengths=[180, 180]).reshape(2, 180)[:, 3:].sum()
+        assert row["bic"] == pytest.approx(model.n_parameters_ * np.log(354) - 2 * score)
+
+
+def test_a_row_that_one_part_passes_over_is_not_compared():
+    frame = pd.DataFrame({"a": X, "b": X[::-1], "u": np.where(np.arange(360) % 9, X % 1, np.nan)})
+    families = hmmrs.Gaussian(), hmmrs.Regression(lags=2, covariates=["u"])
+    models = [hmmrs.HMM(1, {"a": family, "b": hmmrs.Gaussian()}) for family in families]
+    small, large = (
+        np.diff([row["bic"] for row in hmmrs.select(models, frame.assign(a=unit * X)).table])
+        for unit in (1e-6, 1e6)
+    )
+    assert_allclose(small, large, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"a": hmmrs.Gaussian()}, hmmrs.Gaussian(), r"\['a'\] but model 1 emits \['a', 'b'\]"),
+        ({"a": hmmrs.Gaussian()}, {"a": hmmrs.Poisson()}, "'a' a density.*probabilities"),
+        ({"a": hmmrs.Gaussian()}, {"a": hmmrs.Gamma(zero_prob="fit")}, "at zero"),
+        (hmmrs.Poisson(), hmmrs.Multinomial(), "given the total"),
+    ],
+)
+def test_likelihoods_of_unlike_things_are_not_ranked(first, second, message):
+    frame = pd.DataFrame(np.random.default_rng(0).poisson(2, (50, 2)), columns=["a", "b"])
+    with pytest.raises(ValueError, match=message):
+        hmmrs.select([hmmrs.HMM(1, first), hmmrs.HMM(1, second)], frame)
+
+
+def test_a_list_of_models_is_tried_with_each_number_of_states():
+    chosen = hmmrs.select([hmmrs.GaussianHMM(), hmmrs.GaussianHMM(2, "tied")], X, [1, 3])
+    assert [row["n_states"] for row in chosen.table] == [1, 3, 1, 3]
+    assert (chosen.best.n_states, chosen.best.covariance_type) == (3, "tied")
+
+
+def test_folds_choose_unless_another_criterion_is_named():
+    assert hmmrs.select(hmmrs.GaussianHMM(), X, [1], cv=2).criterion == "cv"
+    assert "cv" in hmmrs.select(hmmrs.GaussianHMM(), X, [1], "aic", cv=2).table[0]
+
+
+def test_select_uses_labels_and_weights_in_every_figure():
+    parts, y = np.split(X, 2), np.split(np.where(X > 4, "high", "low"), 2)
+    options = {"y": y, "sample_weight": [3, 1]}
+    (row,) = hmmrs.select(hmmrs.GaussianHMM(), parts, [2], cv=2, **options).table
+    assert row["bic"] == hmmrs.GaussianHMM().fit(parts, **options).bic(parts, **options)
+    held_out = [
+        hmmrs.GaussianHMM().fit([parts[at]], [y[at]], [weight]).score(parts[1 - at], y[1 - at])
+        for at, weight in enumerate([3, 1])
+    ]
+    assert row["cv"] == pytest.approx(held_out[0] + 3 * held_out[1])

@@ -104,6 +104,11 @@ class Alphabet:
 
     def remedy(self, value: Any) -> str:
         """Say why a value is refused, and what to do."""
+        if self.name == "levels":
+            return (
+                f"it is not among the levels {self.symbols[:20]} that the model has terms for; "
+                "correct it, or fit to data that has it"
+            )
         if _is_fractional(value):
             return FRACTIONAL_SYMBOL
         advice = (

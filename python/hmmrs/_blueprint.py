@@ -12,9 +12,10 @@ from ._alphabet import Alphabet, sorted_symbols
 from ._families import Categorical
 from ._hmmrs import MAX_STATES
 from ._layout import Layout, Part, Request, parts_of
+from ._levels import stated_levels
 from ._schema import Schema
 from ._settings import Settings
-from ._types import Options, Parameters
+from ._types import Key, Options, Parameters
 
 # For each of the engine's columns that holds symbols, how often each was seen.
 SymbolCounts = dict[int, dict[Any, int]]
@@ -22,7 +23,9 @@ SymbolCounts = dict[int, dict[Any, int]]
 
 def request_of(settings: Settings) -> Request:
     """Return the columns that a model asks for."""
-    return Request(parts_of(settings._emissions()), chain.covariates(settings))
+    parts, covariates = parts_of(settings._emissions()), chain.covariates(settings)
+    owners = [settings.transitions, *(part.family._innermost() for part in parts)]
+    return Request(parts, covariates, stated_levels(owners))
 
 
 def stated_states(settings: Settings) -> int | None:
@@ -115,14 +118,15 @@ class Blueprint:
             )
             emissions.append({"name": part.name, "columns": columns, "family": family})
             given |= {part.qualified(name): value for name, value in part.family._given().items()}
-        names = schema.names or (
-            []
-            if schema.positions == list(range(schema.width))
-            else list(map(str, schema.positions))
-        )
+        for owner in (spec["transitions"], *map(innermost, emissions)):
+            if "covariates" in owner:
+                owner["covariates"] = schema.terms(owner["covariates"])
+        width = len(schema.positions) + len(schema.indicated)
+        is_plain = not (schema.names or schema.levels) and width == schema.width
+        names = [] if is_plain else [str(schema.name(at)) for at in range(width)]
         spec |= {
             "states": states.size,
-            "width": len(schema.positions),
+            "width": width,
             "emissions": emissions,
             "column_names": names,
         }
@@ -132,6 +136,24 @@ class Blueprint:
     def parts(self) -> list[Part]:
         """The emissions."""
         return parts_of(self.settings._emissions())
+
+    def terms(self, described: dict[str, Any]) -> list[str]:
+        """Name the last axis of `coef`, for an emission of the spec or for its transitions."""
+        spec = innermost(described) if "family" in described else described
+        names = [self.schema.name(at) for at in described.get("columns", ())]
+        lags = [f"{name}[t-{lag + 1}]" for lag in range(spec.get("lags", 0)) for name in names]
+        covariates = [str(self.schema.name(at)) for at in spec["covariates"]]
+        return [*["intercept"] * spec.get("intercept", True), *lags, *covariates]
+
+    def levels(self, covariates: list[Key]) -> dict[Key, list[Any]] | None:
+        """Return the levels of those covariates that are categories, if there are any."""
+        levels = dict(self.schema.levels)
+        places = {key: self._index(key) for key in covariates}
+        return {key: list(levels[at].symbols) for key, at in places.items() if at in levels} or None
+
+    def _index(self, key: Key) -> int:
+        names = self.schema.names or []
+        return names.index(str(key)) if str(key) in names else self.schema.positions.index(int(key))
 
     def _expanded(self, name: Any) -> list[str]:
         """Return the engine's names for one that a user gave, such as a bare "means" in a dict."""
@@ -184,14 +206,8 @@ class Blueprint:
 
     def layout(self) -> Layout:
         """Return the layout that this was made from, with its alphabets, for a warm start."""
-        schema, keys = self.schema, request_of(self.settings).keys
-        index = {
-            key: schema.names.index(str(key))
-            if schema.names and str(key) in schema.names
-            else schema.positions.index(int(key))
-            for key in keys
-        }
-        return Layout(schema, index, [part["columns"] for part in self.spec["emissions"]])
+        index = {key: self._index(key) for key in request_of(self.settings).keys}
+        return Layout(self.schema, index, [part["columns"] for part in self.spec["emissions"]])
 
     @cached_property
     def spec_text(self) -> str:

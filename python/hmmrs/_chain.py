@@ -76,6 +76,8 @@ def _stay_family(value: Any) -> Family:
             f"durations cannot be {type(family).__name__}: use Poisson, NegativeBinomial, "
             "Binomial or Categorical"
         )
+    if isinstance(family, Categorical) and family.unknown != "raise":
+        raise ValueError("a Categorical duration has no unknown symbols: leave out unknown=")
     return family
 
 

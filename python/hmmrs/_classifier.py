@@ -1,5 +1,6 @@
 """Classifies whole sequences."""
 
+import numbers
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from . import _columns as columns
 from ._alphabet import Alphabet, sorted_symbols, symbol_counts
 from ._blueprint import request_of
-from ._columns import Coded
+from ._columns import Coded, Column
 from ._configured import Configured
 from ._hmm import HMM
 from ._parallel import in_parallel
-from ._sequences import Sequences, read_sequences
+from ._paths import first_rows
+from ._schema import Schema
+from ._sequences import Sequences, check_order, read_sequences
 from ._training import shared_layout
 from ._types import Array, Data, Floats
 from ._warnings import NotFittedError
@@ -21,21 +24,29 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
+def _by_sequence(found: Sequences, column: Column) -> Coded:
+    """Return the one value that a column has in each sequence."""
+    codes, values = columns.coded(found.arranged(column))
+    firsts = codes[first_rows(found)]
+    if (differs := codes != found.by_row(firsts)).any():
+        raise ValueError(
+            f"the column of labels changes at {found.place(int(differs.argmax()))}: "
+            "give each sequence one label"
+        )
+    return Coded(firsts, values)
+
+
 def _read_labels(labels: Any, found: Sequences) -> Coded:
     """Return each sequence's label."""
-    if isinstance(labels, str) and found.table.names:
-        found.reserved.append(found.table.position(labels, "labels"))
-        codes, values = columns.coded(found.column(found.reserved[-1]))
-        lengths = np.array([len(codes)]) if found.lengths is None else found.lengths
-        coded = Coded(codes[lengths.cumsum() - lengths], values)
-        if (differs := codes != coded.codes.repeat(lengths)).any():
-            raise ValueError(
-                f"column {labels!r} changes at {found.place(int(differs.argmax()))}: "
-                "give each sequence one label"
-            )
+    table = found.table
+    if isinstance(labels, numbers.Integral) or (isinstance(labels, str) and table.names):
+        coded = _by_sequence(found, table.column(found.set_aside(labels, "labels")))
+    elif columns.length(column := table.read_beside(labels, "labels")) == table.rows > found.count:
+        found.set_aside_copy(column, labels)
+        coded = _by_sequence(found, column)
     else:
-        found.check_order(labels, "labels")
-        coded = columns.coded(found.table.read_beside(labels, "labels"))
+        check_order(labels, found.ids, "labels")
+        coded = columns.coded(column)
     if len(coded.codes) != found.count or coded.codes.min() < 0:
         raise ValueError(
             f"labels must have one value for each of the {found.count} sequences, with none missing"
@@ -55,7 +66,9 @@ class HMMClassifier(Configured):
 
     model: HMM
 
-    def _read(self, sequences: Data, lengths: Any, groups: Any) -> Sequences:
+    def _read(
+        self, sequences: Data, lengths: Any, groups: Any, known: Schema | None = None
+    ) -> Sequences:
         if (
             isinstance(sequences, list | tuple)
             and all(isinstance(item, str) for item in sequences)
@@ -63,12 +76,17 @@ class HMMClassifier(Configured):
         ):
             sequences, lengths = "".join(sequences), list(map(len, sequences))
         # Here a list of plain lists can only be sequences.
-        return read_sequences(sequences, lengths, groups, 1)
+        return read_sequences(sequences, lengths, groups, 1, known)
+
+    def _schema(self) -> Schema:
+        if not hasattr(self, "models_"):
+            raise NotFittedError("this HMMClassifier is not fitted: call fit first")
+        return next(iter(self.models_.values()))._ready().blueprint.schema
 
     def fit(
         self, sequences: Data, labels: Any, *, lengths: Any = None, groups: Any = None
     ) -> "Self":
-        """Fit a model to each class. `labels` has one entry per sequence, or names a column."""
+        """Fit a model to each class. `labels` has one entry per sequence, or is a column."""
         found = self._read(sequences, lengths, groups)
         coded = _read_labels(labels, found)
         classes = Alphabet(sorted_symbols(symbol_counts(coded)), name="classes")
@@ -93,9 +111,7 @@ class HMMClassifier(Configured):
         self, sequences: Data, *, lengths: Any = None, groups: Any = None
     ) -> Floats:
         """Return the (sequences, classes) log-probabilities."""
-        if not hasattr(self, "models_"):
-            raise NotFittedError("this HMMClassifier is not fitted: call fit first")
-        found = self._read(sequences, lengths, groups)
+        found = self._read(sequences, lengths, groups, self._schema())
         joint = np.column_stack(
             [model.score_sequences(found) for model in self.models_.values()]
         ) + np.log(self.class_prior_)
@@ -122,7 +138,7 @@ class HMMClassifier(Configured):
         self, sequences: Data, labels: Any, *, lengths: Any = None, groups: Any = None
     ) -> float:
         """Return the share of sequences that are classified correctly."""
-        found = self._read(sequences, lengths, groups)
+        found = self._read(sequences, lengths, groups, self._schema())
         codes, values = _read_labels(labels, found)
         predicted = self.predict(found)
         return float(np.mean(np.fromiter(values, object)[codes] == predicted))

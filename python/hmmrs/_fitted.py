@@ -11,8 +11,9 @@ from . import _chain as chain
 from . import _hmmrs as engine
 from ._alphabet import Alphabet
 from ._blueprint import Blueprint, innermost, request_of, state_labels
-from ._families import Family, Multinomial
-from ._layout import Part
+from ._families import Family, Multinomial, Regression
+from ._layout import Layout, Part
+from ._sequences import Sequences
 from ._settings import Settings
 from ._transitions import LogisticTransitions
 from ._types import Floats, Parameters
@@ -115,6 +116,21 @@ class Fitted:
         """Every parameter, by the engine's name."""
         return {name: read_only(value) for name, value in self.model.parameters().items()}
 
+    @cached_property
+    def with_labels(self) -> engine.Model:
+        """The model that reads a column of labels after its own."""
+        return self.model.labelled(False)
+
+    @cached_property
+    def with_label_weights(self) -> engine.Model:
+        """The model that reads the logs of a weight on each state after its own columns."""
+        return self.model.labelled(True)
+
+    def layout(self, found: Sequences) -> Layout:
+        """Return the layout for a warm start on this data."""
+        layout = self.blueprint.layout()
+        return replace(layout, schema=layout.schema.regrouped(found))
+
     def in_blueprint_order(self) -> engine.Model:
         """Return the model with its states as the constructor's values have them."""
         return self.model.reordered(np.argsort(self.order).tolist()) if self.order else self.model
@@ -168,6 +184,9 @@ class Fitted:
             inner.symbols = list(self.blueprint.schema.alphabets[described["columns"][0]].symbols)
         if isinstance(inner, Multinomial):
             inner.n_trials = innermost(described)["trials"]
+        if isinstance(inner, Regression):
+            inner.levels = self.blueprint.levels(inner._covariates())
+            inner._terms = self.blueprint.terms(described)
         return family
 
     def emissions(self) -> Any:
@@ -187,7 +206,10 @@ class Fitted:
             moves = [
                 (self.order.index(source), self.order.index(target)) for source, target in moves
             ]
-        return template._with(coef=self.parameters["transitions.coef"], moves=moves)
+        levels = self.blueprint.levels(chain.covariates(self.blueprint.settings))
+        found = template._with(coef=self.parameters["transitions.coef"], moves=moves, levels=levels)
+        found._terms = self.blueprint.terms(self.blueprint.spec["transitions"])
+        return found
 
     def transmat(self) -> Floats:
         """Return the transition matrix, at the covariates' training means if it depends on them."""

@@ -12,13 +12,14 @@ from . import _hmmrs as engine
 from ._advice import advise
 from ._alphabet import Alphabet
 from ._blueprint import request_of
-from ._columns import Coded
 from ._fitted import Fitted
+from ._labels import annotated
 from ._layout import Layout
 from ._queries import Queries
 from ._resources import reporter, threads
+from ._schema import Schema
 from ._sequences import Sequences, read_sequences
-from ._training import Training, read_labels, read_symbols
+from ._training import Training, first_layout, read_symbols
 from ._types import Data
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class HMM(Queries):
         y: Any = None,
         sample_weight: Any = None,
         monitor: "Callable[[Self], float] | None" = None,
-        patience: int = 5,
+        patience: int | None = None,
         *,
         lengths: Any = None,
         groups: Any = None,
@@ -78,38 +79,41 @@ class HMM(Queries):
 
         Args:
             X: The observations. Rows are time, and NaN is a missing value.
-            y: The state of each row where it is known, or the name of a column of them.
+            y: What is known of each row's state: a label, a set of labels or a missing value; the
+                name of a column of those; or (N, K) weights that multiply the densities.
             sample_weight: How many times each sequence counts.
             monitor: A function of the model after each update, higher being better. It stops a run,
                 takes it back to its best step, and picks among the starts.
-            patience: How many updates `monitor` may go without a new best.
+            patience: How many updates `monitor` may go without a new best. By default 5.
             lengths: The number of rows in each sequence.
-            groups: The sequence of each row, or the name of a column of them.
+            groups: The sequence of each row, or the name of a column of them. Later calls use such
+                a column too, unless they are told another split.
         """
         if monitor is not None and not callable(monitor):
             raise TypeError(f"monitor is {monitor!r}: expected a function of the model")
+        if monitor is None and patience is not None:
+            raise ValueError("patience counts the calls of monitor=: pass one, or leave it out")
         # Only nested lists are ambiguous without the model's width.
         width = None if isinstance(X, np.ndarray) else self._expected_width()
-        found = read_sequences(X, lengths, groups, width)
-        return self._fit(found, read_labels(y, found), sample_weight, monitor, patience)
+        found = read_sequences(X, lengths, groups, width, self._resumed_schema())
+        return self._fit(annotated(found, y, sample_weight, "fit"), monitor, patience)
 
     def _fit(
         self,
         found: Sequences,
-        labels: Coded | None = None,
-        sample_weight: Any = None,
         monitor: "Callable[[Self], float] | None" = None,
-        patience: int = 5,
+        patience: int | None = None,
         layout: Layout | None = None,
     ) -> "Self":
         """Fit to data that has been read, with the columns and symbols of any `layout`."""
         settings, previous = self._snapshot(), self._resumed()
         request = request_of(settings)
-        layout = layout or (previous.blueprint.layout() if previous else request.on(found))
+        layout = layout or (previous.layout(found) if previous else first_layout(request, found))
         ready, counts = read_symbols(request, layout, found)
-        training = Training.of(settings, previous, layout, counts, found.longest, labels, patience)
-        batch = training.batch(found, ready, labels, sample_weight)
-        unlabelled = (batch[0][: len(batch[0]) - (labels is not None)], *batch[1:])
+        training = Training.of(
+            settings, previous, layout, counts, found.longest, found.labels, patience
+        )
+        batch = training.batch(found, ready)
 
         def watch(model: engine.Model) -> float:
             value = monitor and monitor(self._holding(training.fitted(model, trainer.means)))
@@ -124,13 +128,17 @@ class HMM(Queries):
             )
             outcome = trainer.fit(batch, call, None if monitor is None else watch)
             fitted = training.finished(
-                outcome, trainer.means, lambda model: model.score(unlabelled, call)
+                outcome, trainer.means, lambda model: model.score(training.unlabelled(batch), call)
             )
         return self._adopt(fitted, trainer.counts)
 
     def _expected_width(self) -> int | None:
+        schema = self._resumed_schema()
+        return schema.width if schema else request_of(self).width()
+
+    def _resumed_schema(self) -> Schema | None:
         previous = self._resumed()
-        return previous.blueprint.schema.width if previous else request_of(self).width()
+        return previous.blueprint.schema if previous else None
 
     def _resumed(self) -> Fitted | None:
         return self._fitted if checks.one_of(self.warm_start, "warm_start", (True, False)) else None

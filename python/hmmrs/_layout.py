@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from . import _checks as checks
+from ._alphabet import Alphabet
 from ._families import Categorical, Family, Multinomial, require_family
 from ._hmmrs import MAX_FEATURES
+from ._levels import Seen, read_levels, settled
 from ._schema import Schema
 from ._sequences import Sequences
 from ._tables import position
@@ -70,12 +72,23 @@ class Layout:
     index: dict[Key, int]
     columns: list[list[int]]
 
+    def with_levels(self, parts: list[dict[int, Seen]]) -> "Layout":
+        """Return this with the levels that were seen in each part of the data."""
+        found = [
+            (at, settled([part[at] for part in parts if at in part], self.schema.label(at)))
+            for at in sorted(set().union(*parts))
+        ]
+        if not found:
+            return self
+        return replace(self, schema=replace(self.schema, levels=(*self.schema.levels, *found)))
+
 
 class Request(NamedTuple):
     """The columns that a model asks for, before it has seen any."""
 
     parts: list[Part]
     covariates: list[Key]
+    levels: dict[Key, Alphabet]
 
     @property
     def takes_the_rest(self) -> bool:
@@ -86,8 +99,12 @@ class Request(NamedTuple):
     def keys(self) -> list[Key]:
         """Every column that is asked for by name or position, once."""
         emitted = [key for part in self.parts for key in part.keys]
-        inputs = [key for part in self.parts for key in part.family._covariates()]
-        return list(dict.fromkeys(emitted + inputs + self.covariates))
+        return list(dict.fromkeys(emitted + self.inputs))
+
+    @property
+    def inputs(self) -> list[Key]:
+        """The covariates of the emissions and of the transitions."""
+        return [key for part in self.parts for key in part.family._covariates()] + self.covariates
 
     def width(self) -> int | None:
         """Return the number of columns, if the model shows it without data."""
@@ -103,8 +120,28 @@ class Request(NamedTuple):
             raise ValueError(
                 f"X has {table.width} columns but the limit is {MAX_FEATURES}: rows must be time"
             )
-        kept = [at for at in range(table.width) if at not in found.reserved]
-        return self._resolve(table.names and [table.names[at] for at in kept], len(kept))
+        asked = set(map(str, self.keys))
+        aside = {at for at in found.reserved if not (table.names and table.names[at] in asked)}
+        # A position in the model counts every column that the call did not name.
+        by_position = any(isinstance(key, int) for key in self.keys)
+        unread = aside.intersection(found.implied if by_position else ())
+        reserved = aside - unread
+        kept = [at for at in range(table.width) if at not in reserved]
+        names = table.names and [table.names[at] for at in kept]
+        layout = self._resolve(names, len(kept), tuple(map(kept.index, unread)))
+        layout.schema.reserved = tuple(sorted(reserved))
+        layout.schema.group_name, layout.schema.group_column = found.group_name, found.group_column
+        return layout
+
+    def seen_levels(self, layout: Layout, found: Sequences) -> dict[int, Seen]:
+        """Count the levels of each covariate that is a category, unless they are listed."""
+        unlisted = {layout.index[key] for key in self.inputs} - dict(layout.schema.levels).keys()
+        if not unlisted:
+            return {}
+        places, parts = layout.schema.locate(found), zip(self.parts, layout.columns, strict=True)
+        symbols = [own[0] for part, own in parts if part.categorical]
+        seen = {at: read_levels(found, places[at], at in symbols) for at in unlisted}
+        return {at: each for at, each in seen.items() if each}
 
     def assumed(self) -> Layout:
         """Return the layout that a model with given values implies."""
@@ -120,10 +157,12 @@ class Request(NamedTuple):
         )
         return replace(layout, schema=replace(layout.schema, unnamed=unnamed))
 
-    def _resolve(self, names: list[str] | None, width: int) -> Layout:
+    def _resolve(self, names: list[str] | None, width: int, unread: tuple[int, ...] = ()) -> Layout:
         where = {key: position(key, names, width, "the model") for key in self.keys}
         positions = (
-            list(range(width)) if self.takes_the_rest else list(dict.fromkeys(where.values()))
+            [at for at in range(width) if at not in unread or at in where.values()]
+            if self.takes_the_rest
+            else list(dict.fromkeys(where.values()))
         )
         if names is None or len(positions) == width:
             positions.sort()
@@ -153,4 +192,5 @@ class Request(NamedTuple):
                         "use lags=, or a copy that is shifted down one row"
                     )
         schema = Schema(positions, names and [names[place] for place in positions], width, emitted)
+        schema.levels = tuple({index[key]: own for key, own in self.levels.items()}.items())
         return Layout(schema, index, columns)

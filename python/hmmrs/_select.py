@@ -1,20 +1,24 @@
 """Chooses among models by an information criterion or by cross-validation."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from . import _checks as checks
+from ._comparison import common_rows, refuse_unlike
 from ._hmm import HMM
+from ._labels import annotated
 from ._parallel import in_parallel
+from ._resources import threads
 from ._sequences import Sequences, read_sequences
-from ._types import Data
+from ._types import Array, Data
 
-# Rows to fit on, rows to score, and rows whose score to take off again as they were only context.
-_Fold = tuple[Sequences, Sequences, Sequences | None]
+# Rows to fit on, rows to read, where those are in the whole, and how many are only context.
+_Fold = tuple[Sequences, Sequences, Array, int]
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +29,7 @@ class Selection:
         best: The chosen model, fitted on all the data.
         models: Every candidate, fitted on all the data.
         table: A dict for each candidate, with `n_states`, `log_likelihood`, `n_parameters`, `aic`,
-            `bic` and `converged`, and `cv` if that was the criterion. `pandas.DataFrame` reads it.
+            `bic` and `converged`, and `cv` if there were folds. `pandas.DataFrame` reads it.
         criterion: The column that chose.
     """
 
@@ -51,79 +55,117 @@ class Selection:
 def select(
     model: HMM | Sequence[HMM],
     X: Data,
-    n_states: Iterable[int] = range(2, 7),
-    criterion: Literal["bic", "aic", "cv"] = "bic",
-    cv: int = 5,
+    n_states: Iterable[int] | None = None,
+    criterion: Literal["bic", "aic", "cv"] | None = None,
+    cv: int | None = None,
     *,
+    y: Any = None,
+    sample_weight: Any = None,
     lengths: Any = None,
     groups: Any = None,
 ) -> Selection:
-    """Fit copies of `model` with each of `n_states`, or of each model in a list, and pick one.
+    """Fit copies of `model`, or of each model in a list, with each of `n_states`, and pick one.
 
-    "bic" and "aic" pick the lowest. "cv" picks the highest held-out log-likelihood over `cv` folds.
-    Folds are whole sequences. One sequence is cut into `cv + 1` blocks, and each block after the
-    first is scored, given the rows before it, by a fit on those rows.
+    `n_states` is by default 2 to 6 for one model, and each one's own for a list.
+
+    "bic" and "aic" pick the lowest. "cv" picks the highest held-out log-likelihood over `cv` folds,
+    5 by default. The criterion is by default "bic", or "cv" if `cv` is given. Folds are whole
+    sequences. One sequence is cut into `cv + 1` blocks, and each block after the first is scored,
+    given the rows before it, by a fit on those rows.
+
+    The models must emit the same columns. Every figure covers the rows that they all score alike,
+    which leaves out those that only some need as lags. `y` and `sample_weight` are as for `fit`.
     """
+    if criterion is None:
+        criterion = "bic" if cv is None else "cv"
     checks.one_of(criterion, "criterion", ("bic", "aic", "cv"))
-    if not isinstance(n_states, Iterable):
-        raise TypeError(f"n_states is {n_states!r}: expected the counts to try, like range(2, 7)")
-    candidates = (
-        [model._with(n_states=count) for count in n_states]
-        if isinstance(model, HMM)
-        else list(model)
-    )
-    if not candidates or not all(isinstance(each, HMM) for each in candidates):
-        raise ValueError("select needs a model with at least one of n_states, or a list of models")
+    candidates = _candidates(model, n_states)
     found = read_sequences(X, lengths, groups, candidates[0]._expected_width())
-    folds = _folds(found, checks.whole(cv, "cv", 2)) if criterion == "cv" else []
-
-    def evaluate(candidate: HMM, threads: int) -> tuple[HMM, dict[str, Any]]:
-        fitted = candidate._with(n_jobs=threads).fit(found)
-        row = {
-            "n_states": len(fitted.states_),
-            "log_likelihood": fitted.log_likelihood_,
-            "n_parameters": fitted.n_parameters_,
-            "aic": fitted.aic(found),
-            "bic": fitted.bic(found),
-            "converged": fitted.converged_,
-        }
-        if folds:
-            row["cv"] = sum(_held_out(fitted, *fold) for fold in folds)
-        return fitted.set_params(n_jobs=candidate.n_jobs), row
+    found, n_jobs = annotated(found, y, sample_weight), candidates[0].n_jobs
+    has_folds = criterion == "cv" or cv is not None
+    folds = _folds(found, checks.whole(5 if cv is None else cv, "cv", 2)) if has_folds else []
+    if not isinstance(model, HMM):
+        refuse_unlike(candidates, found)
 
     # The largest models are usually last, and starting them first keeps the threads even.
-    models, table = zip(
-        *in_parallel(evaluate, candidates[::-1], candidates[0].n_jobs)[::-1], strict=True
+    models = in_parallel(
+        lambda each, threads: each._with(n_jobs=threads).fit(found), candidates[::-1], n_jobs
     )
+    rows = None if isinstance(model, HMM) else common_rows(models, found, (threads(n_jobs), None))
+    table = in_parallel(lambda each, _: _figures(each, found, rows, folds), models, n_jobs)[::-1]
+    models = [
+        fitted.set_params(n_jobs=candidate.n_jobs)
+        for fitted, candidate in zip(models[::-1], candidates, strict=True)
+    ]
     values = np.array([row[criterion] for row in table])
     if not np.isfinite(values).any():
         raise ValueError(
             "held-out rows are impossible under every model: use a pseudocount above 0"
         )
     best = values.argmax() if criterion == "cv" else values.argmin()
-    return Selection(models[best], list(models), list(table), criterion)
+    return Selection(models[best], models, table, criterion)
 
 
-def _held_out(
-    whole: HMM, training: Sequences, scored: Sequences, context: Sequences | None
-) -> float:
-    # A fold needs every symbol of the data, or its held-out rows could not be scored.
-    model = whole._with()._fit(training, layout=whole._ready().blueprint.layout())
-    return model.score(scored) - (model.score(context) if context else 0)
+def _candidates(model: HMM | Sequence[HMM], n_states: Iterable[int] | None) -> list[HMM]:
+    if not isinstance(n_states, Iterable | None):
+        raise TypeError(f"n_states is {n_states!r}: expected the counts to try, like range(2, 7)")
+    if isinstance(model, HMM):
+        model, n_states = [model], range(2, 7) if n_states is None else n_states
+    models, counts = list(model), None if n_states is None else list(n_states)
+    if not models or counts == [] or not all(isinstance(each, HMM) for each in models):
+        raise ValueError("select needs a model with at least one of n_states, or a list of models")
+    if counts is None:
+        return models
+    return [each._with(n_states=count) for each in models for count in counts]
+
+
+def _figures(
+    model: HMM, found: Sequences, rows: Array | None, folds: list[_Fold]
+) -> dict[str, Any]:
+    """Return a fitted model's row of the table, over some rows of the data or all of them."""
+    score, count = model._evidence(found) if rows is None else found.total(model._rows(found), rows)
+    figures = {
+        "n_states": len(model.states_),
+        "log_likelihood": score,
+        "n_parameters": model.n_parameters_,
+        "aic": 2 * model.n_parameters_ - 2 * score,
+        "bic": model.n_parameters_ * math.log(max(count, 1)) - 2 * score,
+        "converged": model.converged_,
+    }
+    if folds:
+        figures["cv"] = sum(_held_out(model, fold, rows) for fold in folds)
+    return figures
+
+
+def _held_out(whole: HMM, fold: _Fold, rows: Array | None) -> float:
+    training, scored, places, context = fold
+    # A fold needs every symbol, level and label of the data, to read its held-out rows.
+    model = whole._with() if training.labels is None else whole._with(state_names=whole.states_)
+    model._fit(training, layout=whole._ready().blueprint.layout())
+    counted = np.ones(len(places), bool) if rows is None else rows[places]
+    counted[:context] = False
+    return scored.total(model._rows(scored), counted)[0]
 
 
 def _folds(found: Sequences, count: int) -> list[_Fold]:
-    if found.lengths is None or len(found.lengths) == 1:
+    if found.count == 1:
         rows = found.table.rows
         if rows <= count:
             raise ValueError(f"cv={count} needs more than {rows} rows: lower it")
         heads = [
-            found.subset(np.arange(end), None)
+            replace(found.subset(np.arange(end), None), weights=found.weights)
             for end in np.linspace(0, rows, count + 2).astype(int)[1:]
         ]
-        return [(before, through, before) for before, through in itertools.pairwise(heads)]
-    fold_of = np.arange(len(found.lengths)) % count
+        return [
+            (before, through, np.arange(through.table.rows), before.table.rows)
+            for before, through in itertools.pairwise(heads)
+        ]
+    # A sequence with no weight is as good as absent, so it takes no turn in a fold.
+    counts = np.ones(found.count, bool) if found.weights is None else found.weights > 0
+    if counts.sum() == 1:
+        raise ValueError("cv needs a sample_weight above 0 on at least two sequences")
+    fold_of = np.where(counts, (counts.cumsum() - 1) % count, -1)
     return [
-        (found.select(fold_of != fold), found.select(fold_of == fold), None)
-        for fold in range(fold_of.max() + 1)
+        (found.select(~held), found.select(held), np.flatnonzero(found.by_row(held)), 0)
+        for held in (fold_of == fold for fold in range(fold_of.max() + 1))
     ]

@@ -1,16 +1,24 @@
 """Splits a table into sequences, and lines results back up with the rows that were passed."""
 
 import contextlib
+import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from . import _checks as checks
 from . import _columns as columns
 from ._columns import Coded, Column
+from ._copies import find_copy
+from ._dates import check_dates
 from ._tables import Table, read_column, read_table
-from ._types import Array, Data, Indices
+from ._types import Array, Data, Floats, Indices
+
+if TYPE_CHECKING:
+    from ._labels import Labels
+    from ._schema import Schema
 
 
 @dataclass(eq=False, repr=False)
@@ -25,6 +33,18 @@ class Sequences:
     ids: Column | None
     # The table's columns that hold groups or labels rather than data.
     reserved: list[int]
+    # Those of them that the call did not name, so that positions may still count them.
+    implied: list[int] = field(default_factory=list)
+    labels: "Labels | None" = None
+    # How many times each sequence counts.
+    weights: Floats | None = None
+    # The name of the column or index level that the groups came from, and the column's position.
+    group_name: str | None = None
+    group_column: int | None = None
+    # The container, for the types of its columns.
+    source: Data = None
+    # Whether the model that will read this knows its columns, whatever else the table holds.
+    is_settled: bool = False
 
     @property
     def count(self) -> int:
@@ -36,20 +56,26 @@ class Sequences:
         """The number of rows in the longest sequence."""
         return self.table.rows if self.lengths is None else int(self.lengths.max())
 
-    def check_order(self, values: Any, name: str) -> None:
-        """Refuse values indexed by the groups in another order, as `groupby` sorts them."""
-        if self.ids is None or not hasattr(values, "loc"):
-            return
-        codes, distinct = columns.coded(self.ids)
-        index, ids = list(values.index), [distinct[code] for code in codes]
-        if index != ids and set(index) == set(ids):
-            raise ValueError(
-                f"{name} has the groups of X in another order: use groupby(..., sort=False) to "
-                f"pair them by group, or {name}.to_numpy() to pair them by first appearance"
-            )
+    def set_aside(self, key: Any, purpose: str) -> int:
+        """Return the position of a named or numbered column, which is then not data."""
+        at = self.table.position(key if isinstance(key, str) else int(key), purpose)
+        self.reserved.append(at)
+        return at
+
+    def set_aside_copy(self, column: Column, passed: Any) -> int | None:
+        """Set aside, and return, any column of the table that was also `passed` by value."""
+        if self.is_settled or self.table.width - len(self.reserved) < 2:
+            return None
+        among = [at for at in range(self.table.width) if at not in self.reserved]
+        at = find_copy(self.table, column, getattr(passed, "name", None), among)
+        if at is not None:
+            self.reserved.append(at)
+            self.implied.append(at)
+        return at
 
     def subset(self, rows: Indices, lengths: Indices | None) -> "Sequences":
         """Return some rows, counted in the order of the sequences, as data of their own."""
+        labels = self.labels and self.labels.take(rows)
         table, rows = self.table, rows if self.order is None else self.order[rows]
         matrix = None if table.matrix is None else table.matrix[rows]
         part = Table(
@@ -59,12 +85,24 @@ class Sequences:
             table.names,
             matrix,
         )
-        return Sequences(part, lengths, None, None, self.reserved)
+        return Sequences(part, lengths, None, None, self.reserved, self.implied, labels)
 
     def select(self, chosen: Array) -> "Sequences":
         """Return the sequences that a boolean mask chooses."""
         lengths = np.array([self.table.rows]) if self.lengths is None else self.lengths
-        return self.subset(np.flatnonzero(np.repeat(chosen, lengths)), lengths[chosen])
+        part = self.subset(np.flatnonzero(np.repeat(chosen, lengths)), lengths[chosen])
+        part.weights = None if self.weights is None else self.weights[chosen]
+        return part
+
+    def by_row(self, values: Array) -> Array:
+        """Return one value for each sequence as one for each of its rows."""
+        return np.repeat(values, self.table.rows if self.lengths is None else self.lengths)
+
+    def total(self, scores: Floats, rows: Array | None = None) -> tuple[float, float]:
+        """Return the weighted sum and number of the scores of some rows. NaN is no score."""
+        weights = self.by_row(np.ones(self.count) if self.weights is None else self.weights)
+        counted = ~np.isnan(scores) & (weights > 0) & (True if rows is None else rows)
+        return float((scores[counted] * weights[counted]).sum()), float(weights[counted].sum())
 
     @contextlib.contextmanager
     def placing_errors(self) -> Iterator[None]:
@@ -118,9 +156,16 @@ class Sequences:
 
 
 def read_sequences(
-    X: Data, lengths: Any = None, groups: Any = None, width: int | None = None
+    X: Data,
+    lengths: Any = None,
+    groups: Any = None,
+    width: int | None = None,
+    known: "Schema | None" = None,
 ) -> Sequences:
-    """Read `X`, split by its container, by `lengths` or by `groups`."""
+    """Read `X`, split by its container, by `lengths` or by `groups`.
+
+    With none of those, it is split by the groups of the fit that made the schema `known`.
+    """
     if isinstance(X, Sequences):
         return X
     if lengths is not None and groups is not None:
@@ -131,14 +176,29 @@ def read_sequences(
         raise ValueError("X is empty: pass at least one row and one column")
     if is_split and table.lengths is not None:
         raise ValueError("X is already several sequences: leave out lengths and groups")
-    found = Sequences(table, table.lengths, None, None, [])
+    found = Sequences(table, table.lengths, None, None, [], source=X)
+    found.is_settled = known is not None and known.settles(table)
     if lengths is not None:
         found.lengths = _checked_lengths(lengths, table.rows)
-    elif isinstance(groups, str) and groups in table.levels.keys() - set(table.names or ()):
+    elif groups is not None:
+        _group(found, groups)
+    elif known and table.lengths is None and (key := known.groups_in(table)) is not None:
+        _group(found, key)
+        found.implied += found.reserved
+        # One group is one sequence, which has a forecast rather than a list of them.
+        found.lengths = found.lengths if found.count > 1 else None
+    check_dates(found)
+    return found
+
+
+def _group(found: Sequences, groups: Any) -> None:
+    table = found.table
+    if isinstance(groups, str) and groups in table.levels.keys() - set(table.names or ()):
+        found.group_name = groups
         _split(found, read_column(table.levels[groups], "groups"))
-    elif isinstance(groups, str | int):
-        found.reserved.append(table.position(groups, "groups"))
-        _split(found, table.column(found.reserved[0]))
+    elif isinstance(groups, str | numbers.Integral):
+        found.group_column = found.set_aside(groups, "groups")
+        _split(found, table.column(found.group_column))
     elif (
         isinstance(groups, list | tuple)
         and 0 < len(groups) < table.rows
@@ -148,11 +208,43 @@ def read_sequences(
             f"groups is the list of columns {list(groups)}: pass one name, or combine them into "
             "one id per row, as X.groupby(columns).ngroup() does"
         )
-    elif groups is not None:
-        _split(found, table.read_beside(groups, "groups"))
-    if table.dates is not None:
-        _check_dates(found, table.dates)
-    return found
+    elif getattr(groups, "nlevels", 1) > 1:
+        codes, ids = groups.factorize()
+        _split(found, Coded(codes, ids.tolist()))
+    else:
+        ids, name = table.read_beside(groups, "groups"), getattr(groups, "name", None)
+        _split(found, ids)
+        found.group_column = found.set_aside_copy(ids, groups)
+        if name in table.levels and table.levels[name].equals(groups):
+            found.group_name = name
+    if table.names and found.group_column is not None:
+        found.group_name = table.names[found.group_column]
+
+
+def check_order(values: Any, ids: Column | None, name: str) -> None:
+    """Refuse values indexed by the groups in another order, as `groupby` sorts them."""
+    if ids is None or not hasattr(values, "loc"):
+        return
+    codes, distinct = columns.coded(ids)
+    index, own = list(values.index), [distinct[code] for code in codes]
+    if index != own and set(index) == set(own):
+        raise ValueError(
+            f"{name} has the groups of X in another order: use groupby(..., sort=False) to "
+            f"pair them by group, or {name}.to_numpy() to pair them by first appearance"
+        )
+
+
+def read_weights(sample_weight: Any, count: int, ids: Column | None) -> Floats:
+    """Return how many times each of `count` sequences counts."""
+    check_order(sample_weight, ids, "sample_weight")
+    weights = checks.floats(sample_weight, "sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight must be a flat list, with one number for each of the {count} sequences"
+        )
+    if not ((weights >= 0) & (weights < np.inf)).all() or not weights.any():
+        raise ValueError("sample_weight must be finite numbers of zero or more, and not all zero")
+    return weights
 
 
 def _checked_lengths(lengths: Any, rows: int) -> Indices:
@@ -201,18 +293,3 @@ def _split(found: Sequences, ids: Column) -> None:
     ranks[used] = np.arange(len(used))
     numbers = np.repeat(ranks[runs.codes], sizes)
     found.lengths, found.order = np.bincount(numbers), np.argsort(numbers, kind="stable")
-
-
-def _check_dates(found: Sequences, dates: Array) -> None:
-    dates = dates if found.order is None else dates[found.order]
-    # Rows without a date are passed over, so that they hide nothing.
-    rows = np.flatnonzero(~np.isnan(dates))
-    backward = np.diff(dates[rows]) < 0
-    if found.lengths is not None:
-        backward &= np.diff(found.lengths.cumsum().searchsorted(rows, side="right")) == 0
-    if backward.any():
-        row = int(rows[backward.argmax() + 1])
-        raise ValueError(
-            f"the date index of X runs backward at {found.place(row)}: "
-            "sort it with sort_index(), or separate the sequences with groups="
-        )

@@ -10,6 +10,7 @@ from . import _columns as columns
 from . import _hmmrs as engine
 from ._fitted import Fitted
 from ._forecast import Forecast, future_table
+from ._levels import level
 from ._sequences import read_sequences
 from ._tables import is_frame
 from ._types import Array, Data, Floats
@@ -58,6 +59,14 @@ class Stream:
 
     def _encode(self, row: Any) -> list[float]:
         alphabets, values = self._schema.alphabets, self._values(row)
+        terms: list[float] = []
+        for at, own in self._schema.levels:
+            code = own.code(level(values[at]))
+            if code < 0:
+                raise self._refusal(at, values[at], own.remedy(values[at]))
+            terms += [code == each if code >= 0 else code for each in range(1, own.size)]
+            if at not in self._schema.emitted:
+                values[at] = code
         for at, value in enumerate(values):
             if at in alphabets:
                 try:
@@ -71,7 +80,7 @@ class Stream:
                     values[at] = columns.as_number(value)
                 except columns.NotNumbersError:
                     raise self._refusal(at, value, "expected a number") from None
-        return values
+        return values + terms
 
     def _refusal(self, at: int, value: Any, remedy: str) -> ValueError:
         column = self._schema.label(at)
@@ -118,10 +127,12 @@ class Stream:
         """Add rows and return their (N, K) filtered probabilities. If one is refused, all are."""
         if hasattr(rows, "__len__") and len(rows) == 0:
             return np.empty((0, self._fitted.states.size))
-        found = read_sequences(rows, width=0)
+        found = read_sequences(rows, width=0, known=self._schema)
         if found.lengths is not None:
-            if (found.lengths != self._schema.width).any():
-                raise ValueError("a stream is one sequence: pass its rows as one array or table")
+            if found.ids is not None or (found.lengths != self._schema.width).any():
+                raise ValueError(
+                    "a stream is one sequence: pass the rows of one group, as one array or table"
+                )
             found = read_sequences(np.array(rows))
         blocks = self._schema.encode(found)
         return self._stream.extend(

@@ -8,8 +8,7 @@ import numpy as np
 
 from ._fitted import Fitted
 from ._layout import Part
-from ._schema import Schema
-from ._types import Floats, Key
+from ._types import Floats
 
 if TYPE_CHECKING:
     from ._hmm import HMM
@@ -132,16 +131,12 @@ def _chain_tables(model: "HMM", fitted: Fitted) -> list[_Table]:
     tables = [_table(title, labels, labels, model.transmat_)]
     if logistic:
         moves = [(i, j) for i in range(len(labels)) for j in range(len(labels)) if i != j]
-        names = [
-            fitted.blueprint.schema.name(at)
-            for at in fitted.blueprint.spec["transitions"]["covariates"]
-        ]
         rows = [f"{labels[i]} to {labels[j]}" for i, j in moves]
         tables.append(
             _table(
                 "Log odds against staying",
                 rows,
-                ["intercept", *names],
+                logistic.terms_,
                 np.array([logistic.coef_[move] for move in moves]),
             )
         )
@@ -168,13 +163,6 @@ def _chain_tables(model: "HMM", fitted: Fitted) -> list[_Table]:
     return tables
 
 
-def _terms(spec: dict[str, Any], schema: Schema, names: list[Key]) -> list[Key]:
-    """Name the last axis of a regression's coefficients."""
-    spec = spec.get("family", spec)
-    lags = [f"{name}[t-{lag + 1}]" for lag in range(spec["lags"]) for name in names]
-    return [*["intercept"] * spec["intercept"], *lags, *map(schema.name, spec["covariates"])]
-
-
 def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> list[_Table]:
     schema, labels, tables = fitted.blueprint.schema, fitted.states.symbols, []
     columns = described["columns"]
@@ -190,7 +178,7 @@ def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> l
             if part.categorical:
                 axes[axis] = [*schema.alphabets[columns[0]].symbols, "(rare)"][: len(axes[axis])]
             elif name == "coef" and axis == len(axes) - 1:
-                axes[axis] = _terms(described["family"], schema, names)
+                axes[axis] = fitted.blueprint.terms(described)
             else:
                 axes[axis] = names
         places = (

@@ -6,12 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from . import _checks as checks
 from . import _columns as columns
 from . import _hmmrs as engine
-from ._alphabet import Alphabet, symbol_counts
+from ._alphabet import symbol_counts
 from ._blueprint import (
     Blueprint,
     SymbolCounts,
@@ -20,60 +18,16 @@ from ._blueprint import (
     stated_states,
     with_alphabets,
 )
-from ._columns import Coded, Column
+from ._columns import Column
 from ._fitted import Fitted, Report
-from ._layout import Layout, Request
+from ._labels import Labels
+from ._layout import Layout, Part, Request
 from ._sequences import Sequences
 from ._settings import Settings
-from ._types import Batch, Indices, Options, Parameters
+from ._types import Batch, Options, Parameters
 
 # The least probability of a rare symbol, so that a new one is never impossible.
 _LEAST_RARE = 1e-9
-
-
-def read_labels(y: Any, found: Sequences) -> Coded | None:
-    """Return the known states, in the order of the sequences."""
-    table = found.table
-    if y is None:
-        return None
-    if isinstance(y, int) or (isinstance(y, str) and (table.names or len(y) != table.rows)):
-        found.reserved.append(table.position(y, "y"))
-        return columns.coded(found.column(found.reserved[-1]))
-    if table.lengths is not None:
-        y = _end_to_end(y, table.lengths)
-    labels = table.read_beside(y, "y")
-    if columns.length(labels) != table.rows:
-        is_lengths = (
-            not isinstance(labels, Coded)
-            and labels.dtype.kind in "iuf"
-            and labels.sum() == table.rows
-        )
-        advice = (
-            "write fit(X, lengths=...)"
-            if is_lengths
-            else "pass one label per row, or write lengths= to split X"
-        )
-        raise ValueError(
-            f"y has {columns.length(labels)} labels but X has {table.rows} rows: {advice}"
-        )
-    return columns.coded(found.arranged(labels))
-
-
-def _end_to_end(y: Any, lengths: Indices) -> Any:
-    """Check labels that come one list per sequence, and join an array or strings of them."""
-    is_nested = isinstance(y, list | tuple) or getattr(y, "ndim", 0) > 1
-    if not is_nested or not len(y) == len(lengths) < lengths.sum():
-        return y
-    if all(hasattr(part, "__len__") for part in y):
-        for index, (part, rows) in enumerate(zip(y, lengths.tolist(), strict=True)):
-            if len(part) != rows:
-                raise ValueError(
-                    f"sequence {index} has {len(part)} labels in y but {rows} rows in X: "
-                    "pass one label per row"
-                )
-    if isinstance(y, np.ndarray):
-        return y.reshape(-1)
-    return "".join(y) if all(isinstance(part, str) for part in y) else y
 
 
 def read_symbols(
@@ -93,20 +47,26 @@ def read_symbols(
     return ready, counts
 
 
-def shared_layout(request: Request, found: Sequences) -> Layout:
-    """Return a layout with the symbols of all of this data, for fits to parts of it."""
+def first_layout(request: Request, found: Sequences) -> Layout:
+    """Return the layout of a new model, with the levels of its covariates."""
     layout = request.on(found)
+    return layout.with_levels([request.seen_levels(layout, found)])
+
+
+def shared_layout(request: Request, found: Sequences) -> Layout:
+    """Return a layout with the symbols and levels of all of this data, for fits to parts of it."""
+    layout = first_layout(request, found)
     return with_alphabets(layout, request.parts, read_symbols(request, layout, found)[1])
 
 
-def _with_trials(blueprint: Blueprint, means: list[float]) -> Blueprint:
+def _with_trials(spec: dict[str, Any], parts: list[Part], means: list[float]) -> dict[str, Any]:
     """Give each multinomial that has no number of trials the mean total of its rows."""
-    emissions = copy.deepcopy(blueprint.spec["emissions"])
-    for part, described in zip(blueprint.parts, emissions, strict=True):
+    emissions = copy.deepcopy(spec["emissions"])
+    for part, described in zip(parts, emissions, strict=True):
         if part.learns_trials:
             total = round(sum(means[at] for at in described["columns"]))
             innermost(described)["trials"] = min(max(total, 1), 2**32 - 1)
-    return replace(blueprint, spec=blueprint.spec | {"emissions": emissions})
+    return spec | {"emissions": emissions}
 
 
 @dataclass(eq=False, repr=False)
@@ -119,6 +79,8 @@ class Training:
     # For each of the engine's columns with a rare code, the codes of the symbols seen once.
     singles: dict[int, list[int]]
     is_labelled: bool
+    # Whether labels reach the engine as a weight on each state.
+    label_weights: bool
 
     @classmethod
     def of(
@@ -128,15 +90,13 @@ class Training:
         layout: Layout,
         counts: SymbolCounts,
         longest: int,
-        labels: Coded | None = None,
-        patience: int = 5,
+        labels: Labels | None = None,
+        patience: int | None = None,
     ) -> "Training":
         """Set up a fit of a snapshot of a model, which continues from any `previous` one."""
         resume = previous.in_blueprint_order().parameters() if previous else None
         if previous is None:
-            # If every label is fractional, one state lets encoding go on to refuse the first.
-            seen = labels and (list(symbol_counts(labels)) or [0][: len(labels.values)])
-            states = state_labels(settings, seen)
+            states = state_labels(settings, labels.seen() if labels else None)
         elif stated_states(settings) in (None, previous.states.size):
             states = previous.blueprint.states
             named = states if settings.state_names is None else state_labels(settings)
@@ -146,11 +106,13 @@ class Training:
         else:
             raise ValueError("warm_start cannot change n_states: fit once with warm_start=False")
         blueprint = Blueprint.of(settings, layout, states, counts, longest, resume)
+        label_weights = bool(labels and labels.are_weights(previous.states if previous else states))
         options = blueprint.options(
             resume,
             seed=checks.seed(settings.random_state),
-            patience=checks.whole(patience, "patience", 1),
+            patience=checks.whole(5 if patience is None else patience, "patience", 1),
             labels=None if labels is None else blueprint.spec["width"],
+            label_weights=label_weights,
         )
         rare = {
             at: alphabet.codes
@@ -161,34 +123,22 @@ class Training:
             at: [codes[s] for s, count in counts[at].items() if count == 1 and s in codes]
             for at, codes in rare.items()
         }
-        return cls(blueprint, options, previous, singles, labels is not None)
+        return cls(blueprint, options, previous, singles, labels is not None, label_weights)
 
-    def batch(
-        self,
-        found: Sequences,
-        ready: dict[int, Column],
-        labels: Coded | None = None,
-        weights: Any = None,
-    ) -> Batch:
-        """Return data as the engine reads it, with any labels as one more column."""
-        blocks = self.blueprint.schema.encode(found, ready)
-        if labels is not None:
-            states = self.blueprint.states
-            if self.previous and self.previous.order:
-                # Labels mean what paths say now, and the engine fits in the blueprint's order.
-                shown = self.previous.states.symbols
-                states = Alphabet(
-                    [shown[at] for at in np.argsort(self.previous.order)], name=states.name
-                )
-            blocks.append(
-                states.encode(labels, lambda row, label: f"y has {label!r} in {found.place(row)}")
-            )
-        if weights is not None:
-            found.check_order(weights, "sample_weight")
-            weights = checks.floats(weights, "sample_weight")
-            if weights.ndim != 1:
-                raise ValueError("sample_weight must be a flat list, with one number per sequence")
-        return blocks, found.lengths, weights
+    def batch(self, found: Sequences, ready: dict[int, Column]) -> Batch:
+        """Return data as the engine reads it."""
+        states, order, labels = self.blueprint.states, None, None
+        if self.previous and self.previous.order:
+            # Labels mean what paths say now, and the engine fits in the blueprint's order.
+            states, order = self.previous.states, self.previous.order
+        if found.labels:
+            labels = found.labels.encode(states, order, self.label_weights, found.place)
+        return self.blueprint.schema.batch(found, labels, ready)
+
+    def unlabelled(self, batch: Batch) -> Batch:
+        """Return a batch without its labels."""
+        blocks, lengths, weights = batch
+        return blocks[: len(blocks) - self.is_labelled], lengths, weights
 
     def trainer(self, surveys: list[bytes]) -> engine.Trainer:
         """Return the engine's trainer, given the survey of each partition."""
@@ -196,11 +146,13 @@ class Training:
 
     def fitted(self, model: engine.Model, means: list[float]) -> Fitted:
         """Return a model from the engine as the caller sees it, without a report."""
-        blueprint = self.blueprint
-        if any(part.learns_trials for part in blueprint.parts):
-            blueprint = _with_trials(blueprint, means)
+        blueprint, parts = self.blueprint, self.blueprint.parts
+        if any(part.learns_trials for part in parts):
+            blueprint = replace(blueprint, spec=_with_trials(blueprint.spec, parts, means))
         if self.singles or blueprint is not self.blueprint:
-            model = engine.Model(blueprint.spec_text, self._with_rare(model.parameters()))
+            # The engine's own spec has what it keeps of the training data.
+            spec = _with_trials(json.loads(model.spec()), parts, means)
+            model = engine.Model(json.dumps(spec), self._with_rare(model.parameters()))
         fitted = Fitted(blueprint, model, blueprint.states)
         if self.previous and self.previous.order:
             return replace(fitted.reordered(self.previous.order), states=self.previous.states)

@@ -5,7 +5,6 @@ holds rows is a future, which stays among the workers and which Dask recomputes 
 """
 
 import contextlib
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,18 +13,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _checks as checks
 from . import _columns as columns
 from . import _hmmrs as engine
 from ._alphabet import symbol_counts
 from ._blueprint import SymbolCounts, request_of
 from ._columns import Coded
 from ._hmm import HMM
+from ._labels import Labels, annotated
 from ._layout import Layout, Request
+from ._levels import Seen
 from ._resources import reporter, threads
-from ._sequences import Sequences, read_sequences
+from ._schema import Schema
+from ._sequences import Sequences, read_sequences, read_weights
 from ._tables import read_table
-from ._training import Training, read_labels, read_symbols
+from ._training import Training, read_symbols
 from ._types import Batch, Call, Data, Floats, Indices, Key
 
 __all__ = ["fit"]
@@ -52,13 +53,13 @@ def fit(
         client: A `dask.distributed.Client`. By default the current one, or else a local cluster on
             loopback that lasts for this call.
         groups: The column that holds the sequence of each row. No id may be in two partitions.
-        y: The column that holds the state of each row where it is known.
+        y: The column that holds each row's state, or a set of states, where it is known.
         sample_weight: How many times each sequence counts, in the order of the partitions.
     """
     if not isinstance(model, HMM):
         raise TypeError(f"model is {model!r}: expected a model such as hmmrs.GaussianHMM(3)")
     for name, key in (("groups", groups), ("y", y)):
-        if not isinstance(key, str | int | None):
+        if not isinstance(key, str | int | np.integer | None):
             raise TypeError(f"{name} must name a column, since the rows stay on the workers")
     try:
         import distributed  # noqa: F401
@@ -67,11 +68,17 @@ def fit(
             'hmmrs.distributed needs Dask: pip install "dask[distributed]"'
         ) from error
     settings, previous = model._snapshot(), model._resumed()
-    reader = _Reader(request_of(settings), model._expected_width(), groups, y)
-    sources = _sources(partitions, groups)
+    known = model._resumed_schema()
+    reader = _Reader(request_of(settings), model._expected_width(), groups, y, known)
+    if groups is None and known and known.group_name in list(getattr(partitions, "columns", ())):
+        reader = replace(reader, groups=known.group_name)
+    sources = _sources(partitions, reader.groups)
     with _connected(client) as client, reporter(model.progress) as report:
         parts, outlines = _Partitions.read(client, sources, reader)
-        layout = previous.blueprint.layout() if previous else outlines[0].layout
+        if previous:
+            layout = replace(previous.blueprint.layout(), schema=outlines[0].layout.schema)
+        else:
+            layout = outlines[0].layout.with_levels([outline.levels for outline in outlines])
         training = Training.of(
             settings,
             previous,
@@ -80,7 +87,7 @@ def fit(
             max(outline.longest for outline in outlines),
             _labels(outlines) if y is not None else None,
         )
-        weights = _split_weights(sample_weight, outlines)
+        weights = _split_weights(sample_weight, outlines, parts, reader)
         call = (1 if model.n_jobs is None else threads(model.n_jobs), None)
         surveys = parts.gather(_survey, reader, training, call, each=weights)
         parts = replace(parts, futures=parts.submit(_encode, reader, training, each=weights))
@@ -108,10 +115,14 @@ class _Reader:
     width: int | None
     groups: Key | None
     y: Key | None
+    # The schema of the fit that this one continues.
+    known: Schema | None
 
-    def read(self, X: Data) -> tuple[Sequences, Coded | None]:
-        found = read_sequences(X, None, self.groups, self.width)
-        return found, read_labels(self.y, found)
+    def read(self, X: Data, weights: Floats | None = None) -> Sequences:
+        found = annotated(
+            read_sequences(X, None, self.groups, self.width, self.known), self.y, None
+        )
+        return replace(found, weights=weights)
 
 
 @dataclass(frozen=True)
@@ -123,6 +134,8 @@ class _Outline:
     longest: int
     layout: Layout
     labels: list[Any]
+    levels: dict[int, Seen]
+    is_grouped: bool
 
 
 @dataclass(frozen=True)
@@ -161,9 +174,10 @@ class _Partitions:
         if not kept:
             raise ValueError("partitions is empty: pass at least one row")
         parts = cls(client, kept, [every.futures[number] for number in kept])
-        if reader.groups is not None:
+        outlines = [outlines[number] for number in kept]
+        if all(outline.is_grouped for outline in outlines):
             client.submit(_refuse_shared_ids, kept, parts.submit(_ids, reader), pure=False).result()
-        return parts, [outlines[number] for number in kept]
+        return parts, outlines
 
     def submit(
         self, task: Callable[..., Any], *shared: Any, each: Sequence[Any] | None = None
@@ -240,20 +254,22 @@ def _count_symbols(parts: _Partitions, reader: _Reader, layout: Layout) -> Symbo
     return {column: dict(total) for column, total in totals.items()}
 
 
-def _labels(outlines: list[_Outline]) -> Coded:
+def _labels(outlines: list[_Outline]) -> Labels:
     """Return a column with each label of any partition once."""
     labels = list(dict.fromkeys(label for outline in outlines for label in outline.labels))
-    return Coded(np.arange(len(labels)), labels)
+    return Labels(Coded(np.arange(len(labels)), labels))
 
 
-def _split_weights(sample_weight: Any, outlines: list[_Outline]) -> Sequence[Floats | None]:
+def _split_weights(
+    sample_weight: Any, outlines: list[_Outline], parts: _Partitions, reader: _Reader
+) -> Sequence[Floats | None]:
     if sample_weight is None:
         return [None] * len(outlines)
-    weights = checks.floats(sample_weight, "sample_weight")
-    ends = np.cumsum([outline.sequences for outline in outlines])
-    if weights.shape != (ends[-1],):
-        raise ValueError(f"sample_weight must have one number for each of the {ends[-1]} sequences")
-    return np.split(weights, ends[:-1])
+    ends, ids = np.cumsum([outline.sequences for outline in outlines]), None
+    if hasattr(sample_weight, "loc") and all(outline.is_grouped for outline in outlines):
+        values = [group for own in parts.gather(_ids, reader) for group in own]
+        ids = Coded(np.arange(len(values)), values)
+    return np.split(read_weights(sample_weight, int(ends[-1]), ids), ends[:-1])
 
 
 def _split_windows(windows: Windows | None, outlines: list[_Outline]) -> list[Indices]:
@@ -278,21 +294,26 @@ def _numbered(number: int, *arguments: Any, task: Callable[..., Any]) -> Any:
 def _outline(X: Data, reader: _Reader) -> _Outline | None:
     if read_table(X, 0).rows == 0:
         return None
-    found, labels = reader.read(X)
-    seen = [] if labels is None else list(symbol_counts(labels))
-    return _Outline(found.table.rows, found.count, found.longest, reader.request.on(found), seen)
+    found = reader.read(X)
+    seen = [] if found.labels is None else list(symbol_counts(columns.coded(found.labels.column)))
+    if reader.known:
+        layout, levels = Layout(reader.known.regrouped(found), {}, []), {}
+    else:
+        layout = reader.request.on(found)
+        levels = reader.request.seen_levels(layout, found)
+    is_grouped = found.ids is not None
+    return _Outline(found.table.rows, found.count, found.longest, layout, seen, levels, is_grouped)
 
 
-def _ids(X: Data, reader: _Reader) -> set[Any]:
-    ids = reader.read(X)[0].ids
-    codes, values = columns.coded(ids)  # type: ignore[arg-type]
-    return set(map(values.__getitem__, codes.tolist()))
+def _ids(X: Data, reader: _Reader) -> list[Any]:
+    codes, values = columns.coded(reader.read(X).ids)  # type: ignore[arg-type]
+    return list(map(values.__getitem__, codes.tolist()))
 
 
-def _refuse_shared_ids(numbers: list[int], ids: list[set[Any]]) -> None:
+def _refuse_shared_ids(numbers: list[int], ids: list[list[Any]]) -> None:
     owners: dict[Any, int] = {}
     for number, own in zip(numbers, ids, strict=True):
-        if shared := own & owners.keys():
+        if shared := owners.keys() & own:
             group = min(shared, key=repr)
             raise ValueError(
                 f"group {group!r} is split over partitions {owners[group]} and {number}: keep each "
@@ -302,19 +323,18 @@ def _refuse_shared_ids(numbers: list[int], ids: list[set[Any]]) -> None:
 
 
 def _symbols(X: Data, reader: _Reader, layout: Layout) -> SymbolCounts:
-    return read_symbols(reader.request, layout, reader.read(X)[0])[1]
+    return read_symbols(reader.request, layout, reader.read(X))[1]
 
 
 def _encode(X: Data, reader: _Reader, training: Training, weights: Floats | None) -> Batch:
-    found, labels = reader.read(X)
-    return training.batch(found, {}, labels, weights)
+    return training.batch(reader.read(X, weights), {})
 
 
 def _survey(
     X: Data, reader: _Reader, training: Training, call: Call, weights: Floats | None
 ) -> bytes:
-    found, labels = reader.read(X)
-    batch = training.batch(found, {}, labels, weights)
+    found = reader.read(X, weights)
+    batch = training.batch(found, {})
     with found.placing_errors():
         return engine.survey(training.blueprint.spec_text, training.options, batch, call)
 
@@ -343,6 +363,4 @@ def _expect(batch: Batch, job: _Job, request: bytes) -> bytes:
 
 
 def _score(batch: Batch, job: _Job, model: engine.Model) -> float:
-    blocks, lengths, weights = _aligned(batch)
-    is_labelled = json.loads(job.training.options[0])["labels"] is not None
-    return model.score((blocks[: len(blocks) - is_labelled], lengths, weights), job.call)
+    return model.score(job.training.unlabelled(_aligned(batch)), job.call)

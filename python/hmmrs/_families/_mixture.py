@@ -32,6 +32,11 @@ class Mixture(Family):
     def _inner(self) -> Family:
         return require_family(self.family, "Mixture's family")
 
+    @property
+    def terms_(self) -> Any:
+        """The names of the last axis of a regression's `coef_`."""
+        return self._inner.terms_
+
     def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
         inner = self._inner._spec(columns, symbols)
         return {

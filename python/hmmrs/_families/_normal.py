@@ -1,12 +1,13 @@
 """Normal values, with constant or regressed means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
+from .._transitions import Linear
 from .._types import Key
 from ._base import Family
 
@@ -52,16 +53,20 @@ class Gaussian(_Covariant):
 
 
 @dataclass(eq=False, repr=False)
-class Regression(_Covariant):
+class Regression(_Covariant, Linear):
     """Normal values whose means are linear in `lags` earlier rows and in `covariates`.
 
     `coef` is (K, D, P): the intercept, then all D columns at lag 1, at lag 2 and so on, then the
-    covariates. A row that lacks a lag or a covariate is unobserved. `covars` is as for `Gaussian`.
+    covariates, as `terms_` names them. `covars` is as for `Gaussian`.
+
+    A text or categorical covariate has a term for each level but the first. Its levels are those in
+    the data, sorted or in the order of its type, unless `levels` lists them by covariate.
     """
 
     lags: int = 0
     covariates: Sequence[Key] = ()
     _: KW_ONLY
+    levels: Mapping[Any, Sequence[Any]] | None = None
     intercept: bool = True
     covariance_type: CovarianceType = "diag"
     coef: ArrayLike | None = None
@@ -74,7 +79,7 @@ class Regression(_Covariant):
         return super()._spec(columns, symbols) | {
             "lags": checks.whole(self.lags, "lags"),
             "covariates": [columns[key] for key in self._covariates()],
-            "intercept": bool(self.intercept),
+            "intercept": bool(checks.one_of(self.intercept, "intercept", (True, False))),
         }
 
     def _covariates(self) -> list[Key]:

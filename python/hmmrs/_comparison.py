@@ -1,0 +1,102 @@
+"""Finds the values that several models all score, so that they are compared like with like."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import _columns as columns
+from . import _families as families
+from . import _hmmrs as engine
+from ._blueprint import innermost, request_of
+from ._families import Family
+from ._fitted import Fitted
+from ._hmm import HMM
+from ._sequences import Sequences
+from ._types import Array, Call
+
+_DISCRETE = (
+    families.Bernoulli,
+    families.Binomial,
+    families.Categorical,
+    families.NegativeBinomial,
+    families.Poisson,
+)
+
+
+def refuse_unlike(models: Sequence[HMM], found: Sequences) -> None:
+    """Refuse models whose likelihoods are of different columns, or in different units."""
+    first, *others = (_measures(model, found) for model in models)
+    names = found.table.names or range(found.table.width)
+    for number, other in enumerate(others, 1):
+        if other.keys() != first.keys():
+            own, theirs = ([names[at] for at in sorted(each)][:20] for each in (first, other))
+            raise ValueError(
+                f"model 0 emits the columns {own} but model {number} emits {theirs}: likelihoods "
+                "of different columns cannot be compared, so give every model the same ones"
+            )
+        for at in first:
+            if other[at] != first[at]:
+                raise ValueError(
+                    f"model 0 gives column {names[at]!r} {first[at]} but model {number} gives it "
+                    f"{other[at]}: these are in different units, and cannot be compared"
+                )
+
+
+def _measures(model: HMM, found: Sequences) -> dict[int, str]:
+    """Return what a model's likelihood measures, for each column of the table that it emits."""
+    request = request_of(model)
+    layout = request.on(found)
+    places = layout.schema.locate(found)
+    return {
+        places[at]: _measure(
+            part.family._innermost(), found, [places[at] for at in own], places[at]
+        )
+        for part, own in zip(request.parts, layout.columns, strict=True)
+        for at in own
+    }
+
+
+def _measure(family: Family, found: Sequences, places: list[int], place: int) -> str:
+    if isinstance(family, families.Multinomial):
+        return f"probabilities given the total of columns {sorted(places)}"
+    if isinstance(family, _DISCRETE):
+        return "probabilities"
+    if "zero_prob" in family._names() and 0 in columns.as_numbers(found.table.column(place)):
+        return "a probability at zero and a density elsewhere"
+    return "a density"
+
+
+def common_rows(models: Sequence[HMM], found: Sequences, call: Call) -> Array | None:
+    """Return the rows of which all these fitted models score the same values, or None for all."""
+    first = _scored(models[0]._ready(), found, call)
+    is_common = np.ones(found.table.rows, bool)
+    for model in models[1:]:
+        for place, scored in _scored(model._ready(), found, call).items():
+            is_common &= scored == first[place]
+    if is_common.all():
+        return None
+    if not any((scored & is_common).any() for scored in first.values()):
+        raise ValueError("no row is scored by every model: their lags or covariates leave none")
+    return is_common
+
+
+def _scored(fitted: Fitted, found: Sequences, call: Call) -> dict[int, Array]:
+    """Return which values count in a model's score, for each column of the table that it emits."""
+    schema, spec = fitted.blueprint.schema, json.loads(fitted.model.spec())
+    blocks, places = schema.encode(found), schema.locate(found)
+    values = [column for block in blocks for column in np.atleast_2d(block.T)]
+    names = [set(map(part.qualified, part.family._names())) for part in fitted.blueprint.parts]
+    scored: dict[int, Array] = {}
+    for own, emission in zip(names, spec["emissions"], strict=True):
+        rows: Array | bool = True
+        if innermost(emission).get("lags") or innermost(emission).get("covariates"):
+            # The part is scored alone, since another could score a row that this one passes over.
+            others = set().union(*names) - own
+            alone = engine.Model(
+                json.dumps(spec | {"emissions": [emission]}),
+                {name: value for name, value in fitted.parameters.items() if name not in others},
+            )
+            rows = ~np.isnan(alone.score_rows((blocks, found.lengths, None), call))
+        scored |= {places[at]: rows & ~np.isnan(values[at]) for at in emission["columns"]}
+    return scored

@@ -1,0 +1,204 @@
+"""What `y` says of each row's state: a label, a set of labels, nothing, or weights."""
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from . import _columns as columns
+from ._alphabet import Alphabet, symbol_counts
+from ._columns import Coded, Column
+from ._sequences import Sequences, read_weights
+from ._tables import Table, read_table
+from ._types import Array, Floats, Indices
+
+# What can hold the states that one row may be in. A tuple is a label.
+_SETS = frozenset({set, list, np.ndarray})
+
+
+@dataclass(eq=False, repr=False)
+class Labels:
+    """`y` in the order of the sequences: codes of labels and sets, or (N, K) logs of weights."""
+
+    column: Column
+    # The names of the columns of weights, if they came in a table.
+    names: list[str] | None = None
+
+    def take(self, rows: Indices) -> "Labels":
+        """Return some rows."""
+        return replace(self, column=columns.take(self.column, rows))
+
+    def seen(self) -> list[Any]:
+        """Return the labels that are used, alone or in sets."""
+        if not isinstance(self.column, Coded):
+            return list(range(self.column.shape[1]))
+        used = symbol_counts(self.column)
+        labels = (each for value in used for each in _members(value))
+        # If every label is fractional, one state lets encoding go on to refuse the first.
+        return list(dict.fromkeys(labels)) or [0][: len(self.column.values)]
+
+    def is_known(self) -> Array:
+        """Return whether anything is said of each row."""
+        column = self.column
+        return column.codes >= 0 if isinstance(column, Coded) else np.any(column, axis=1)
+
+    def are_weights(self, states: Alphabet) -> bool:
+        """Say whether the engine needs a weight on each state, as one code a row will not do."""
+        return not isinstance(self.column, Coded) or any(
+            type(value) is frozenset and value not in states.codes for value in self.column.values
+        )
+
+    def encode(
+        self, states: Alphabet, order: list[int] | None, weights: bool, place: Callable[[int], str]
+    ) -> Array:
+        """Return the engine's block, for a model that has `states[i]` as its state `order[i]`."""
+        places = np.argsort(order) if order else slice(None)
+        if not isinstance(self.column, Coded):
+            return self._by_state(self.column, states)[:, places]
+        if order:
+            states = Alphabet([states.symbols[at] for at in np.argsort(order)], name=states.name)
+        if not weights:
+            return states.encode(self.column, lambda row, label: f"y has {label!r} in {place(row)}")
+        codes, values = self.column
+        # The last row is for the rows of which nothing is known.
+        table = np.zeros((len(values) + 1, states.size), np.float32)
+        for code in np.flatnonzero(columns.counts(self.column)).tolist():
+            value = values[code]
+            members = [value] if value in states.codes else _members(value)
+            refused = [each for each in members if each not in states.codes]
+            if refused or not members:
+                remedy = states.remedy(refused[0]) if refused else "no state is left to be in"
+                shown = set(value) if type(value) is frozenset else value
+                row = int((codes == code).argmax())
+                raise ValueError(f"y has {shown!r} in {place(row)}: {remedy}")
+            table[code] = -np.inf
+            table[code, [states.codes[each] for each in members]] = 0
+        return table.take(codes, axis=0)
+
+    def _by_state(self, logs: Floats, states: Alphabet) -> Floats:
+        """Return the weights in the order of the states, by name if their columns have those."""
+        if logs.shape[1] != states.size:
+            raise ValueError(
+                f"y has {logs.shape[1]} columns: expected one of labels, or a weight for each of "
+                f"the {states.size} states"
+            )
+        labels = list(map(str, states.symbols))
+        if not self.names or set(labels).isdisjoint(self.names):
+            return logs
+        if set(labels) != set(self.names):
+            raise ValueError(f"y has the columns {self.names[:20]} for the states {labels[:20]}")
+        return logs[:, [self.names.index(label) for label in labels]]
+
+
+def _members(value: Any) -> list[Any]:
+    return list(map(columns.plain, value)) if type(value) is frozenset else [value]
+
+
+def _read_labels(y: Any, found: Sequences, method: str) -> Labels:
+    """Read `y`. A column of `X` that it names or repeats is set aside."""
+    table = found.table
+    is_name = isinstance(y, str) and (table.names or len(y) != table.rows)
+    if is_name or isinstance(y, numbers.Integral):
+        return Labels(columns.coded(_frozen(found.column(found.set_aside(y, "y")))))
+    y = _end_to_end(y, table.lengths)
+    is_by_row = hasattr(y, "__len__") and getattr(y, "ndim", 1) > 0 and len(y) == table.rows
+    if is_by_row and _lists_sets(y):
+        y = list(_frozen(np.fromiter(y, object)))
+    elif _may_be_weights(y) and (weights := read_table(y, 0 if is_by_row else 1)).width > 1:
+        table.read_beside(y.iloc[:, 0] if hasattr(y, "iloc") else [0], "y")
+        return Labels(_log_weights(weights, found), weights.names)
+    labels = _frozen(table.read_beside(y, "y"))
+    if columns.length(labels) != table.rows:
+        is_lengths = (
+            not isinstance(labels, Coded)
+            and labels.dtype.kind in "iuf"
+            and labels.sum() == table.rows
+        )
+        advice = (
+            f"write {method}(X, lengths=...)"
+            if is_lengths
+            else "pass one label per row, or write lengths= to split X"
+        )
+        raise ValueError(
+            f"y has {columns.length(labels)} labels but X has {table.rows} rows: {advice}"
+        )
+    found.set_aside_copy(labels, y)
+    return Labels(columns.coded(found.arranged(labels)))
+
+
+def _may_be_weights(y: Any) -> bool:
+    if isinstance(y, list | tuple):
+        return len(y) > 0 and not isinstance(y[0], str) and hasattr(y[0], "__len__")
+    return isinstance(y, dict) or len(getattr(y, "shape", ())) > 1
+
+
+def _lists_sets(y: Any) -> bool:
+    """Say whether the lists among a list of rows are sets of labels, rather than weights."""
+    is_list = isinstance(y, list | tuple) or (type(y) is np.ndarray and y.dtype.kind == "O")
+    if not is_list or list not in set(map(type, y)):
+        return False
+    sizes = {len(row) if type(row) is list else 0 for row in y}
+    return len(sizes) > 1 or (sizes != {1} and any(isinstance(each, str) for each in y[0]))
+
+
+def _frozen(column: Column) -> Column:
+    """Return a column with each set of labels in a form that can be hashed."""
+    if isinstance(column, Coded):
+        values = [frozenset(value) if type(value) in _SETS else value for value in column.values]
+        return Coded(column.codes, values)
+    if column.dtype != object or _SETS.isdisjoint(map(type, column)):
+        return column
+    return np.fromiter((frozenset(row) if type(row) in _SETS else row for row in column), object)
+
+
+def _log_weights(weights: Table, found: Sequences) -> Floats:
+    if weights.rows != found.table.rows:
+        raise ValueError(
+            f"y has {weights.rows} rows of {weights.width} columns but X has {found.table.rows} "
+            "rows: pass one label per row, or a weight for each row and state"
+        )
+    try:
+        parts = [columns.as_numbers(weights.column(at)) for at in range(weights.width)]
+    except columns.NotNumbersError as error:
+        raise ValueError(
+            f"y has {weights.width} columns of {error}: expected one of labels, or weights"
+        ) from None
+    values = np.stack(parts, axis=1, dtype=np.float64)
+    values = values if found.order is None else values[found.order]
+    values[np.isnan(values).all(axis=1)] = 1
+    if not (is_valid := (values >= 0) & (values < np.inf)).all():
+        row, state = np.argwhere(~is_valid)[0].tolist()
+        raise ValueError(
+            f"y has the weight {values[row, state]} in {found.place(row)}: expected finite "
+            "weights of zero or more, or a whole row of NaN"
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(values, out=values)
+
+
+def _end_to_end(y: Any, lengths: Indices | None) -> Any:
+    """Check labels that come one list per sequence, and join an array or strings of them."""
+    is_nested = isinstance(y, list | tuple) or getattr(y, "ndim", 0) > 1
+    if lengths is None or not is_nested or not len(y) == len(lengths) < lengths.sum():
+        return y
+    if all(hasattr(part, "__len__") for part in y):
+        for index, (part, rows) in enumerate(zip(y, lengths.tolist(), strict=True)):
+            if len(part) != rows:
+                raise ValueError(
+                    f"sequence {index} has {len(part)} labels in y but {rows} rows in X: "
+                    "pass one label per row"
+                )
+    if isinstance(y, np.ndarray):
+        return y.reshape(-1, *y.shape[2:])
+    return "".join(y) if all(isinstance(part, str) for part in y) else y
+
+
+def annotated(found: Sequences, y: Any, sample_weight: Any, method: str = "score") -> Sequences:
+    """Return sequences with any labels and weights read into them. Messages cite `method`."""
+    if y is not None:
+        found.labels = _read_labels(y, found, method)
+    if sample_weight is not None:
+        found.weights = read_weights(sample_weight, found.count, found.ids)
+    return found
