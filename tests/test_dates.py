@@ -61,3 +61,14 @@ def test_dates_that_are_not_the_time_are_let_be():
 def test_a_date_that_is_constant_or_in_no_order_excuses_nothing():
     with pytest.raises(ValueError, match=NEWEST_FIRST):
         MODEL.score(pd.DataFrame({"x": X, "born": DAYS[0], "due": SHUFFLED, "day": DAYS[::-1]}))
+
+
+def test_one_short_reversed_sequence_is_found_in_a_long_table():
+    days = pd.date_range("2020", periods=50_000, freq="h")[np.r_[:777, 779, 778, 777, 780:50_000]]
+    with pytest.raises(ValueError, match=f"{NEWEST_FIRST}.*sequence 1"):
+        MODEL.score(pd.DataFrame({"x": 0.0, "day": days}), lengths=[777, 3, 49_220])
+
+
+def test_rows_that_are_dicts_are_checked_too():
+    with pytest.raises(ValueError, match=NEWEST_FIRST):
+        MODEL.score([{"x": 0.0, "day": day} for day in DAYS.date[::-1]])

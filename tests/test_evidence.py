@@ -182,3 +182,8 @@ def test_arguments_with_nothing_to_act_on_are_refused():
         given().sample(2, future=[1, 2])
     with pytest.raises(ValueError, match="unknown="):
         hmmrs.GaussianHMM(2, durations=hmmrs.Categorical(unknown="rare")).fit(LONG)
+    with pytest.raises(ValueError, match="takes no pseudocount"):
+        hmmrs.GaussianHMM(2, startprob="stationary", pseudocount={"startprob": 5}).fit(LONG)
+    warm = hmmrs.CategoricalHMM(2, warm_start=True).fit(STATES)
+    with pytest.raises(ValueError, match="cannot change symbols"):
+        warm.set_params(symbols=[0, 1, 2]).fit(STATES)

@@ -1,6 +1,6 @@
 """Describes a model's start, transitions and durations to the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,6 +90,9 @@ def describe(
         given["startprob"] = checks.floats(settings.startprob, "startprob")
     elif settings.startprob is None and isinstance(settings.topology, str):
         given["startprob"] = np.eye(1, states)[0]
+    counts = settings.pseudocount
+    if is_stationary(settings) and isinstance(counts, Mapping) and "startprob" in counts:
+        raise ValueError("a stationary startprob follows transmat, so it takes no pseudocount")
     if settings.transmat is not None:
         given["transmat"] = checks.floats(settings.transmat, "transmat")
     allowed = _allowed(settings.topology, states)

@@ -8,7 +8,9 @@ from ._types import Data
 
 
 def first_sequence(X: Data) -> Data:
-    """Return the first of a list of sequences, or any other container as it is."""
+    """Return the first of a list of sequences, the first of a list of rows, or else the table."""
+    if hasattr(type(X), "_asdict"):
+        return X._asdict()
     return X[0] if isinstance(X, list | tuple) else X
 
 
@@ -20,6 +22,16 @@ def as_frame(X: Data) -> Any:
 
     frame = wrapped(X)
     return frame if hasattr(frame, "columns") else frame.alias("").to_frame()
+
+
+def not_numeric(frame: Any) -> list[int]:
+    """Return where the columns of a narwhals table are that hold neither numbers nor booleans."""
+    if frame.implementation.is_pandas_like():
+        # The schema of a wide pandas table takes many times as long as its own types.
+        dtypes = frame.to_native().dtypes.tolist()
+        return [at for at, dtype in enumerate(dtypes) if dtype.kind not in "fiub"]
+    dtypes = frame.schema.dtypes()
+    return [at for at, dtype in enumerate(dtypes) if not (dtype.is_numeric() or dtype.is_boolean())]
 
 
 def categories(X: Data, position: int) -> list[Any] | None:

@@ -139,6 +139,11 @@ def _figures(
 
 def _held_out(whole: HMM, fold: _Fold, rows: Array | None) -> float:
     training, scored, places, context = fold
+    if training.table.rows < len(whole.states_):
+        raise ValueError(
+            f"a fold has only {training.table.rows} rows to fit {len(whole.states_)} states on: "
+            "change cv, or try fewer states"
+        )
     # A fold needs every symbol, level and label of the data, to read its held-out rows.
     model = whole._with() if training.labels is None else whole._with(state_names=whole.states_)
     model._fit(training, layout=whole._ready().blueprint.layout())

@@ -12,7 +12,7 @@ from . import _checks as checks
 from . import _columns as columns
 from ._columns import Coded, Column
 from ._copies import find_copy
-from ._dates import check_dates
+from ._dates import check_columns, check_index
 from ._tables import Table, read_column, read_table
 from ._types import Array, Data, Floats, Indices
 
@@ -187,7 +187,10 @@ def read_sequences(
         found.implied += found.reserved
         # One group is one sequence, which has a forecast rather than a list of them.
         found.lengths = found.lengths if found.count > 1 else None
-    check_dates(found)
+    check_index(found)
+    # A model that reads every column as numbers refuses dates in any order.
+    if not (known and known.takes_matrix and table.width - len(found.reserved) <= known.width):
+        check_columns(found)
     return found
 
 

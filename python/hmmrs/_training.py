@@ -14,6 +14,7 @@ from ._blueprint import (
     Blueprint,
     SymbolCounts,
     innermost,
+    request_of,
     state_labels,
     stated_states,
     with_alphabets,
@@ -59,6 +60,22 @@ def shared_layout(request: Request, found: Sequences) -> Layout:
     return with_alphabets(layout, request.parts, read_symbols(request, layout, found)[1])
 
 
+def _refuse_new_codes(request: Request, layout: Layout) -> None:
+    """Refuse symbols or levels other than those that a warm start keeps."""
+    levels = {at: own.symbols for at, own in layout.schema.levels}
+    differs = any(
+        own.symbols != levels.get(layout.index[key]) for key, own in request.levels.items()
+    )
+    for part, (first, *_) in zip(request.parts, layout.columns, strict=False):
+        if (family := part.categorical) and (kept := layout.schema.alphabets.get(first)):
+            listed = kept.symbols if family.symbols is None else list(family.symbols)
+            differs |= (listed, family.unknown) != (kept.symbols, kept.unknown)
+    if differs:
+        raise ValueError(
+            "warm_start cannot change symbols, unknown or levels: fit once with warm_start=False"
+        )
+
+
 def _with_trials(spec: dict[str, Any], parts: list[Part], means: list[float]) -> dict[str, Any]:
     """Give each multinomial that has no number of trials the mean total of its rows."""
     emissions = copy.deepcopy(spec["emissions"])
@@ -95,6 +112,8 @@ class Training:
     ) -> "Training":
         """Set up a fit of a snapshot of a model, which continues from any `previous` one."""
         resume = previous.in_blueprint_order().parameters() if previous else None
+        if previous:
+            _refuse_new_codes(request_of(settings), layout)
         if previous is None:
             states = state_labels(settings, labels.seen() if labels else None)
         elif stated_states(settings) in (None, previous.states.size):
