@@ -207,3 +207,12 @@ def test_select_uses_labels_and_weights_in_every_figure():
         for at, weight in enumerate([3, 1])
     ]
     assert row["cv"] == pytest.approx(held_out[0] + 3 * held_out[1])
+
+
+def test_leading_rows_are_left_out_where_a_covariate_is_also_emitted():
+    families = (hmmrs.Regression(lags=lags, covariates=["b"]) for lags in (0, 3))
+    models = [hmmrs.HMM(1, {"a": family, "b": hmmrs.Gaussian()}) for family in families]
+    data = {"a": X, "b": X[::-1]}
+    chosen = hmmrs.select(models, data)
+    expected = [model.score_samples(data)[3:].sum() for model in chosen.models]
+    assert_allclose([row["log_likelihood"] for row in chosen.table], expected)

@@ -1,17 +1,16 @@
 """Finds the values that several models all score, so that they are compared like with like."""
 
-import json
 from collections.abc import Sequence
 
 import numpy as np
 
 from . import _columns as columns
 from . import _families as families
-from . import _hmmrs as engine
 from ._blueprint import innermost, request_of
 from ._families import Family
 from ._fitted import Fitted
 from ._hmm import HMM
+from ._paths import first_rows
 from ._sequences import Sequences
 from ._types import Array, Call
 
@@ -83,20 +82,29 @@ def common_rows(models: Sequence[HMM], found: Sequences, call: Call) -> Array | 
 
 def _scored(fitted: Fitted, found: Sequences, call: Call) -> dict[int, Array]:
     """Return which values count in a model's score, for each column of the table that it emits."""
-    schema, spec = fitted.blueprint.schema, json.loads(fitted.model.spec())
-    blocks, places = schema.encode(found), schema.locate(found)
-    values = [column for block in blocks for column in np.atleast_2d(block.T)]
-    names = [set(map(part.qualified, part.family._names())) for part in fitted.blueprint.parts]
+    schema = fitted.blueprint.schema
+    values = [column for block in schema.encode(found) for column in np.atleast_2d(block.T)]
+    places, blank = schema.locate(found), np.full(found.table.rows, np.nan, np.float32)
     scored: dict[int, Array] = {}
-    for own, emission in zip(names, spec["emissions"], strict=True):
-        rows: Array | bool = True
-        if innermost(emission).get("lags") or innermost(emission).get("covariates"):
-            # The part is scored alone, since another could score a row that this one passes over.
-            others = set().union(*names) - own
-            alone = engine.Model(
-                json.dumps(spec | {"emissions": [emission]}),
-                {name: value for name, value in fitted.parameters.items() if name not in others},
-            )
-            rows = ~np.isnan(alone.score_rows((blocks, found.lengths, None), call))
-        scored |= {places[at]: rows & ~np.isnan(values[at]) for at in emission["columns"]}
+    for emission in fitted.blueprint.spec["emissions"]:
+        family, own = innermost(emission), emission["columns"]
+        lags, covariates = family.get("lags", 0), family.get("covariates", [])
+        rows = np.ones(found.table.rows, bool)
+        if lags or covariates:
+            # Other parts are blanked, since they could score a row that this one passes over.
+            others = set(schema.emitted).difference(own, covariates)
+            blocks = [blank if at in others else column for at, column in enumerate(values)]
+            rows = ~np.isnan(fitted.model.score_rows((blocks, found.lengths, None), call))
+            # One that emits a covariate cannot be, and would hide the leading rows.
+            rows &= _count_so_far(found, np.ones(len(rows), bool)) > lags
+            for at in covariates:
+                rows &= _count_so_far(found, ~np.isnan(values[at])) > 0
+        scored |= {places[at]: rows & ~np.isnan(values[at]) for at in own}
     return scored
+
+
+def _count_so_far(found: Sequences, flags: Array) -> Array:
+    """Return how many rows of its sequence, up to and including each row, are flagged."""
+    total = flags.cumsum()
+    counts: Array = total - found.by_row((total - flags)[first_rows(found)])
+    return counts
