@@ -2,14 +2,18 @@
 
 import numbers
 import os
-from collections.abc import Hashable, Iterable, Mapping, Set
+from collections.abc import Hashable, Iterable, Mapping, Set, Sized
 from typing import Any
 
 import numpy as np
 
+from ._hmmrs import MAX_FEATURES
 from ._types import Floats, Key, Seed
 
 _LARGEST_COUNT = 2**53
+
+# The most symbols in a column, which no other list in a model can usefully exceed.
+MOST_SYMBOLS = 2**24
 
 # The built-in types come first, as a test against an abstract one is slow.
 _WHOLE = (int, numbers.Integral)
@@ -45,15 +49,31 @@ def listed(value: Any, name: str) -> list[Any]:
     """Return `value` as a list, if it is several items in a definite order."""
     if isinstance(value, str | Set | Mapping) or not isinstance(value, Iterable):
         raise TypeError(f"{name} is {value!r}: expected a list")
-    return list(value)
+    return list(not_too_long(value, name))
+
+
+def not_too_long(value: Any, name: str) -> Any:
+    """Return `value`, unless it has too many items to be listed, as a range may."""
+    if isinstance(value, Sized) and len(value) > MOST_SYMBOLS:
+        raise ValueError(f"{name} has {len(value)} entries but the limit is {MOST_SYMBOLS}")
+    return value
+
+
+def width(columns: int) -> int:
+    """Return the number of columns to be read, if it is within the limit."""
+    if columns > MAX_FEATURES:
+        raise ValueError(
+            f"X has {columns} columns but the limit is {MAX_FEATURES}: rows must be time"
+        )
+    return columns
 
 
 def floats(value: Any, name: str) -> Floats:
     """Return a copy of `value` as an array of floats."""
     try:
         array = np.asarray(value)
-        if array.dtype.kind == "c":
-            raise TypeError("it is complex")
+        if array.dtype.kind in "cmM":
+            raise TypeError("it is complex" if array.dtype.kind == "c" else "it holds times")
         return array.astype(np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a regular array of numbers: {error}") from None
@@ -75,7 +95,7 @@ def seed(random_state: Seed) -> int:
 def keys(value: Any, name: str) -> list[Key]:
     """Return one column's name or position, or several, as a list."""
     several = not isinstance(value, str) and isinstance(value, Iterable)
-    found = list(value) if several else [value]
+    found = list(not_too_long(value, name)) if several else [value]
     return [
         str(key) if isinstance(key, str) else whole(key, f"a column in {name}") for key in found
     ]

@@ -1,5 +1,6 @@
 """Single columns, as numbers that the engine reads in place or as codes of distinct values."""
 
+import datetime
 import numbers
 import re
 from typing import Any, NamedTuple, TypeAlias
@@ -38,11 +39,16 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, numbers.Number | np.generic) and bool(value != value)
 
 
+def may_round(values: Array) -> bool:
+    """Say whether any of these is so large that, as a float, it could stand for another integer."""
+    return bool((values >= 2**53).any() or (values <= -(2**53)).any())
+
+
 def unmasked(array: Array) -> Array:
     """Return a plain array, with NaN or None for what was masked."""
     if type(array) is np.ndarray or not np.ma.is_masked(array):
         return np.asarray(array)
-    exact = array.dtype.kind in "fb" or (array.dtype.kind in "iu" and abs(array).max() < 2**53)
+    exact = array.dtype.kind in "fb" or (array.dtype.kind in "iu" and not may_round(array))
     plain = np.asarray(array).astype(np.float64 if exact else object)
     plain[np.ma.getmaskarray(array)] = np.nan if exact else None
     return plain
@@ -52,7 +58,9 @@ def from_list(values: Any) -> Array:
     """Return plain Python values as an array, without turning numbers into text."""
     kinds = set(map(type, values))
     if kinds <= {float, int, bool}:
-        return np.array(values)
+        array = np.array(values)
+        if not (int in kinds and array.dtype.kind == "f" and may_round(array)):
+            return array
     if type(np.ma.masked) in kinds:
         values = [None if value is np.ma.masked else value for value in values]
     return np.fromiter(values, dtype=object, count=len(values))
@@ -102,7 +110,12 @@ def as_number(value: Any) -> float:
     """Return one value as a float, with NaN if it is missing."""
     if is_missing(value):
         return np.nan
-    if isinstance(value, complex) or not isinstance(value, numbers.Number | np.bool_):
+    # NumPy counts its time spans as integers.
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        raise NotNumbersError(f"time spans such as {value!r}")
+    if isinstance(value, complex | np.complexfloating) or not isinstance(
+        value, numbers.Number | np.bool_
+    ):
         raise NotNumbersError(f"{'text' if isinstance(value, str) else 'values'} such as {value!r}")
     return float(value)  # type: ignore[arg-type]
 
@@ -156,7 +169,10 @@ def _coded_floats(column: Array) -> Coded:
 
 def plain(value: Any) -> Any:
     """Return a NumPy scalar as the Python value, and a whole float as an int."""
-    value = value.item() if isinstance(value, np.number | np.character | np.bool_) else value
+    if isinstance(value, np.number | np.character | np.bool_):
+        item = value.item()
+        # A span in nanoseconds has no such value, and would become a bare count.
+        value = value if type(item) is int and value.dtype.kind == "m" else item
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -197,7 +213,9 @@ def joined(parts: list[Column]) -> Column:
     arrays = [part for part in parts if not isinstance(part, Coded)]
     kinds = {array.dtype.kind for array in arrays if array.size}
     if len(arrays) == len(parts) and (len(kinds) <= 1 or kinds <= set("fiubO")):
-        return np.concatenate([array for array in arrays if array.size] or arrays)
+        filled = [array for array in arrays if array.size] or arrays
+        is_mixed = len(kinds) > 1 and any(may_round(a) for a in filled if a.dtype.kind in "iu")
+        return np.concatenate(filled, dtype=object if is_mixed else None)
     places: dict[Any, int] = {}
     codes = []
     for part in map(coded, parts):

@@ -1,75 +1,130 @@
 """Columns of pandas, Polars and PyArrow objects, through narwhals."""
 
+import re
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ._columns import Coded, Column, with_missing
+from . import _columns as columns
+from ._columns import Coded, Column
 from ._types import Array
 
+_is = nw.dependencies
 
-def _library(native: Any) -> str:
-    return type(native).__module__.partition(".")[0]
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def wrapped(native: Any) -> Any:
-    """Return a narwhals frame or series."""
-    if _library(native) == "pyarrow":
-        import pyarrow as pa
+def _promoted(value: Any) -> Any:
+    """Return a library's bare array or index as its series, which is what narwhals reads."""
+    pd, pa = _is.get_pandas(), _is.get_pyarrow()
+    if pd and isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(value.to_flat_index() if isinstance(value, pd.MultiIndex) else value)
+    if pa and isinstance(value, pa.Array):
+        return pa.chunked_array([value])
+    if pa and isinstance(value, pa.RecordBatch):
+        return pa.Table.from_batches([value])
+    return value
 
-        if isinstance(native, pa.Array):
-            native = pa.chunked_array([native])
-        elif isinstance(native, pa.RecordBatch):
-            native = pa.Table.from_batches([native])
-    elif _library(native) == "pandas" and not hasattr(native, "iloc"):
-        import pandas as pd
 
-        native = pd.Series(native)
-    elif nw.dependencies.is_polars_lazyframe(native):
+def wrapped(value: Any) -> Any | None:
+    """Return a narwhals frame or series, or None if the value is neither."""
+    native = _promoted(nw.to_native(value, pass_through=True))
+    if _is.is_polars_lazyframe(native):
         raise TypeError("X is a LazyFrame: call .collect() on it first")
-    return nw.from_native(native, eager_only=True, allow_series=True)
+    if _is.is_dask_dataframe(native):
+        raise TypeError("X is a Dask table: call .compute() on it, or use hmmrs.distributed")
+    found = nw.from_native(native, eager_only=True, allow_series=True, pass_through=True)
+    return None if found is native else found
 
 
 def column(series: Any) -> Column:
-    """Return a narwhals series as numbers with NaN for nulls, or as codes."""
+    """Return a narwhals series as an array, with NaN or None for nulls, or as codes.
+
+    Numbers come as codes only from a categorical type, whose levels keep their order.
+    """
     native, dtype = series.to_native(), series.dtype
     if isinstance(getattr(native, "dtype", None), np.dtype):
         return np.asarray(native)
-    if (dtype.is_integer() or dtype.is_boolean()) and not series.null_count():
+    if dtype in (nw.Categorical, nw.Enum):
+        return _categories(series)
+    if dtype.is_float():
         return np.asarray(series.to_numpy())
-    if dtype.is_float() or dtype.is_decimal():
-        return np.asarray((series if dtype.is_float() else series.cast(nw.Float64())).to_numpy())
-    # Each library's own hashing is many times faster than Python's.
-    if _library(native) == "pandas":
-        codes, values = native.factorize()
-        return with_missing(Coded(codes, values.tolist()))
+    is_wide = dtype.is_decimal() or dtype in (nw.Int128, nw.UInt128)
+    if (dtype.is_integer() or dtype.is_boolean()) and not (is_wide or series.null_count()):
+        return np.asarray(series.to_numpy())
+    if dtype.is_numeric():
+        return _exact_numbers(series)
     if series.null_count() == len(series):
         return np.full(len(series), np.nan)
-    if _library(native) == "pyarrow":
-        encoded = native.combine_chunks().dictionary_encode()
-        return with_missing(
-            Coded(
-                encoded.indices.cast("int64").fill_null(-1).to_numpy(),
-                encoded.dictionary.to_pylist(),
-            )
-        )
     if dtype == nw.Object():
         return np.asarray(series.to_numpy())
-    values = native.drop_nulls().unique()
+    found = _factorized(series)
+    if set(map(type, found.values)) <= {int, float}:
+        return columns.from_list([*found.values, np.nan])[found.codes]
+    return found
+
+
+def _exact_numbers(series: Any) -> Array:
+    """Return integers or decimals as floats, unless that would round or merge any as ids."""
+    if series.dtype.is_decimal():
+        cast = series.cast(nw.Float64())
+        floats, is_exact = np.asarray(cast.to_numpy()), cast.n_unique() == series.n_unique()
+    elif series.implementation.is_polars():
+        floats, is_exact = series.cast(nw.Float64()).to_numpy(), True
+    else:
+        floats, is_exact = np.asarray(series.to_numpy(), np.float64), True
+    if is_exact and not columns.may_round(floats):
+        return np.asarray(floats)
+    return np.fromiter(series.to_list(), object, len(series))
+
+
+def _categories(series: Any) -> Coded:
+    native = series.to_native()
+    if series.implementation.is_polars():
+        if series.dtype == nw.Enum:
+            codes = native.to_physical().cast(nw.get_native_namespace(series).Int64).fill_null(-1)
+            return Coded(codes.to_numpy(), list(series.dtype.categories))
+        return _factorized(series.cast(nw.String()))
+    if series.implementation.is_pandas_like():
+        if hasattr(native, "cat"):
+            codes, levels = native.cat.codes.to_numpy(), native.cat.categories.tolist()
+            return columns.with_missing(Coded(codes, levels))
+        native = _promoted(series.to_arrow())
+    # Each chunk has a dictionary of its own, in which a value may be listed twice.
+    chunks = [_from_dictionary(chunk) for chunk in native.chunks]
+    return columns.coded(columns.joined([*chunks, Coded(np.empty(0, np.intp), [])]))
+
+
+def _from_dictionary(encoded: Any) -> Coded:
+    codes = encoded.indices.cast("int64").fill_null(-1).to_numpy()
+    return columns.with_missing(Coded(codes, encoded.dictionary.to_pylist()))
+
+
+def _factorized(series: Any) -> Coded:
+    """Return codes by each library's own hashing, which is many times faster than Python's."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        codes, values = native.factorize()
+        return columns.with_missing(Coded(codes, values.tolist()))
+    if series.implementation.is_pyarrow():
+        return _from_dictionary(native.combine_chunks().dictionary_encode())
+    values = native.drop_nulls().unique().sort()
+    if not len(values):
+        return Coded(np.full(len(native), -1), [])
     codes = native.replace_strict(values, np.arange(len(values)), default=-1)
-    return with_missing(Coded(codes.to_numpy(), values.to_list()))
+    return columns.with_missing(Coded(codes.to_numpy(), values.to_list()))
 
 
-def index_levels(native: Any) -> list[Any]:
-    """Return each level of a pandas index, and nothing for any other container."""
-    index = getattr(native, "index", None) if _library(native) == "pandas" else None
-    return [] if index is None else [index.get_level_values(at) for at in range(index.nlevels)]
+def index_of(frame: Any) -> Any | None:
+    """Return the index of a narwhals frame or series, if its library has them."""
+    return nw.maybe_get_index(frame)
 
 
-def is_reordering(native: Any, index: Any) -> bool:
+def is_reordering(values: Any, index: Any) -> bool:
     """Say whether a pandas container has the labels of an index, but in another order."""
-    if _library(native) != "pandas" or not hasattr(native, "index"):
+    native = nw.to_native(values, pass_through=True)
+    if not (_is.is_pandas_like_series(native) or _is.is_pandas_like_dataframe(native)):
         return False
     own = native.index
     if len(own) != len(index) or own.nlevels != index.nlevels or own.equals(index):
@@ -79,30 +134,45 @@ def is_reordering(native: Any, index: Any) -> bool:
 
 def dates(levels: list[Any]) -> Array | None:
     """Return the ranks of an index's only level of dates, unless they never run backward."""
-    dated = [
-        level
-        for level in levels
-        if level.dtype.kind in "mM" or level[:1].inferred_type in ("date", "datetime", "period")
-    ]
+    dated = [level for level in levels if _has_dates(level)]
     if len(dated) != 1 or dated[0].is_monotonic_increasing:
         return None
-    ranks, _ = dated[0].factorize(sort=True)
+    (level,) = dated
+    if level.dtype.kind == "O" and isinstance(level.dropna()[0], str):
+        level = _is.get_pandas().to_datetime(level, format="ISO8601", utc=True, errors="coerce")
+    try:
+        ranks, _ = level.factorize(sort=True)
+    except TypeError as error:
+        raise ValueError(
+            f"the index of X mixes dates with values that cannot be ordered among them ({error}): "
+            "convert it with pandas.to_datetime, or drop it"
+        ) from None
     return np.where(ranks < 0, np.nan, ranks)
+
+
+def _has_dates(level: Any) -> bool:
+    if level.dtype.kind not in "OU":
+        return level.dtype.kind in "mM"
+    first = level[:1] if not level[:1].hasnans else level.dropna()[:1]
+    if first.inferred_type == "string":
+        # A file's dates are text unless its reader was told to parse them.
+        return any(map(_ISO_DATE.match, first))
+    return first.inferred_type in ("date", "datetime", "period", "timedelta")
 
 
 def stacked(parts: list[Any]) -> Any | None:
     """Return pandas or Polars objects end to end, if they are alike enough to need no checks."""
     first = parts[0]
-    library, is_frame = _library(first), hasattr(first, "columns")
-    if library not in ("pandas", "polars") or any(type(part) is not type(first) for part in parts):
+    frame = wrapped(first)
+    if frame is None or frame.to_native() is not first or frame.implementation.is_pyarrow():
         return None
-    module = nw.get_native_namespace(wrapped(first))
-    if library == "polars":
-        types = [part.schema if is_frame else part.dtype for part in parts]
-        same = all(
-            kind == types[0] and (not is_frame or list(kind) == list(types[0])) for kind in types
-        )
-        return module.concat(parts) if same else None
-    if is_frame and not all(part.columns.equals(first.columns) for part in parts):
+
+    def types(part: Any) -> list[Any]:
+        # Joining unlike types would round large integers, and lose categories.
+        found = [*part.columns, *part.dtypes] if isinstance(frame, nw.DataFrame) else [part.dtype]
+        return found if frame.implementation.is_polars() else [*found, part.index.dtype]
+
+    expected = types(first)
+    if any(type(part) is not type(first) or types(part) != expected for part in parts):
         return None
-    return module.concat(parts) if isinstance(first, module.Series | module.DataFrame) else None
+    return nw.get_native_namespace(frame).concat(parts)

@@ -8,24 +8,22 @@ from . import _columns as columns
 from ._alphabet import Alphabet
 from ._columns import Coded, Column
 from ._sequences import Sequences, read_sequences
-from ._tables import read_column
 from ._types import Array, Data, Indices
 
 
 def read_path(path: Data, name: str, lengths: Any, groups: Any) -> tuple[Sequences, Coded]:
     """Return the sequences of a path, and its labels in their order."""
     found = read_sequences(path, lengths, groups, 1)
-    places = data_columns(found)
-    if len(places) != 1:
-        raise ValueError(f"{name} has {len(places)} columns: expected one label per row")
-    return found, as_labels(found.column(places[0]), name)
+    if (width := data_width(found)) != 1:
+        raise ValueError(f"{name} has {width} columns: expected one label per row")
+    return found, as_labels(found.column(data_columns(found)[0]), name)
 
 
 def read_beside(found: Sequences, values: Data, name: str) -> Column:
     """Return one more value for each row of some sequences, in their order."""
     if isinstance(values, np.ndarray) and found.table.is_cube:
         values = values.reshape(-1)
-    column = read_column(values, name)
+    column = found.table.read_beside(values, name)
     if columns.length(column) != found.table.rows:
         raise ValueError(
             f"{name} has {columns.length(column)} values for {found.table.rows} rows: "
@@ -54,11 +52,16 @@ def label_array(column: Coded) -> Array:
     """Return the labels themselves. A missing one is NaN among numbers, and otherwise None."""
     labels = Alphabet(column.values).array
     if column.codes.min(initial=0) < 0:
-        is_exact = labels.dtype.kind == "i" and np.abs(labels).max() < 2**53
+        is_exact = labels.dtype.kind == "i" and not columns.may_round(labels)
         gap = np.array([np.nan if is_exact else None])
         labels = np.concatenate([labels.astype(gap.dtype), gap])
     found: Array = labels.take(column.codes)
     return found
+
+
+def data_width(found: Sequences) -> int:
+    """Return the number of columns that are not groups or labels."""
+    return found.table.width - len(set(found.reserved))
 
 
 def data_columns(found: Sequences) -> list[int]:

@@ -1,5 +1,6 @@
 """Reads any accepted container as a table of columns."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +10,8 @@ import numpy as np
 
 from . import _columns as columns
 from ._columns import Column
+from ._hmmrs import MAX_FEATURES
 from ._types import Array, Data, Indices, Key
-
-_FRAME_LIBRARIES = ("pandas", "polars", "pyarrow", "narwhals")
 
 
 @dataclass(eq=False, repr=False)
@@ -61,12 +61,19 @@ def position(key: Key, names: list[str] | None, width: int, purpose: str) -> int
     raise ValueError(f"{purpose} needs column {key!r}, but X has {found}")
 
 
+def _as_frame(value: Any) -> Any | None:
+    """Return a table or series of a data frame library as narwhals sees it, and else None."""
+    # Asking takes an import, which plain values and arrays are spared.
+    if not any(hasattr(type(value), name) for name in ("to_numpy", "columns")):
+        return None
+    from ._frames import wrapped
+
+    return wrapped(value)
+
+
 def is_frame(value: Any) -> bool:
     """Say whether this is a table or series of a data frame library."""
-    kind = type(value)
-    modules = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    has_rows = hasattr(kind, "to_numpy") or hasattr(kind, "schema")
-    return has_rows and any(module in _FRAME_LIBRARIES for module in modules)
+    return _as_frame(value) is not None
 
 
 def read_table(X: Data, width: int | None = None) -> Table:
@@ -75,10 +82,12 @@ def read_table(X: Data, width: int | None = None) -> Table:
         return _from_array(X)
     if isinstance(X, str):
         return _single(columns.from_text(X))
+    if hasattr(type(X), "_asdict"):
+        return _from_mapping(X._asdict()) if any(map(_is_sequence, X)) else _from_records([X])
     if isinstance(X, list | tuple):
         return _from_list(X, width)
-    if is_frame(X):
-        return _from_frame(X)
+    if (frame := _as_frame(X)) is not None:
+        return _from_frame(frame)
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if "GroupBy" in type(X).__name__:
@@ -92,6 +101,10 @@ def read_table(X: Data, width: int | None = None) -> Table:
 
 def read_column(values: Any, name: str) -> Column:
     """Read one value per row, given flat or as one list per sequence."""
+    return _one_column(values, name).column(0)
+
+
+def _one_column(values: Any, name: str) -> Table:
     try:
         table = read_table(values, 1)
     except TypeError:
@@ -100,7 +113,7 @@ def read_column(values: Any, name: str) -> Column:
         ) from None
     if table.width != 1:
         raise ValueError(f"{name} has {table.width} columns: expected one value per row")
-    return table.column(0)
+    return table
 
 
 def _single(column: Column) -> Table:
@@ -128,31 +141,54 @@ def _from_array(array: Array) -> Table:
 
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
-    found = [read_column(values, f"column {name!r}") for name, values in mapping.items()]
-    rows = {columns.length(column) for column in found}
-    if len(rows) > 1:
-        raise ValueError(f"the columns of X differ in length: {sorted(rows)}")
-    return Table(
-        max(rows, default=0), len(found), found.__getitem__, [str(name) for name in mapping]
-    )
+    keys = list(mapping)
+    if not keys:
+        return _single(np.empty(0))
+    first = _one_column(mapping[keys[0]], f"column {keys[0]!r}")
+
+    @functools.cache
+    def column(at: int) -> Column:
+        name = f"column {keys[at]!r}"
+        found = first.read_beside(mapping[keys[at]], name) if at else first.column(0)
+        if (rows := columns.length(found)) != first.rows:
+            raise ValueError(f"the columns of X differ in length: {sorted([rows, first.rows])}")
+        return found
+
+    names = list(map(str, keys))
+    return Table(first.rows, len(keys), column, names, dates=first.dates, index=first.index)
 
 
-def _from_frame(native: Any) -> Table:
+def _from_records(items: Sequence[Any]) -> Table:
+    """Read rows that are dicts or named tuples."""
+    rows = [item if isinstance(item, Mapping) else item._asdict() for item in items]
+    keys = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
+    # pandas' itertuples puts the index first, and that is no column.
+    if type(items[0]).__name__ == "Pandas" and keys[:1] == ["Index"]:
+        del keys[0]
+
+    @functools.cache
+    def column(at: int) -> Column:
+        return read_column([row.get(keys[at]) for row in rows], f"column {keys[at]!r}")
+
+    return Table(len(rows), len(keys), column, list(map(str, keys)))
+
+
+def _from_frame(frame: Any) -> Table:
     from . import _frames as frames
 
-    frame = frames.wrapped(native)
     if not hasattr(frame, "columns"):
         table = _single(frames.column(frame))
     else:
         labels = frame.columns
-        names = None if labels == list(range(len(labels))) else [str(label) for label in labels]
+        names = None if labels == list(range(len(labels))) else list(map(str, labels))
         table = Table(
             len(frame), len(labels), lambda at: frames.column(frame.get_column(labels[at])), names
         )
-    levels = frames.index_levels(native)
-    table.dates = frames.dates(levels)
-    table.index = native.index if levels else None
-    table.levels = {level.name: level for level in levels if isinstance(level.name, str)}
+    table.index = index = frames.index_of(frame)
+    if index is not None:
+        levels = [index.get_level_values(at) for at in range(index.nlevels)]
+        table.dates = frames.dates(levels)
+        table.levels = {level.name: level for level in levels if isinstance(level.name, str)}
     return table
 
 
@@ -164,7 +200,8 @@ def _is_sequence(item: Any) -> bool:
 
 def _from_list(items: Sequence[Any], width: int | None) -> Table:
     kinds = set(map(type, items))
-    samples = items if len(kinds) > 1 and not kinds <= {float, int, str, type(None)} else items[:1]
+    is_alike = len(kinds) <= 1 or kinds <= {float, int, str, type(None)}
+    samples = items[:1] if is_alike else {type(item): item for item in items}.values()
     nested = {_is_sequence(item) for item in samples}
     if True not in nested:
         return _single(columns.from_list(items))
@@ -172,13 +209,9 @@ def _from_list(items: Sequence[Any], width: int | None) -> Table:
         raise ValueError(
             "X mixes single values with lists or arrays: pass values, or sequences of them"
         )
-    if kinds == {dict} and not any(map(_is_sequence, items[0].values())):
-        return _from_mapping(
-            {
-                name: [row.get(name) for row in items]
-                for name in {k: 0 for row in items for k in row}
-            }
-        )
+    if all(issubclass(kind, Mapping) or hasattr(kind, "_asdict") for kind in kinds):
+        first = items[0].values() if isinstance(items[0], Mapping) else items[0]
+        return _from_sequences(items) if any(map(_is_sequence, first)) else _from_records(items)
     if not all(issubclass(kind, list | tuple) for kind in kinds):
         return _from_sequences(items)
     sizes = set(map(len, items))
@@ -194,6 +227,9 @@ def _from_list(items: Sequence[Any], width: int | None) -> Table:
             f"X is {len(items)} plain lists of {size} values, which could be rows or sequences: "
             "write np.array(X) for rows, or [np.array(x) for x in X] for sequences"
         )
+    if size > MAX_FEATURES and width != 1:
+        # Only a model that picks its columns can read so many, so the rest are never converted.
+        return Table(len(items), size, lambda at: columns.from_list([row[at] for row in items]))
     values = columns.from_list(list(itertools.chain.from_iterable(items)))
     if size == 1 or width != 1:
         return _from_array(values.reshape(-1, size))
@@ -243,6 +279,9 @@ def _from_sequences(items: Sequence[Any]) -> Table:
 def _stacked(items: Sequence[Any]) -> Any | None:
     """Return sequences that are all alike as one, without a step in Python for each column."""
     first = items[0]
+    shape = getattr(first, "shape", ())
+    if len(shape) > 1 and shape[1] > MAX_FEATURES:
+        return None
     if is_frame(first):
         from ._frames import stacked
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._types import Key
+from .._types import Key, Parameters
 from ._base import Family
 
 Unknown = Literal["raise", "missing", "rare"]
@@ -36,6 +36,10 @@ class Categorical(Family):
 
     def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
         return {"kind": "Categorical", "symbols": symbols}
+
+    def _given(self) -> Parameters:
+        checks.not_too_long(self.symbols, "symbols")
+        return super()._given()
 
     def _width(self, state_axes: int = 1) -> int | None:
         return 1

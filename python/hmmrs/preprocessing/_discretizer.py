@@ -14,7 +14,7 @@ from .. import _columns as columns
 from .._alphabet import Alphabet
 from .._columns import Coded
 from .._configured import Configured
-from .._paths import data_columns, first_rows, label_array
+from .._paths import data_columns, data_width, first_rows, label_array
 from .._schema import Schema
 from .._sequences import Sequences, read_sequences
 from .._tables import position
@@ -140,6 +140,7 @@ class Discretizer(Configured):
         """Return the columns to read: of this data, or else those that the arguments imply."""
         keys = checks.keys(self.bins, "bins") if isinstance(self.bins, Mapping) else None
         if found is not None:
+            checks.width(len(keys) if keys else data_width(found))
             kept = data_columns(found)
             names, width = found.table.names and [found.table.names[at] for at in kept], len(kept)
         elif keys and any(isinstance(key, str) for key in keys):
@@ -201,6 +202,8 @@ class DiscretizerStream:
     def update(self, row: Any) -> Any:
         """Return the bin of a value, or a list of bins for a list or dict. Missing gives None."""
         is_value = isinstance(row, str) or not hasattr(row, "__len__") or np.shape(row) == ()
+        if hasattr(row, "_asdict") and self._schema.names:
+            row = row._asdict()
         if hasattr(row, "items"):
             named = {str(name): value for name, value in row.items()}
             names = self._schema.names or list(named)
