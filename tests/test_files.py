@@ -1,16 +1,23 @@
 """Saving, loading, pickling and copying whole models."""
 
+import collections
+import contextlib
 import copy
 import datetime
+import decimal
 import enum
+import fractions
 import json
 import pickle
 import struct
 import subprocess
 import sys
 import time
+import uuid
 import zlib
+import zoneinfo
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -246,3 +253,121 @@ def test_a_process_killed_while_saving_leaves_a_whole_file(path):
             process.kill()
     assert path.read_bytes() == whole
     assert hmmrs.load(path).emissions_.rates_.shape == (1, 1000, 100)
+
+
+PARIS = zoneinfo.ZoneInfo("Europe/Paris")
+REPEATED_HOUR = datetime.datetime(2021, 10, 31, 2, 30, tzinfo=PARIS, fold=1)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        frozenset({1, ("a", frozenset())}),
+        decimal.Decimal("0.10"),
+        fractions.Fraction(1, 3),
+        uuid.UUID(int=7),
+        -(10**40),
+        float("inf"),
+        REPEATED_HOUR,
+        datetime.datetime(2021, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=2))),
+        datetime.time(1, 2, tzinfo=PARIS),
+        datetime.timedelta(-1, 2, 3),
+        np.timedelta64(5, "ns"),
+        np.datetime64("2021-05"),
+        pd.Timestamp("2021-01-01 00:00:00.000000001"),
+        pd.Timestamp("2021-01-01", tz=datetime.timezone.utc),
+        pd.Timestamp(REPEATED_HOUR),
+        pd.Timedelta(7, "ns"),
+        pd.Period("2021Q2"),
+        pd.Interval(0.5, 2.0, "left"),
+    ],
+    ids=repr,
+)
+def test_a_label_comes_back_exactly(label, path):
+    labels = [label, "other"]
+    model = hmmrs.CategoricalHMM(
+        **GIVEN, emissionprob=np.eye(2), symbols=labels, state_names=labels
+    )
+    twin = reloaded(model, path)
+    assert repr(twin.symbols) == repr(twin.predict(labels).tolist()) == repr(labels)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        pd.date_range("2021", periods=2, tz=PARIS),
+        pd.Series(pd.to_timedelta([1, 2], "h")),
+        pd.cut([1, 2], 2).categories,
+        np.array([1, 2], "m8[s]"),
+        np.array(["b", "a"], "T" if hasattr(np.dtypes, "StringDType") else "U"),
+        {"b": 0, "a": 1}.keys(),
+    ],
+    ids=lambda names: type(names).__name__,
+)
+def test_a_container_of_symbols_comes_back_with_the_same_items(names, path):
+    model = hmmrs.CategoricalHMM(**GIVEN, emissionprob=np.eye(2), symbols=names)
+    assert repr(list(reloaded(model, path).symbols)) == repr(list(names))
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        enum.IntEnum("Level", "LOW").LOW,
+        enum.Enum("Mode", {"ON": "on"}, type=str).ON,
+        collections.namedtuple("Pair", "a b")(1, 2),
+        range(3),
+        1j,
+    ],
+    ids=repr,
+)
+def test_a_label_that_would_not_come_back_is_refused(label, path):
+    with pytest.raises(TypeError, match="cannot hold"):
+        hmmrs.PoissonHMM(**GIVEN, rates=[1, 5], state_names=[label, "other"]).save(path)
+    assert not path.exists()
+
+
+def places_in(node):
+    """Yield each container in some JSON with each of its keys."""
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], list | dict):
+            yield from places_in(node[key])
+
+
+def damaged(text, rng):
+    notes = json.loads(text)
+    places = list(places_in(notes))
+    (node, key), (other, at) = (places[pick] for pick in rng.integers(len(places), size=2))
+    values = [None, -1, 0, 1, 7, 2**40, 0.5, "", "x", True, [], [9], copy.deepcopy(other[at])]
+    if rng.random() < 0.2:
+        del node[key]
+    else:
+        node[key] = values[rng.integers(len(values))]
+    return json.dumps(notes)
+
+
+def damaged_models(name, path, count):
+    """Yield the models that load from files whose notes have one entry changed."""
+    hmmrs.load(FOLDER / f"{name}.hmm").save(path)
+    (values, text, arrays), rng = hmmrs._hmmrs.load(str(path)), np.random.default_rng(0)
+    for _ in range(count):
+        notes = damaged(text, rng)
+        with mock.patch.object(hmmrs._hmmrs, "load", return_value=(values, notes, arrays)):
+            try:
+                yield hmmrs.load(path)
+            except ValueError as error:
+                assert "corrupt" in str(error)  # noqa: PT017
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_damaged_notes_fail_on_loading_or_not_at_all(name, path):
+    score = hmmrs.load(FOLDER / f"{name}.hmm").score(ROWS[:20])
+    for model in damaged_models(name, path, 100):
+        assert "States" in str(model.summary()).title()
+        pickle.loads(pickle.dumps(model))
+        # A changed name or argument is a valid one, which is refused as it is in any model.
+        with contextlib.suppress(ValueError):
+            assert np.isfinite(model.set_params(n_jobs=1).score(ROWS[:20]) - score)
+            model.predict(ROWS[:20])
+            model.stream().update(ROWS.iloc[0])
+            model.sample(3)
