@@ -55,7 +55,10 @@ def test_states_shows_the_data_path_truth_and_probabilities(model, x, ax, proba,
     colors = {state: to_rgb(color) for state, color in plot.state_colors(model).items()}
     assert_array_equal(ax.lines[0].get_ydata(), x)
     assert 5 < ax.get_ylim()[0] < x.min()
-    shade = (1 - painted(ax)[0]) / (1 - np.array([colors[state] for state in model.predict(x)]))
+    path = (
+        model.states_[model.filter(x).argmax(axis=1)] if proba == "filtered" else model.predict(x)
+    )
+    shade = (1 - painted(ax)[0]) / (1 - np.array([colors[state] for state in path]))
     assert_allclose(shade, shade[0, 0])
     assert_allclose(painted(strip)[0, [0, -1]], [colors["high"], (1, 1, 1)])
     assert_allclose(1 - painted(heat)[0, :, 0], getattr(model, method)(x)[:, 0], atol=1e-12)
@@ -240,3 +243,29 @@ def test_without_matplotlib_the_message_has_the_command():
     code = "import sys, hmmrs; sys.modules['matplotlib'] = None; hmmrs.plot"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install matplotlib" in result.stderr.splitlines()[-1]
+
+
+def test_filtered_shading_never_changes_with_later_rows():
+    model = hmmrs.GaussianHMM(means=[0, 2], covars=[1, 1], **CHAIN)
+    pair = [np.array([0.3, 1.2, 1.4, *[later] * 5]) for later in (0, 3)]
+    assert model.predict(pair[0])[2] != model.predict(pair[1])[2]
+
+    def first_colors(X):
+        figure = plot.states(model, X, proba="filtered", ax=Figure().add_subplot()).figure
+        return np.vstack([painted(ax)[:, :3] for ax in figure.axes])
+
+    assert_array_equal(*map(first_colors, pair))
+
+
+@pytest.mark.parametrize("draw", ["transitions", "emissions", "states"])
+def test_names_stay_plain_when_matplotlib_remakes_or_shares_ticks(draw):
+    names = ["$a_$", r"$\oops$"]
+    model = hmmrs.CategoricalHMM(symbols=names).fit(names * 3, names * 3)
+    figure = Figure()
+    other, ax = figure.subplots(1, 2, sharex=True, sharey=True)
+    getattr(plot, draw)(model, *[names] * (draw == "states"), ax=ax)
+    ax.twinx()
+    for panel in figure.axes:
+        panel.spines["left"].set_position(("outward", 5))
+    figure.draw_without_rendering()
+    assert {label.get_text() for label in other.get_yticklabels()} == {*names}

@@ -13,7 +13,7 @@ from .. import _checks as checks
 from .._hmm import HMM
 from .._types import Data, Floats
 from ._style import INK, MUTED, PLAIN, legend_above, palette, panels, state_names
-from ._timeline import Timeline, chosen_columns, column_name
+from ._timeline import Timeline, chosen_column, column_name
 
 # No state has this colour.
 _FAN = "#44546A"
@@ -49,7 +49,7 @@ def forecast(
         raise ValueError(f"X has {line.data.count} sequences: choose one with sequence=")
     schema, data = line.schema, replace(line.data, lengths=None)
     numeric = [at for at in schema.emitted if at not in schema.alphabets]
-    shown = chosen_columns(schema, column, numeric, 1)[:1]
+    shown = chosen_column(schema, column, numeric)
     ahead, filtered = model.forecast(data, steps, future=future), model.filter(data)[past]
     recent, x = replace(line, x=line.x[past]), _next_times(line, steps)
 

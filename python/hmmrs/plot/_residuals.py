@@ -11,7 +11,7 @@ from .._hmm import HMM
 from .._paths import sequence_lengths
 from .._types import Data, Floats, Indices
 from ._style import ACCENT, INK, PLAIN, panels
-from ._timeline import Timeline, chosen_columns, column_name
+from ._timeline import Timeline, chosen_column, column_name
 
 _NORMAL_95 = 1.96
 # The quantile plot shows this many points from each tail, and as many from between them.
@@ -39,7 +39,7 @@ def residuals(
     lags = checks.whole(lags, "lags", 1)
     line = Timeline.of(model, X, lengths, groups, sequence, time)
     numeric = line.schema.numeric("residuals: use score_samples")
-    at = chosen_columns(line.schema, column, numeric, 1)[0]
+    (at,) = chosen_column(line.schema, column, numeric)
     name, values = column_name(line.schema, at, X), model.residuals(line.data)[:, numeric.index(at)]
     values = np.where(np.isfinite(values), values, np.nan)
     if np.isnan(values).all():

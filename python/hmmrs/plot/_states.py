@@ -42,7 +42,8 @@ def states(
         X: Its data.
         proba: "smoothed" (given all rows), "filtered" (given rows so far), or None for no map.
         true: The known states, or the name of a column of them, for a strip of their own.
-        path: States to shade in place of `model.predict(X)`, or the name of a column of them.
+        path: States to shade, or the name of a column of them. By default, `model.predict(X)`, or
+            if `proba` is "filtered", each row's likeliest state given the rows so far.
         columns: The columns to draw, a panel each. By default, the first four.
         time: Dates or numbers for the axis, or the name of a column of them. By default, a pandas
             index or a column of dates, if it runs forward.
@@ -56,11 +57,14 @@ def states(
     schema, labels, names = line.schema, model.states_.tolist(), state_names(model)
     shown = chosen_columns(schema, columns, schema.emitted, _DEFAULT_COLUMNS)
     truth = None if true is None else as_labels(line.beside(true, "true"), "true")
-    decoded = model.predict(line.data) if path is None else line.beside(path, "path")
-    shaded = as_labels(decoded, "path")
+    decoded = None if path is None else line.beside(path, "path")
     values = [line.values(at) for at in shown]
     query = model.filter if proba == "filtered" else model.predict_proba
     probabilities = query(line.data) if proba else None
+    if decoded is None and probabilities is not None and proba == "filtered":
+        # The best path is known only in hindsight.
+        decoded = Coded(np.argmax(probabilities, axis=1), labels)
+    shaded = as_labels(model.predict(line.data) if decoded is None else decoded, "path")
 
     # Labels that the model lacks get colours of their own.
     others = sorted_symbols({*shaded.values, *(truth.values if truth else ())} - {*labels})

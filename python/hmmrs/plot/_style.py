@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.gridspec import GridSpec
+from matplotlib.ticker import Formatter
 
 from .._hmm import HMM
 
@@ -88,7 +89,31 @@ def panels(
 def name_ticks(axis: Any, names: Sequence[Any], **text: Any) -> None:
     """Put names at 0, 1, 2 and so on, or at as many of those as can be read."""
     places = range(0, len(names), -(-len(names) // MOST_TICKS))
-    axis.set_ticks(places, [_shortened(names[at]) for at in places], **PLAIN, **text)
+    labels: dict[float, str] = {at: _shortened(names[at]) for at in places}
+    axis.set_ticks(places, list(labels.values()), **PLAIN, **text)
+    axis.set_major_formatter(_PlainNames(labels))
+
+
+class _PlainNames(Formatter):
+    """Names for ticks, which stay plain on any axis that shares them.
+
+    matplotlib remakes ticks at will, and a new one does not inherit `parse_math`.
+    """
+
+    def __init__(self, labels: dict[float, str]) -> None:
+        self._labels = labels
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return self._labels.get(x, "")
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        axis: Any = self.axis
+        group = getattr(axis.axes, f"get_shared_{axis.axis_name}_axes")()
+        for ax in group.get_siblings(axis.axes):
+            for tick in getattr(ax, f"{axis.axis_name}axis").get_major_ticks(len(values)):
+                tick.label1.set(**PLAIN)
+                tick.label2.set(**PLAIN)
+        return super().format_ticks(values)
 
 
 def legend_above(ax: Axes, handles: Sequence[Artist], names: Sequence[str]) -> None:

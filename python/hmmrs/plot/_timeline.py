@@ -196,6 +196,14 @@ def chosen_columns(schema: Schema, keys: Any, among: list[int], most: int) -> li
     return [places[key] for key in wanted]
 
 
+def chosen_column(schema: Schema, key: Any, among: list[int]) -> list[int]:
+    """Return a list of the one column that is chosen, or else of the first if there is any."""
+    chosen = chosen_columns(schema, key, among, 1)
+    if len(chosen) > 1:
+        raise ValueError(f"column is {key!r}: this plot draws one column")
+    return chosen
+
+
 def column_name(schema: Schema, index: int, X: Data = None) -> str:
     """Return what to call one of the model's columns."""
     if schema.names and index >= schema.unnamed:
