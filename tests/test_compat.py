@@ -299,3 +299,80 @@ def test_unfitted_model_says_so():
     assert not hasattr(model, "covars_")
     with pytest.raises(hmmrs.NotFittedError, match="call fit"):
         model.predict([[0.0]])
+
+
+def private_methods(name):
+    own = (kind for kind in getattr(theirs, name).__mro__ if kind.__module__.startswith("hmmlearn"))
+    members = (member for kind in own for member in vars(kind).items())
+    return {key for key, value in members if key[0] == "_" != key[1] and inspect.isfunction(value)}
+
+
+@pytest.mark.parametrize("name", sorted({name for name, _, _ in CASES.values()}))
+def test_every_hook_of_hmmlearn_is_refused_by_name(name):
+    assert "_do_mstep" in private_methods(name)
+    for hook in private_methods(name):
+        mixin = type("Mixin", (), {hook: print})
+        with pytest.raises(TypeError, match=f"Own defines {hook},"):
+            type("Own", (mixin, getattr(hmm, name)), {})
+        with pytest.raises(TypeError, match=f"defines {hook},"):
+            setattr(getattr(hmm, name)(), hook, print)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_state_has_hmmlearns_densities(case):
+    X = build(hmm, case).sample(20, 0)[0]
+    expected = build(theirs, case)._compute_log_likelihood(X)
+    assert_allclose(build(hmm, case)._compute_log_likelihood(X), expected)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_samples_after_a_seeded_fit_repeat_only_where_hmmlearns_do(case):
+    X = build(hmm, case).sample(200, 0)[0]
+
+    def draws(module):
+        model = build(module, case, random_state=3, n_iter=1).fit(X)
+        return model.sample(30)[0], model.sample(30)[0]
+
+    assert np.array_equal(*draws(hmm)) == np.array_equal(*draws(theirs))
+    assert_array_equal(draws(hmm), draws(hmm))
+
+
+def test_a_multinomial_samples_the_total_that_its_rows_share():
+    X = build(hmm, "multinomial").sample(50, 0)[0]
+    for trials in (None, np.full(50, 4)):
+        model = build(hmm, "multinomial", n_trials=trials).fit(X)
+        assert model.sample(3)[0].sum(axis=1).tolist() == [4, 4, 4]
+    X[0] += 1
+    with pytest.raises(ValueError, match="set n_trials"):
+        model.set_params(n_trials=None).fit(X).sample()
+
+
+@pytest.mark.parametrize("lengths", [30, [[10], [20]], [[10, 20]]])
+def test_lengths_of_any_shape_are_flattened(lengths):
+    X = build(hmm, "poisson").sample(30, 0)[0]
+    expected = build(theirs, "poisson").score(X, lengths)
+    assert build(hmm, "poisson").score(X, lengths) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("case", ["gaussian full", "gaussian tied", "mixture full", "mixture tied"])
+def test_a_nearly_symmetric_covariance_is_read_by_its_lower_triangle(case):
+    X = build(hmm, case).sample(30, 0)[0]
+    models = build(hmm, case), build(theirs, case)
+    for model in models:
+        model.covars_ = CASES[case][2]["covars_"] * (1 + 5e-6 * np.tri(3, k=-1))
+    assert models[0].score(X) == pytest.approx(models[1].score(X), rel=1e-12)
+
+
+def test_a_clone_of_a_subclass_has_its_arguments_and_those_it_passes_on():
+    class Named(hmm.PoissonHMM):
+        def __init__(self, name="", **options):
+            super().__init__(**options)
+            self.name = name
+
+    twin = clone(Named("kept", n_iter=7))
+    assert (twin.name, twin.n_iter) == ("kept", 7)
+
+
+def test_too_many_states_are_refused_before_a_matrix_is_made():
+    with pytest.raises(ValueError, match="n_components is 1000000"):
+        hmm.GaussianHMM(10**6).covars_ = [[1.0]]

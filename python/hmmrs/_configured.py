@@ -1,16 +1,43 @@
-"""scikit-learn's conventions for constructor arguments, on dataclasses."""
+"""scikit-learn's conventions for constructor arguments."""
 
 import copy
 import dataclasses
 import functools
+import inspect
 import reprlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ._sklearn import Requester, routing
+
 if TYPE_CHECKING:
+    from dataclasses import dataclass as constructor
+
     from typing_extensions import Self
+else:
+
+    def constructor(**options):
+        """Write a constructor as `dataclass` does, but leave a class that is not taken for one.
+
+        Dask and others rebuild a dataclass from its fields, which would drop what a fit learned.
+        """
+
+        def decorate(kind):
+            # `dataclass` looks for inherited fields on the bases.
+            bases = [base for base in kind.__mro__[1:] if "_declared" in vars(base)]
+            for base in bases:
+                base.__dataclass_fields__ = base._declared
+            kind._declared = dataclasses.dataclass(kind, **options).__dataclass_fields__
+            for each in (kind, *bases):
+                del each.__dataclass_fields__
+            return kind
+
+        return decorate
+
+
+__all__ = ["Configured", "constructor"]
 
 _ATOMS = frozenset({type(None), bool, int, float, str})
 
@@ -19,9 +46,25 @@ _BRIEF.maxother = _BRIEF.maxstring = 200
 
 
 class Configured:
-    """A dataclass whose constructor only stores its arguments."""
+    """An object whose constructor only stores its arguments."""
 
-    __dataclass_fields__: ClassVar[dict[str, "dataclasses.Field[Any]"]]
+    set_fit_request = Requester()
+    set_transform_request = Requester()
+    set_score_request = Requester()
+    set_predict_request = Requester()
+    set_predict_proba_request = Requester()
+    set_predict_log_proba_request = Requester()
+
+    def get_metadata_routing(self) -> Any:
+        """Return which of `lengths`, `groups` and the rest scikit-learn should pass on."""
+        return routing(self)
+
+    def __dask_tokenize__(self) -> Any:
+        from dask.base import normalize_token
+
+        # What is made from given values on first use adds nothing to them.
+        state = {name: value for name, value in vars(self).items() if name != "_from_given"}
+        return normalize_token((type(self), state))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments, and if `deep` their own as `outer__inner`."""
@@ -46,19 +89,22 @@ class Configured:
 
     def _snapshot(self) -> "Self":
         """Return an unfitted copy that later changes to the arguments cannot reach."""
-        snapshot = object.__new__(type(self))
-        for name, value in self.get_params(deep=False).items():
+        kind: Any = type(self)
+        snapshot: Self = object.__new__(kind)
+        for name in _stored(kind):
+            value = getattr(self, name, None)
             is_shared = type(value) in _ATOMS or name == "random_state"
             snapshot.__dict__[name] = value if is_shared else _copied(value)
         return snapshot
 
     def __repr__(self) -> str:
         shown = []
-        for field in sorted(dataclasses.fields(self), key=lambda field: bool(field.kw_only)):
-            value = getattr(self, field.name)
-            if field.init and (type(value) is not type(field.default) or value != field.default):
+        kind: Any = type(self)
+        for name, default in _arguments(kind).items():
+            value = getattr(self, name, default)
+            if not _is_same(value, default):
                 value = value.round(4).tolist() if _is_floats(value) else value
-                shown.append(f"{field.name}={_BRIEF.repr(value)}")
+                shown.append(f"{name}={_BRIEF.repr(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -73,9 +119,35 @@ def _copied(value: Any) -> Any:
     return value._snapshot() if isinstance(value, Configured) else copy.deepcopy(value)
 
 
+def _constructors(kind: type) -> list[list[inspect.Parameter]]:
+    """Return the arguments of a class's constructor, and then of those that it builds on."""
+    own = (vars(base)["__init__"] for base in kind.__mro__[:-1] if "__init__" in vars(base))
+    return [list(inspect.signature(each).parameters.values())[1:] for each in own]
+
+
 @functools.cache
-def _arguments(kind: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in dataclasses.fields(kind) if field.init)
+def _arguments(kind: type) -> dict[str, Any]:
+    """Return the default of each argument, with those that `**options` would pass on."""
+    found: dict[str, Any] = {}
+    for arguments in _constructors(kind):
+        found |= {each.name: found.get(each.name, each.default) for each in _named(arguments)}
+        if not any(each.kind is each.VAR_KEYWORD for each in arguments):
+            break
+    return found
+
+
+@functools.cache
+def _stored(kind: type) -> tuple[str, ...]:
+    """Return the arguments, with those that a subclass settles for its base."""
+    return tuple({each.name: 0 for own in _constructors(kind) for each in _named(own)})
+
+
+def _named(arguments: list[inspect.Parameter]) -> list[inspect.Parameter]:
+    return [each for each in arguments if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
+def _is_same(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) in _ATOMS and value == default)
 
 
 def _children(value: Any) -> Mapping[Any, Any]:

@@ -1,24 +1,25 @@
 """Models of one family, which take its arguments and show its attributes directly."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, field
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from ._configured import constructor
 from ._families import Categorical, CovarianceType, Family, Gaussian, Mixture, Poisson, Unknown
 from ._hmm import HMM
 from ._types import Array, Floats
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class _Preset(HMM):
     """A model that builds its own emissions."""
 
     emissions: None = field(default=None, init=False)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class CategoricalHMM(_Preset):
     """An `HMM` of `Categorical` symbols. See those two for the arguments."""
 
@@ -43,7 +44,7 @@ class CategoricalHMM(_Preset):
         return alphabet.array[: len(alphabet.symbols)]
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class GaussianHMM(_Preset):
     """An `HMM` of `Gaussian` values. See those two for the arguments."""
 
@@ -67,7 +68,7 @@ class GaussianHMM(_Preset):
         return self._ready().parameters["covars"]
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class GMMHMM(_Preset):
     """An `HMM` of a `Mixture` of `Gaussian` values. See those three for the arguments."""
 
@@ -98,7 +99,7 @@ class GMMHMM(_Preset):
         return self._ready().parameters["covars"]
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class PoissonHMM(_Preset):
     """An `HMM` of `Poisson` counts. See those two for the arguments."""
 

@@ -61,7 +61,12 @@ with contextlib.suppress(ImportError):
 
 
 def _is_interactive() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return "ipykernel" in sys.modules or bool(getattr(sys.stderr, "isatty", bool)())
+
+
+def _can_show() -> bool:
+    """Say whether there is a standard error, which a windowed or detached program may lack."""
+    return sys.stderr is not None and not getattr(sys.stderr, "closed", False)
 
 
 @contextlib.contextmanager
@@ -76,8 +81,8 @@ def reporter(progress: Any) -> Iterator[Callable[[int], None]]:
         nonlocal bar
         if cancelled is not None and cancelled.is_set():
             raise KeyboardInterrupt
-        wanted = (cancelled is None and _is_interactive()) if automatic else progress
-        if bar is None and wanted and time.monotonic() >= shown_from:
+        is_due = bar is None and progress and time.monotonic() >= shown_from and _can_show()
+        if is_due and (not automatic or (cancelled is None and _is_interactive())):
             from tqdm.auto import tqdm
 
             bar = tqdm(desc="hmmrs", unit=" EM steps", initial=steps, leave=not automatic)

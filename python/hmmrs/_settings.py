@@ -1,12 +1,12 @@
 """The arguments that every model takes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal
 
 from numpy.typing import ArrayLike
 
-from ._configured import Configured
+from ._configured import Configured, constructor
 from ._families import Family
 from ._transitions import LogisticTransitions
 from ._types import Seed
@@ -14,7 +14,7 @@ from ._types import Seed
 Emissions = Family | Mapping[Any, Family]
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Settings(Configured):
     """A model's constructor. `HMM` documents the arguments."""
 

@@ -279,7 +279,7 @@ def _from_sequences(items: Sequence[Any]) -> Table:
 def _stacked(items: Sequence[Any]) -> Any | None:
     """Return sequences that are all alike as one, without a step in Python for each column."""
     first = items[0]
-    shape = getattr(first, "shape", ())
+    shape: Any = getattr(first, "shape", ())
     if len(shape) > 1 and shape[1] > MAX_FEATURES:
         return None
     if is_frame(first):

@@ -1,8 +1,10 @@
 """The package's own warnings and errors."""
 
+import functools
 import os
 import sys
 import warnings
+from typing import Any
 
 
 class HMMWarning(UserWarning):
@@ -26,7 +28,22 @@ class StateOrderWarning(HMMWarning):
 
 
 class NotFittedError(ValueError, AttributeError):
-    """The model has no values for some of its parameters."""
+    """The model has no values for some of its parameters.
+
+    Once scikit-learn has been imported, its error of this name catches this one too.
+    """
+
+    def __new__(cls, *args: Any) -> "NotFittedError":
+        """Make one that is also scikit-learn's, if any caller could be waiting for that."""
+        theirs = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", None)
+        return super().__new__(_also(theirs) if theirs and cls is NotFittedError else cls, *args)
+
+
+@functools.cache
+def _also(theirs: type) -> Any:
+    # This class has no name to be found by, so a pickle makes the error anew.
+    methods = {"__reduce__": lambda error: (NotFittedError, error.args, vars(error))}
+    return type("NotFittedError", (NotFittedError, theirs), methods)
 
 
 def warn(message: str, category: type[HMMWarning]) -> None:

@@ -23,7 +23,7 @@ class Family(Configured):
 
     def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
         """Describe the family to the engine, given where each key's column is."""
-        return {"kind": type(self).__name__}
+        return {"kind": next(filter(_is_built_in, type(self).__mro__)).__name__}
 
     def _names(self) -> tuple[str, ...]:
         return self._parameters
@@ -64,8 +64,17 @@ class Family(Configured):
         return value
 
 
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("hmmrs.")
+
+
 def require_family(value: Any, name: str) -> Family:
     """Return `value`, if it is an instance of a family."""
     if not isinstance(value, Family):
         raise TypeError(f"{name} is {value!r}: expected a family, such as hmmrs.Gaussian()")
+    if next(filter(_is_built_in, type(value).__mro__)) is Family:
+        raise TypeError(
+            f"{name} is a {type(value).__name__}, but a family cannot be written in Python: use a "
+            "built-in one, or pass your own log-densities to hmmrs.inference"
+        )
     return value

@@ -1,16 +1,16 @@
 """Continuous values that are not normal."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
+from .._configured import constructor
 from .._types import Key, Parameters
 from ._base import Family
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Exponential(Family):
     """Waiting times, with `rates`: the reciprocals of the means."""
 
@@ -19,7 +19,7 @@ class Exponential(Family):
     _parameters = ("rates",)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class _Positive(Family):
     """A family of positive values. `zero_prob="fit"`, or values of it, allows exact zeros too."""
 
@@ -38,7 +38,7 @@ class _Positive(Family):
         return self._with(zero_prob=None)._given()
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Gamma(_Positive):
     """Positive, skewed values, with `means` and `sds`. `zero_prob="fit"` allows zeros."""
 
@@ -48,7 +48,7 @@ class Gamma(_Positive):
     _parameters = ("means", "sds")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class LogNormal(_Positive):
     """Values whose logs have `log_means` and `log_sds`. `zero_prob="fit"` allows zeros."""
 
@@ -58,7 +58,7 @@ class LogNormal(_Positive):
     _parameters = ("log_means", "log_sds")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Weibull(_Positive):
     """Lifetimes, with `shapes` and `scales`. `zero_prob="fit"` allows zeros."""
 
@@ -68,7 +68,7 @@ class Weibull(_Positive):
     _parameters = ("shapes", "scales")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Beta(_Positive):
     """Proportions, with `alphas` and `betas`. `zero_prob="fit"` allows zeros."""
 
@@ -78,7 +78,7 @@ class Beta(_Positive):
     _parameters = ("alphas", "betas")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class StudentT(Family):
     """Heavy-tailed values, with `locs`, `scales` and degrees of freedom `dfs`."""
 
@@ -89,7 +89,7 @@ class StudentT(Family):
     _parameters = ("locs", "scales", "dfs")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class VonMises(Family):
     """Angles in radians, with `means` and `concentrations`."""
 

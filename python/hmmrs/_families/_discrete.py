@@ -1,19 +1,20 @@
 """Symbols and counts."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
+from .._configured import constructor
 from .._types import Key, Parameters
 from ._base import Family
 
 Unknown = Literal["raise", "missing", "rare"]
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Categorical(Family):
     """One column of symbols: numbers, text or anything hashable.
 
@@ -45,7 +46,7 @@ class Categorical(Family):
         return 1
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Poisson(Family):
     """Counts, with `rates`."""
 
@@ -54,7 +55,7 @@ class Poisson(Family):
     _parameters = ("rates",)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class NegativeBinomial(Family):
     """Counts with `means`, whose variance is `means + dispersions * means**2`."""
 
@@ -70,7 +71,7 @@ def _trials(n_trials: int) -> int:
     return int(n_trials)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Bernoulli(Family):
     """Zeros and ones, with the `probs` of a one."""
 
@@ -82,7 +83,7 @@ class Bernoulli(Family):
         return {"kind": "Binomial", "trials": 1}
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Binomial(Family):
     """Successes in `n_trials`, with `probs`."""
 
@@ -96,7 +97,7 @@ class Binomial(Family):
         return {"kind": "Binomial", "trials": _trials(self.n_trials)}
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Multinomial(Family):
     """Rows of counts given their total, with `probs` (K, D) that sum to one in each state.
 

@@ -18,9 +18,19 @@ def expanded(covars: Floats, kind: str, states: int, width: int) -> Floats:
     return variances * np.eye(max(width, variances.shape[1]))
 
 
+def mirrored(covars: Floats, kind: str) -> Floats:
+    """Return matrices as hmmlearn reads those that are nearly symmetric: by the lower triangle."""
+    if kind not in ("full", "tied") or covars.ndim < 2 or covars.shape[-1] != covars.shape[-2]:
+        return covars
+    flipped = covars.swapaxes(-1, -2)
+    if np.array_equal(covars, flipped) or not np.allclose(covars, flipped):
+        return covars
+    return np.where(np.tri(covars.shape[-1], dtype=bool), covars, flipped)
+
+
 def compact(value: ArrayLike, kind: str, states: int) -> Floats:
     """Return a checked copy in the compact shape. What `expanded` gave is accepted too."""
-    covars = checks.floats(value, "covars_")
+    covars = mirrored(checks.floats(value, "covars_"), kind)
     if kind != "full" and covars.ndim == 3 and covars.size:
         diagonals = covars.diagonal(axis1=1, axis2=2)
         reduced = covars[0] if kind == "tied" else diagonals

@@ -15,11 +15,12 @@ from .._configured import Configured
 from .._families import Categorical, Family
 from .._fitted import Fitted
 from .._hmm import HMM
-from .._hmmrs import Model
+from .._hmmrs import MAX_STATES, Model
 from .._sequences import Sequences, read_sequences
 from .._tables import is_frame
 from .._types import Array, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
+from ._hooks import refuse_hooks
 from ._priors import dirichlet
 from .base import DECODER_ALGORITHMS, ConvergenceMonitor
 
@@ -68,12 +69,15 @@ class _Unadvised(HMM):
 
 
 class Estimator(Configured):
-    """What the five models share. A subclass is a dataclass of its constructor's arguments."""
+    """What the five models share. A subclass declares its constructor's arguments."""
 
     # The parameters of the emissions. The last axis of the first runs over the features.
     _emission: ClassVar[tuple[Parameter, ...]]
+    # Whether hmmlearn's fit turns a seed into a generator, so that later samples and fits differ.
+    _draws_on: ClassVar[bool] = True
 
     if TYPE_CHECKING:
+        _declared: ClassVar[dict[str, Any]]
         n_components: int
         startprob_prior: ArrayLike
         transmat_prior: ArrayLike
@@ -92,6 +96,12 @@ class Estimator(Configured):
     # From the last fit, since only then can a structural zero be told from a fitted one.
     _free_parameters: int | None = None
     _columns: list[str] | None = None
+    _generator: np.random.Generator | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        bases = (base for base in cls.__mro__ if base is not Estimator)
+        refuse_hooks(cls, (name for base in bases for name in vars(base)))
 
     def _family(self, values: Parameters) -> Family:
         """Return the native family, holding those of its values that are in `values`."""
@@ -105,14 +115,17 @@ class Estimator(Configured):
         """Return starting values that include those `kept`, which `family` already holds."""
         # With no updates, a native fit returns the likeliest of its starts.
         model = self._native(kept, fixed=list(kept), n_init=_STARTS, max_iter=0)
-        model.emissions, model.random_state = family, _seed(self.random_state)
+        model.emissions, model.random_state = family, _seed(self._generator or self.random_state)
         return model._fit(found).parameters_
 
     def __post_init__(self) -> None:
         self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        refuse_hooks(type(self), [name])
         super().__setattr__(name, value)
+        if name == "random_state":
+            self._generator = None
         if name in ("tol", "n_iter", "verbose") and "monitor_" in vars(self):
             setattr(self.monitor_, name, value)
 
@@ -136,11 +149,17 @@ class Estimator(Configured):
         fitted, free_parameters = self._iterate(values, update)
         self._store(fitted)
         self._free_parameters, self._columns = free_parameters, found.table.names
+        if (
+            self._draws_on
+            and self._generator is None
+            and isinstance(self.random_state, int | np.integer)
+        ):
+            self._generator = np.random.default_rng(_seed(self.random_state))
         return self
 
     def _pseudocounts(self, values: Parameters) -> Parameters | int:
         """Return the priors as native counts. Every default is flat, so those need no work."""
-        fields = self.__dataclass_fields__
+        fields = self._declared
         names = (name for name in fields if name.endswith(("_prior", "_weight")))
         if all(getattr(self, name) is fields[name].default for name in names):
             return 0
@@ -176,8 +195,8 @@ class Estimator(Configured):
         is_plain = type(monitor) is ConvergenceMonitor and not monitor.verbose
         steps = limit if is_plain else min(limit, 1)
         model = update(values, steps, min(max(monitor.tol, 0), sys.float_info.max))
-        free_parameters, monitor.iter = model.n_parameters_, 0
-        monitor.history.clear()
+        free_parameters = model.n_parameters_
+        monitor._reset()
         while True:
             for objective in model.history_[: max(model.n_iter_, min(limit, 1))].tolist():
                 monitor.report(objective)
@@ -225,7 +244,9 @@ class Estimator(Configured):
             if checks.whole(currstate, "currstate") >= self.n_components:
                 raise ValueError(f"currstate is {currstate}: use 0 to {self.n_components - 1}")
             model.startprob = np.eye(1, self.n_components, currstate)[0]
-        seed = _seed(self.random_state if random_state is None else random_state)
+        seed = _seed(
+            (self._generator or self.random_state) if random_state is None else random_state
+        )
         return model.sample(checks.whole(n_samples, "n_samples", 1), seed)
 
     def aic(self, X: Data, lengths: Any = None) -> float:
@@ -236,11 +257,11 @@ class Estimator(Configured):
         """Return the Bayesian information criterion. Lower is better."""
         found = self._query(X, lengths)
         rows = self._ready()._ask(Model.observed_rows, found, None, None)[0]
-        return self._count_parameters() * math.log(max(rows, 1)) - 2 * self._ready().score(found)
+        return self._count_parameters() * math.log(max(rows, 1)) - 2 * self.score(X, lengths)
 
     def get_stationary_distribution(self) -> Floats:
         """Return the long-run share of rows in each state. It needs only `transmat_`."""
-        states = checks.whole(self.n_components, "n_components", 1)
+        states = self._states
         chain = HMM(
             states,
             Categorical(emissionprob=np.ones((states, 1))),
@@ -252,6 +273,26 @@ class Estimator(Configured):
     def to_native(self) -> HMM:
         """Return an `hmmrs.HMM` with the present values, for filtering, forecasts and the rest."""
         return HMM(**self._ready().get_params(deep=False))
+
+    def _compute_log_likelihood(self, X: Data) -> Floats:
+        """Return the (N, K) log-density of each row in each state."""
+        found = self._query(X, None)
+        rows = found.subset(np.arange(found.table.rows), np.ones(found.table.rows, np.intp))
+        values = {each.native: self._value(each.attribute) for each in self._emission}
+        # A sequence of one row that must start in a state has that state's density.
+        stays = np.eye(self._states)
+        models = (self._native(values | {"startprob": start, "transmat": stays}) for start in stays)
+        return np.column_stack([model.score_sequences(rows) for model in models])
+
+    def _compute_likelihood(self, X: Data) -> Floats:
+        """Return the (N, K) density of each row in each state."""
+        return np.exp(self._compute_log_likelihood(X))
+
+    @property
+    def _states(self) -> int:
+        if checks.whole(self.n_components, "n_components", 1) > MAX_STATES:
+            raise ValueError(f"n_components is {self.n_components}: use 1 to {MAX_STATES}")
+        return int(self.n_components)
 
     @property
     def _parameters(self) -> tuple[Parameter, ...]:
@@ -273,7 +314,7 @@ class Estimator(Configured):
 
     def _native(self, values: Parameters, **options: Any) -> HMM:
         return _Unadvised(
-            checks.whole(self.n_components, "n_components", 1),
+            self._states,
             self._family(values),
             startprob=values.get("startprob"),
             transmat=values.get("transmat"),
@@ -300,7 +341,10 @@ class Estimator(Configured):
                 raise ValueError(f"X is ragged: {remedy}") from None
             if X.ndim > 2:
                 raise ValueError(f"X has {X.ndim} dimensions: {remedy}")
-        return read_sequences(X, lengths)
+        # hmmlearn flattens its lengths, so one number or a column of them will do.
+        found = read_sequences(X, None if lengths is None else np.ravel(lengths))
+        checks.width(found.table.width)
+        return found
 
     def _query(self, X: Data, lengths: Any) -> Sequences:
         found = self._read(X, lengths)

@@ -2,14 +2,12 @@
 
 import sys
 from collections import deque
-from dataclasses import dataclass, field
 
 __all__ = ["DECODER_ALGORITHMS", "ConvergenceMonitor"]
 
 DECODER_ALGORITHMS = frozenset({"viterbi", "map"})
 
 
-@dataclass(eq=False)
 class ConvergenceMonitor:
     """The record of a fit. A subclass that is assigned to `monitor_` decides when a fit stops.
 
@@ -21,11 +19,19 @@ class ConvergenceMonitor:
         iter: The number of updates so far.
     """
 
-    tol: float
-    n_iter: int
-    verbose: bool
-    history: deque[float] = field(init=False, default_factory=deque)
-    iter: int = field(init=False, default=0)
+    def __init__(self, tol: float, n_iter: int, verbose: bool) -> None:
+        self.tol, self.n_iter, self.verbose = tol, n_iter, verbose
+        self.history: deque[float] = deque()
+        self.iter = 0
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({shown})"
+
+    def _reset(self) -> None:
+        """Forget the last fit. A subclass may extend this, as in hmmlearn."""
+        self.iter = 0
+        self.history.clear()
 
     def report(self, log_prob: float) -> None:
         """Record the objective before one more update."""

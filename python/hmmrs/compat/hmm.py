@@ -5,14 +5,15 @@ where the behaviour differs.
 """
 
 import contextlib
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .. import _columns as columns
+from .._configured import constructor
 from .._families import Categorical, CovarianceType, Family, Gaussian, Mixture, Multinomial, Poisson
 from .._sequences import Sequences
 from .._types import Array, Data, Floats, Parameters, Seed
@@ -20,6 +21,9 @@ from .._warnings import NotFittedError
 from . import _covariances as covariances
 from . import _priors as priors
 from ._estimator import Estimator, Parameter, Width
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 __all__ = [
     "COVARIANCE_TYPES",
@@ -32,14 +36,11 @@ __all__ = [
 
 COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
 
-# Every number up to the largest symbol takes a column, so a stray id must not size the table.
-_MOST_SYMBOLS = 1 << 24
-
 # Enough rows to start a mixture from.
 _SAMPLE_ROWS = 4096
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class GaussianHMM(Estimator):
     """Normal emissions, with `means_` (K, D) and `covars_`.
 
@@ -65,6 +66,7 @@ class GaussianHMM(Estimator):
     implementation: str = "log"
 
     _emission = (Parameter("m", "means_", "means"), Parameter("c", "_covars_", "covars"))
+    _draws_on = False
 
     @property
     def covars_(self) -> Floats:
@@ -77,8 +79,7 @@ class GaussianHMM(Estimator):
 
     @covars_.setter
     def covars_(self, value: ArrayLike) -> None:
-        states = checks.whole(self.n_components, "n_components", 1)
-        self._covars_ = covariances.compact(value, self.covariance_type, states)
+        self._covars_ = covariances.compact(value, self.covariance_type, self._states)
 
     def _family(self, values: Parameters) -> Family:
         return _gaussian(self, values)
@@ -90,7 +91,7 @@ class GaussianHMM(Estimator):
         )
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class GMMHMM(Estimator):
     """Mixtures of `n_mix` normals, with `weights_` (K, M), `means_` (K, M, D) and `covars_`.
 
@@ -122,6 +123,7 @@ class GMMHMM(Estimator):
         Parameter("c", "covars_", "covars"),
         Parameter("w", "weights_", "weights"),
     )
+    _draws_on = False
 
     def _family(self, values: Parameters) -> Family:
         return Mixture(_gaussian(self, values), self.n_mix, weights=values.get("weights"))
@@ -145,7 +147,7 @@ class GMMHMM(Estimator):
         }
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class CategoricalHMM(Estimator):
     """One column of the symbols 0 to `n_features` - 1, with `emissionprob_` (K, n_features)."""
 
@@ -154,7 +156,7 @@ class CategoricalHMM(Estimator):
     transmat_prior: ArrayLike = 1.0
     _: KW_ONLY
     emissionprob_prior: ArrayLike = 1.0
-    n_features: Width = Width()  # noqa: RUF009
+    n_features: Width = Width()
     algorithm: str = "viterbi"
     random_state: Seed = None
     n_iter: int = 10
@@ -179,9 +181,10 @@ class CategoricalHMM(Estimator):
         if "emissionprob" in kept or vars(self)["n_features"] is not None:
             return super()._start(family, kept, found)
         seen = columns.coded(found.column(0)).values
-        if not all(type(symbol) is int and 0 <= symbol < _MOST_SYMBOLS for symbol in seen):
+        # Every number up to the largest takes a column, so a stray id must not size the table.
+        if not all(type(symbol) is int and 0 <= symbol < checks.MOST_SYMBOLS for symbol in seen):
             raise ValueError(
-                f"the symbols in X must be whole numbers from 0 to {_MOST_SYMBOLS - 1}: "
+                f"the symbols in X must be whole numbers from 0 to {checks.MOST_SYMBOLS - 1}: "
                 "renumber them, or use hmmrs.CategoricalHMM, which takes any"
             )
         return super()._start(Categorical(symbols=range(max(seen, default=0) + 1)), kept, found)
@@ -191,7 +194,7 @@ class CategoricalHMM(Estimator):
         return {"emissionprob": priors.dirichlet(prior, "emissionprob_prior", table)}
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class MultinomialHMM(Estimator):
     """Rows of counts, with `emissionprob_` (K, D).
 
@@ -212,18 +215,31 @@ class MultinomialHMM(Estimator):
     implementation: str = "log"
 
     _emission = (Parameter("e", "emissionprob_", "probs"),)
+    # The total of every row in the last fit, if they had the same.
+    _total = 0
+
+    def fit(self, X: Data, lengths: Any = None) -> "Self":
+        """Fit as the other models do, and note the rows' total for `sample`."""
+        super().fit(X, lengths)
+        self._total = _common(np.asarray(X, float).sum(axis=1))
+        return self
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
     ) -> tuple[Array, Array]:
         """Return one simulated sequence of rows that total `n_trials`, and its states."""
-        if self.n_trials is None or np.ndim(self.n_trials):
+        if self._trials() is None:
             raise ValueError("sample needs the total of a row: set n_trials to one whole number")
         return _as_counts(super().sample(n_samples, random_state, currstate))
 
+    def _trials(self) -> Any:
+        if self.n_trials is None:
+            return self._total or None
+        totals = checks.floats(self.n_trials, "n_trials")
+        return _common(totals) or None if totals.ndim else self.n_trials
+
     def _family(self, values: Parameters) -> Family:
-        trials: Any = None if np.ndim(self.n_trials) else self.n_trials  # type: ignore[arg-type]
-        return Multinomial(trials, probs=values.get("probs"))
+        return Multinomial(self._trials(), probs=values.get("probs"))
 
     def _emission_priors(self, values: Parameters) -> Parameters:
         return {"probs": np.zeros(())}
@@ -247,7 +263,7 @@ class MultinomialHMM(Estimator):
         return found
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class PoissonHMM(Estimator):
     """Counts, with the rates `lambdas_` (K, D)."""
 
@@ -281,11 +297,11 @@ class PoissonHMM(Estimator):
 
 
 def _gaussian(model: GaussianHMM | GMMHMM, values: Parameters) -> Gaussian:
-    floor = model.min_covar
+    floor, covars = model.min_covar, values.get("covars")
     return Gaussian(
         model.covariance_type,
         means=values.get("means"),
-        covars=values.get("covars"),
+        covars=None if covars is None else covariances.mirrored(covars, model.covariance_type),
         min_variance="auto" if floor is None else checks.amount(floor, "min_covar"),
     )
 
@@ -297,6 +313,12 @@ def _unordered_sample(found: Sequences) -> Sequences:
         totals += np.nan_to_num(columns.as_numbers(found.column(at)))
     rows = totals.argsort()[:: max(1, len(totals) // _SAMPLE_ROWS)]
     return found.subset(rows, np.ones(len(rows), np.intp))
+
+
+def _common(totals: Floats) -> int:
+    """Return the total that all complete rows share, or else 0."""
+    distinct = np.unique(totals[np.isfinite(totals)])
+    return int(distinct[0]) if len(distinct) == 1 else 0
 
 
 def _as_counts(sample: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -2,8 +2,8 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from .. import _checks as checks
 from .. import _columns as columns
 from .._alphabet import Alphabet
 from .._columns import Coded
-from .._configured import Configured
+from .._configured import Configured, constructor
 from .._paths import data_columns, data_width, first_rows, label_array
 from .._schema import Schema
 from .._sequences import Sequences, read_sequences
@@ -22,6 +22,7 @@ from .._types import Array, Data, Floats, Key
 from .._warnings import DataWarning, NotFittedError, warn
 from ._bins import Bins
 from ._edges import choose_edges
+from ._output import OUTPUTS, as_tables
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _MOST_BINS = 1 << 20
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Discretizer(Configured):
     """Puts each column's readings in bins, numbered upward from 0.
 
@@ -77,6 +78,8 @@ class Discretizer(Configured):
             label_array(Coded(own.codes(values, firsts), own.labels))
             for own, values in zip(bins, _readings(schema, found), strict=True)
         ]
+        if (library := self._output()) != "default":
+            return as_tables(library, found, dict(zip(_names(schema), results, strict=True)))
         if found.table.width == 1 and _is_flat(X):
             return found.aligned(results[0])
         # NumPy would turn numbers beside text into text.
@@ -90,6 +93,32 @@ class Discretizer(Configured):
         """Place the edges, and return the bins of the same data."""
         found = self._read(X, lengths, groups, None)
         return self.fit(found)._transform(found, X)
+
+    def set_output(self, *, transform: str | None = None) -> "Self":
+        """Have `transform` return "pandas" or "polars" tables, or "default" arrays."""
+        if transform is not None:
+            # scikit-learn's clone carries over an attribute of this name.
+            self._sklearn_output_config = {
+                "transform": checks.one_of(transform, "transform", OUTPUTS)
+            }
+        return self
+
+    def _output(self) -> str:
+        sklearn = sys.modules.get("sklearn")
+        default = sklearn.get_config()["transform_output"] if sklearn else "default"
+        return str(getattr(self, "_sklearn_output_config", {}).get("transform", default))
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
+        """Return the names of the binned columns: "x0", "x1" and so on if they had none."""
+        schema = self._ready()[0]
+        if input_features is None:
+            return np.array(_names(schema), object)
+        given = list(map(str, checks.listed(input_features, "input_features")))
+        if schema.names and set(schema.names) <= set(given):
+            return np.array(schema.names, object)
+        if schema.names or len(given) != schema.width:
+            raise ValueError(f"input_features is {given[:30]}, which are not the fitted columns")
+        return np.array(given, object)[schema.positions]
 
     def stream(self) -> "DiscretizerStream":
         """Start a live sequence, whose rows get the bins that `transform` would give them."""
@@ -232,6 +261,10 @@ class DiscretizerStream:
         if any(map(math.isinf, found)):
             raise ValueError("the row holds an infinite value: pass None if it is missing")
         return found
+
+
+def _names(schema: Schema) -> list[str]:
+    return schema.names or [f"x{place}" for place in schema.positions]
 
 
 def _is_count(bins: Any) -> bool:

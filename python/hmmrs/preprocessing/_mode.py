@@ -24,6 +24,7 @@ def mode_filter(
     latest. A missing row has no vote, and stays missing.
     """
     window = checks.whole(window, "window", 1)
+    checks.one_of(causal, "causal", (True, False))
     found, (codes, labels) = read_path(x, "x", lengths, groups)
     sizes, rows = sequence_lengths(found), np.arange(len(codes))
     ahead = 0 if causal else (window - 1) // 2
