@@ -166,13 +166,21 @@ def stacked(parts: list[Any]) -> Any | None:
     frame = wrapped(first)
     if frame is None or frame.to_native() is not first or frame.implementation.is_pyarrow():
         return None
-
-    def types(part: Any) -> list[Any]:
-        # Joining unlike types would round large integers, and lose categories.
-        found = [*part.columns, *part.dtypes] if isinstance(frame, nw.DataFrame) else [part.dtype]
-        return found if frame.implementation.is_polars() else [*found, part.index.dtype]
-
-    expected = types(first)
-    if any(type(part) is not type(first) or types(part) != expected for part in parts):
+    if any(type(part) is not type(first) for part in parts):
         return None
-    return nw.get_native_namespace(frame).concat(parts)
+    module, is_table = nw.get_native_namespace(frame), isinstance(frame, nw.DataFrame)
+    if frame.implementation.is_polars():
+        types = [(part.columns, part.dtypes) if is_table else part.dtype for part in parts]
+        return module.concat(parts) if types.count(types[0]) == len(types) else None
+    if is_table and not all(part.columns.equals(first.columns) for part in parts):
+        return None
+    # pandas is slow to list each part's types, so what joining them did is judged afterwards.
+    whole = module.concat(parts)
+    before, after = module.DataFrame(first), module.DataFrame(whole)
+    pairs = zip(before.dtypes, after.dtypes, strict=True)
+    is_intact = (
+        before.index.dtype == after.index.dtype
+        and all(isinstance(old, np.dtype) or old == new for old, new in pairs)
+        and not columns.may_round(after.select_dtypes("floating").to_numpy(np.float64))
+    )
+    return whole if is_intact else None
