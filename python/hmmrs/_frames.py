@@ -27,7 +27,7 @@ def _promoted(value: Any) -> Any:
     return value
 
 
-def wrapped(value: Any) -> Any | None:
+def wrapped(value: Any) -> Any:
     """Return a narwhals frame or series, or None if the value is neither."""
     native = _promoted(nw.to_native(value, pass_through=True))
     if _is.is_polars_lazyframe(native):
