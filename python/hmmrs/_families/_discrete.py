@@ -1,19 +1,20 @@
 """Symbols and counts."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._types import Key
+from .._configured import constructor
+from .._types import Key, Parameters
 from ._base import Family
 
 Unknown = Literal["raise", "missing", "rare"]
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Categorical(Family):
     """One column of symbols: numbers, text or anything hashable.
 
@@ -37,11 +38,15 @@ class Categorical(Family):
     def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
         return {"kind": "Categorical", "symbols": symbols}
 
+    def _given(self) -> Parameters:
+        checks.not_too_long(self.symbols, "symbols")
+        return super()._given()
+
     def _width(self, state_axes: int = 1) -> int | None:
         return 1
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Poisson(Family):
     """Counts, with `rates`."""
 
@@ -50,7 +55,7 @@ class Poisson(Family):
     _parameters = ("rates",)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class NegativeBinomial(Family):
     """Counts with `means`, whose variance is `means + dispersions * means**2`."""
 
@@ -66,7 +71,7 @@ def _trials(n_trials: int) -> int:
     return int(n_trials)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@constructor(eq=False, repr=False, kw_only=True)
 class Bernoulli(Family):
     """Zeros and ones, with the `probs` of a one."""
 
@@ -78,7 +83,7 @@ class Bernoulli(Family):
         return {"kind": "Binomial", "trials": 1}
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Binomial(Family):
     """Successes in `n_trials`, with `probs`."""
 
@@ -92,7 +97,7 @@ class Binomial(Family):
         return {"kind": "Binomial", "trials": _trials(self.n_trials)}
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Multinomial(Family):
     """Rows of counts given their total, with `probs` (K, D) that sum to one in each state.
 
