@@ -5,6 +5,7 @@ import io
 import pickle
 import sys
 import types
+from dataclasses import is_dataclass
 
 import dask
 import numpy as np
@@ -36,6 +37,14 @@ def streamed(stream, rows):
 # How to make each thing from data, and what to ask of it.
 HOLDERS = {
     "preset": (lambda X: hmmrs.GaussianHMM(2).fit(X), lambda m: m.score(X)),
+    "mixture": (
+        lambda X: hmmrs.HMM(2, hmmrs.Mixture(hmmrs.Gaussian(means=X[:4].reshape(2, 2))), n_init=1),
+        lambda m: m.emissions.family.means_,
+    ),
+    "classifier": (
+        lambda X: hmmrs.HMMClassifier(hmmrs.GaussianHMM(1)).fit([X, X + 1], ["a", "b"]),
+        lambda m: m.predict_log_proba([X]),
+    ),
     "compat": (lambda X: hmm.GaussianHMM(2, random_state=0).fit(X), lambda m: m.score(X)),
     "monitor": (lambda X: hmm.GaussianHMM(2, random_state=0).fit(X).monitor_, lambda m: m.history),
     "family": (lambda X: hmmrs.Poisson(rates=X[:2] ** 2), lambda m: m.rates_),
@@ -59,6 +68,18 @@ def test_dask_tells_fits_apart_and_hands_them_back_whole(make, ask):
     *answers, returned = dask.compute(*calls, pair[0], scheduler="sync")
     assert_array_equal(answers, [ask(each) for each in pair])
     assert_array_equal(ask(returned), answers[0])
+
+
+def test_no_model_or_part_is_taken_apart_as_a_dataclass():
+    public = [getattr(hmmrs, name) for name in hmmrs.__all__]
+    assert not [kind for kind in public if hasattr(kind, "get_params") and is_dataclass(kind)]
+
+
+def test_using_a_fitted_model_leaves_its_token():
+    model = hmmrs.GaussianHMM(2).fit(X, ["a", "b"] * 60)
+    before = tokenize(model)
+    model.predict(X)
+    assert before == tokenize(model) == tokenize(copy.deepcopy(model))
 
 
 def test_a_token_follows_the_values_and_not_the_object():

@@ -269,3 +269,19 @@ def test_names_stay_plain_when_matplotlib_remakes_or_shares_ticks(draw):
         panel.spines["left"].set_position(("outward", 5))
     figure.draw_without_rendering()
     assert {label.get_text() for label in other.get_yticklabels()} == {*names}
+
+
+def test_plots_take_the_groups_of_the_fit_and_known_states(x, ax):
+    frame = pd.DataFrame({"id": ["a", "b"] * 100, "x": x})
+    model = hmmrs.GaussianHMM(2).fit(frame, groups="id")
+    known = [1, None, None, None] * 50
+    heat = plot.states(model, frame, y=known, sequence="a", ax=ax).figure.axes[-1]
+    color = np.array(to_rgb(plot.state_colors(model)[1]))
+    expected = model.predict_proba(x[::2], known[::2])[:, 1:]
+    assert_allclose(painted(heat)[1], 1 - expected * (1 - color), atol=1e-12)
+
+
+def test_each_level_of_a_covariate_has_its_name(x, ax):
+    frame = pd.DataFrame({"x": x, "site": ["n", "s", "w", "n"] * 50})
+    model = hmmrs.HMM(1, {"x": hmmrs.Regression(covariates=["site"])}).fit(frame)
+    assert {"site=s", "site=w"} <= render(plot.emissions(model, frame, ax=ax))

@@ -202,3 +202,10 @@ def test_combining_refuses_what_would_merge_or_misalign():
         combine_symbols(["a|b", "a"], ["c", "b|c"])
     with pytest.raises(ValueError, match="column 1 has 1 values for 2 rows"):
         combine_symbols([1, 2], [1])
+
+
+@pytest.mark.parametrize("by_value", [False, True])
+def test_a_discretizer_keeps_to_the_groups_of_its_fit(by_value):
+    frame = pd.DataFrame({"id": [1, 1, 2, 2], "x": [0.0, 1.2, 1.2, 0.0]})
+    bins = Discretizer([1], hysteresis=0.5).fit(frame, groups=frame["id"] if by_value else "id")
+    assert bins.transform(frame).tolist() == [[0], [0], [1], [0]]

@@ -45,6 +45,12 @@ class Alphabet:
         # Whether each symbol is its own code.
         self.is_range = kinds == {int} and self.symbols == list(range(len(self.symbols)))
 
+    def __dask_tokenize__(self) -> Any:
+        from dask.base import normalize_token
+
+        # Dask would hash a pickle, which changes once `array` is cached.
+        return normalize_token((self.symbols, self.unknown, self.name))
+
     @property
     def size(self) -> int:
         """The number of codes, with the one for rare symbols."""

@@ -1,7 +1,6 @@
 """Classifies whole sequences."""
 
 import numbers
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from . import _columns as columns
 from ._alphabet import Alphabet, sorted_symbols, symbol_counts
 from ._blueprint import request_of
 from ._columns import Coded, Column
-from ._configured import Configured
+from ._configured import Configured, constructor
 from ._hmm import HMM
 from ._parallel import in_parallel
 from ._paths import first_rows
@@ -54,7 +53,7 @@ def _read_labels(labels: Any, found: Sequences) -> Coded:
     return coded
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class HMMClassifier(Configured):
     """One copy of `model` for each class of sequence, weighed by Bayes' rule.
 

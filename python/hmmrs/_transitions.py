@@ -1,13 +1,13 @@
 """Transitions that depend on covariates."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from . import _checks as checks
-from ._configured import Configured
+from ._configured import Configured, constructor
 from ._types import Floats, Key
 
 
@@ -24,7 +24,7 @@ class Linear:
         return list(self._terms)
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class LogisticTransitions(Configured, Linear):
     """Log odds of moving against staying that are linear in `covariates`.
 

@@ -1,11 +1,12 @@
 """Mixtures of another family."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
+from .._configured import constructor
 from .._types import Key, Parameters
 from ._base import Family, require_family
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Mixture(Family):
     """A mixture of `n_mix` distributions of one family in each state.
 

@@ -1,12 +1,13 @@
 """Normal values, with constant or regressed means."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
+from .._configured import constructor
 from .._transitions import Linear
 from .._types import Key
 from ._base import Family
@@ -32,7 +33,7 @@ class _Covariant(Family):
         return name == "covars" and self.covariance_type == "tied"
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Gaussian(_Covariant):
     """Normal values, with `means` (K, D) and variances `covars`.
 
@@ -52,7 +53,7 @@ class Gaussian(_Covariant):
         return None if self.means is None else super()._width(state_axes)
 
 
-@dataclass(eq=False, repr=False)
+@constructor(eq=False, repr=False)
 class Regression(_Covariant, Linear):
     """Normal values whose means are linear in `lags` earlier rows and in `covariates`.
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .. import _hmmrs as engine
+from .._blueprint import innermost
 from .._families import Bernoulli, Binomial, Multinomial, NegativeBinomial, Poisson, Regression
 from .._fitted import Fitted
 from .._hmm import HMM
@@ -29,6 +30,7 @@ def emissions(
     X: Data = None,
     *,
     columns: Any = None,
+    y: Any = None,
     lengths: Any = None,
     groups: Any = None,
     ax: Axes | None = None,
@@ -39,6 +41,8 @@ def emissions(
     with their sum over a histogram. Symbols (the 30 likeliest), Bernoulli and multinomial
     probabilities, and regression coefficients get heat maps.
     """
+    if X is None and not (y is lengths is groups is None):
+        raise ValueError("y, lengths and groups describe X: pass X too, or leave them out")
     fitted = fitted_model(model)._ready()
     schema, specs = fitted.blueprint.schema, fitted.blueprint.spec["emissions"]
     part_of = {at: index for index, spec in enumerate(specs) for at in spec["columns"]}
@@ -51,7 +55,7 @@ def emissions(
         or at == specs[part_of[at]]["columns"][0]
     ]
     shown = chosen_columns(schema, columns, among, _DEFAULT_COLUMNS)
-    line = None if X is None else Timeline.of(model, X, lengths, groups)
+    line = None if X is None else Timeline.of(model, X, lengths, groups, y=y)
     posteriors = None if line is None else model.predict_proba(line.data)
 
     across = len(shown) if len(shown) <= 3 else 2 if len(shown) == 4 else 3
@@ -78,7 +82,8 @@ def emissions(
 def _draw_table(ax: Axes, fitted: Fitted, index: int, column: int) -> None:
     part, schema = fitted.blueprint.parts[index], fitted.blueprint.schema
     values, family = part.own(fitted.parameters), part.family._innermost()
-    own = fitted.blueprint.spec["emissions"][index]["columns"]
+    described = fitted.blueprint.spec["emissions"][index]
+    own = described["columns"]
     table = values[family._parameters[0]]
     if "weights" in values:
         table = np.einsum("kc,kc...->k...", values["weights"], table)
@@ -86,7 +91,8 @@ def _draw_table(ax: Axes, fitted: Fitted, index: int, column: int) -> None:
     if isinstance(family, Regression):
         table = table[:, own.index(column)]
         lagged = [f"{name}, lag {lag + 1}" for lag in range(family.lags) for name in names]
-        names = ["Intercept"] * bool(family.intercept) + lagged + [*map(str, family._covariates())]
+        names = ["Intercept"] * bool(family.intercept) + lagged
+        names += map(str, map(schema.name, innermost(described)["covariates"]))
     elif column in schema.alphabets:
         names = symbol_names(schema, column)
         kept = np.sort(np.argsort(-table.max(axis=0), kind="stable")[:MOST_TICKS])

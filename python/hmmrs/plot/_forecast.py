@@ -30,6 +30,7 @@ def forecast(
     future: Data = None,
     time: Any = None,
     sequence: Any = None,
+    y: Any = None,
     lengths: Any = None,
     groups: Any = None,
     ax: Axes | None = None,
@@ -44,7 +45,7 @@ def forecast(
     if not (len(widths) and ((widths > 0) & (widths < 1)).all()):
         raise ValueError(f"levels is {levels!r}: expected shares between 0 and 1, such as 0.95")
     past = slice(-(3 * steps if history is None else checks.whole(history, "history", 1)), None)
-    line = Timeline.of(model, X, lengths, groups, sequence, time)
+    line = Timeline.of(model, X, lengths, groups, sequence, time, y)
     if line.data.count > 1:
         raise ValueError(f"X has {line.data.count} sequences: choose one with sequence=")
     schema, data = line.schema, replace(line.data, lengths=None)

@@ -27,6 +27,7 @@ def residuals(
     lags: int = 20,
     time: Any = None,
     sequence: Any = None,
+    y: Any = None,
     lengths: Any = None,
     groups: Any = None,
     ax: Axes | None = None,
@@ -37,7 +38,7 @@ def residuals(
     autocorrelations between the dashed lines. The other arguments are as for `states`.
     """
     lags = checks.whole(lags, "lags", 1)
-    line = Timeline.of(model, X, lengths, groups, sequence, time)
+    line = Timeline.of(model, X, lengths, groups, sequence, time, y)
     numeric = line.schema.numeric("residuals: use score_samples")
     (at,) = chosen_column(line.schema, column, numeric)
     name, values = column_name(line.schema, at, X), model.residuals(line.data)[:, numeric.index(at)]

@@ -31,6 +31,7 @@ def states(
     columns: Any = None,
     time: Any = None,
     sequence: Any = None,
+    y: Any = None,
     lengths: Any = None,
     groups: Any = None,
     ax: Axes | None = None,
@@ -48,12 +49,13 @@ def states(
         time: Dates or numbers for the axis, or the name of a column of them. By default, a pandas
             index or a column of dates, if it runs forward.
         sequence: The group id or number of one sequence to draw. By default, all end to end.
+        y: What is known of the states, which the path and the probabilities are then given.
         lengths: The number of rows in each sequence.
         groups: The sequence of each row, or the name of a column of them.
         ax: Where to draw. It becomes the top panel, and is returned.
     """
     checks.one_of(proba, "proba", ("smoothed", "filtered", None))
-    line = Timeline.of(model, X, lengths, groups, sequence, time)
+    line = Timeline.of(model, X, lengths, groups, sequence, time, y)
     schema, labels, names = line.schema, model.states_.tolist(), state_names(model)
     shown = chosen_columns(schema, columns, schema.emitted, _DEFAULT_COLUMNS)
     truth = None if true is None else as_labels(line.beside(true, "true"), "true")

@@ -13,7 +13,7 @@ from .._columns import Coded, Column
 from .._hmm import HMM
 from .._paths import first_rows, label_array, read_beside, sequence_lengths
 from .._schema import Schema
-from .._sequences import Sequences, read_sequences
+from .._sequences import Sequences
 from .._types import Array, Data, Floats, Indices
 from ._style import PLAIN, fitted_model
 
@@ -48,10 +48,11 @@ class Timeline:
         groups: Any,
         sequence: Any = None,
         time: Any = None,
+        y: Any = None,
     ) -> "Timeline":
         """Read the data. Times are those given, or else a pandas index or a column of dates."""
         schema = fitted_model(model)._ready().blueprint.schema
-        found = read_sequences(X, lengths, groups, schema.width)
+        found = model._read(X, y, None, lengths, groups)
         rows, data = slice(None), replace(found, table=replace(found.table, lengths=None))
         if sequence is not None:
             at = _sequence_number(found, sequence)

@@ -68,7 +68,7 @@ class Discretizer(Configured):
 
         They are integers, or floats if any is NaN. Among text labels, a missing one is None.
         """
-        found = self._read(X, lengths, groups, self._fitted and self._fitted[0].width)
+        found = self._read(X, lengths, groups, self._fitted[0] if self._fitted else None)
         return self._transform(found, X)
 
     def _transform(self, found: Sequences, X: Data) -> Any:
@@ -152,10 +152,10 @@ class Discretizer(Configured):
     def _bins_given(self) -> list[Any]:
         return list(self.bins.values()) if isinstance(self.bins, Mapping) else [self.bins]
 
-    def _read(self, X: Data, lengths: Any, groups: Any, width: int | None) -> Sequences:
+    def _read(self, X: Data, lengths: Any, groups: Any, known: Schema | None) -> Sequences:
         if isinstance(X, numbers.Number):
             raise TypeError("X is one number: bin readings one by one with stream().update(value)")
-        return read_sequences(X, lengths, groups, width)
+        return known.read(X, lengths, groups) if known else read_sequences(X, lengths, groups)
 
     def _ready(self, found: Sequences | None = None) -> tuple[Schema, list[Bins]]:
         if not self.__sklearn_is_fitted__():
@@ -181,7 +181,10 @@ class Discretizer(Configured):
             places = [position(key, names, width, "bins") for key in keys]
         if not places:
             raise ValueError("there is no column to bin: check bins and groups")
-        return Schema(places, names and [names[at] for at in places], width, [*range(len(places))])
+        schema = Schema(
+            places, names and [names[at] for at in places], width, [*range(len(places))]
+        )
+        return schema if found is None else schema.regrouped(found)
 
     def _place(self, schema: Schema, readings: list[Floats]) -> list[Bins]:
         checks.one_of(self.strategy, "strategy", ("quantile", "uniform", "kmeans"))
