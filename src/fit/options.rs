@@ -1,5 +1,8 @@
 //! What a fit may be told, and what it reports.
 
+use std::collections::BTreeMap;
+
+use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Model, Spec};
@@ -12,7 +15,21 @@ pub struct FitOptions {
     /// Starting values, which no initialiser overwrites. Their zero probabilities are structural.
     pub given: Parameters,
     /// The names of given parameters to leave alone.
+    ///
+    /// Here and below, a name is a parameter's own, such as `step.means`, or stands for several:
+    /// `means` for those of every part, `transitions` or `durations` for all of theirs, and
+    /// `durations.rates` for every state's, with the states on a first axis.
     pub fixed: Vec<String>,
+    /// For given parameters, the entries to leave alone.
+    pub masks: BTreeMap<String, ArrayD<bool>>,
+    /// The names of parameters that have one value for all states.
+    pub tied: Vec<String>,
+    /// An id for each entry of a parameter. Entries with one id share a value.
+    pub ties: BTreeMap<String, ArrayD<i64>>,
+    /// The least that each entry of a parameter may be, or one number for all.
+    pub lower: Parameters,
+    /// The most, likewise.
+    pub upper: Parameters,
     /// An earlier fit to continue from, as the only start. Its zeros are not structural.
     pub resume: Option<Parameters>,
     /// The Dirichlet count on every allowed probability. `None` is 1e-8, and 1/K on the start.
@@ -60,6 +77,11 @@ impl Default for FitOptions {
         Self {
             given: Parameters::new(),
             fixed: Vec::new(),
+            masks: BTreeMap::new(),
+            tied: Vec::new(),
+            ties: BTreeMap::new(),
+            lower: Parameters::new(),
+            upper: Parameters::new(),
             resume: None,
             pseudocount: None,
             pseudocounts: Parameters::new(),

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TESTS = Path(__file__).parent
+SUPPORT = Path(__file__).parents[1] / "support"
 MODULES = [
     "categorical_hmm",
     "gaussian_hmm",
@@ -23,7 +23,7 @@ def test_hmmlearns_tests_pass_or_are_on_the_migration_page(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
     command += ["-p", "hmmlearn_redirect", f"--outcomes={outcomes}", "--pyargs"]
     command += [f"hmmlearn.tests.test_{module}" for module in MODULES]
-    path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    path = os.pathsep.join(filter(None, [str(SUPPORT), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, "HMMLEARN_SEED": "0"}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert outcomes.exists(), run.stdout + run.stderr
