@@ -203,8 +203,13 @@ pub(super) fn find(
         let staying = leaving[state(own)] / leaving.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let (first, values) = (part.part.values.start, &model.values[part.part.values.clone()]);
         distances.clear();
+        let is_shared = part.of(own).first().map(|print| &print.place)
+            == part.of(own).last().map(|print| &print.place);
         for (column, print) in part.of(own).iter().enumerate() {
-            let rows = (print.rows * known.rows_per_weight - print.spent).max(0.0);
+            // Columns that share a spread pool their evidence.
+            let sharing = if is_shared { part.of(own) } else { std::slice::from_ref(print) };
+            let rows = sharing.iter().map(|print| print.rows).fold(0.0, f64::max);
+            let rows = (rows * known.rows_per_weight - print.spent).max(0.0);
             let lasting = (staying * print.share).max(known.labelled);
             let mut support = Support { rows, lasting, alone: 0.0 };
             let place = first + print.place.start..first + print.place.end;
@@ -235,7 +240,6 @@ pub(super) fn find(
                 };
                 found.push(Narrow { place, host, own, floor, ranked: 0.0 });
             }
-            // Columns that share a spread pool their evidence.
             let Some(narrow) = found.last_mut() else { continue };
             narrow.floor = narrow.floor.min(floor);
             // A column that is as tied in the host says nothing for this state.

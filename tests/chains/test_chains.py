@@ -26,6 +26,10 @@ def test_inference_equals_enumeration(chain, rows):
 @pytest.mark.parametrize("ahead", [0, 1, 3])
 def test_filtering_equals_enumeration_without_the_later_rows(chain, ahead):
     frame = rows_of(5)
+    if ahead and chain.model().transitions is not None:
+        with pytest.raises(ValueError, match="covariate"):
+            chain.model().filter(frame, ahead=ahead)
+        return
     for row, found in enumerate(chain.model().filter(frame, ahead=ahead)):
         known = frame.assign(x=frame.x.where(frame.index <= row - ahead))
         assert_allclose(found, marginals(*chain.enumerated(known))[row], atol=1e-11)

@@ -77,7 +77,7 @@ def test_perfect_separation_gives_a_finite_fit(simulated, pseudocount):
     model = model_of(LogisticTransitions(["z"]), pseudocount=pseudocount).fit(frame)
     assert np.isfinite(model.transitions_.coef_).all()
     assert np.diff(model.history_).min() > -1e-8
-    assert_array_equal(model.filter(frame, ahead=1)[1:].argmax(axis=1), states[1:])
+    assert_array_equal(model.transition_matrices(frame)[1:, 0].argmax(axis=1), states[1:])
     assert np.isfinite(model.score(frame.assign(z=-frame.z)))
 
 

@@ -29,7 +29,7 @@ def test_hmmlearns_tests_pass_or_are_on_the_migration_page(tmp_path):
     assert outcomes.exists(), run.stdout + run.stderr
 
     passed = json.loads(outcomes.read_text())
-    page = (TESTS.parent / "docs" / "migrating.md").read_text(encoding="utf-8")
+    page = (SUPPORT.parents[1] / "docs" / "migrating.md").read_text(encoding="utf-8")
     failed = [name.rpartition("::")[2] for name, ok in passed.items() if not ok]
     assert len(failed) <= 0.1 * len(passed), run.stdout
     assert [name for name in failed if f"`{name}`" not in page] == [], run.stdout

@@ -51,6 +51,12 @@ def test_a_fit_is_usable(seed):
         options["covariance_type"] = pick(rng, *oracle.COVARIANCE_TYPES)
     weights = pick(rng, np.ones(len(lengths)), rng.uniform(0.1, 5, len(lengths)))
     model = preset(states, random_state=seed, **options)
+    named = str(options.get("topology"))
+    reach = {"linear": states, "left-right": min(states, 2)}.get(named, 1)
+    if states > min(len(X), np.isfinite(X).sum()) or lengths.max() < reach:
+        with pytest.raises(ValueError, match="use fewer states"):
+            model.fit(X, lengths=lengths, sample_weight=weights)
+        return
     model.fit(X, lengths=lengths, sample_weight=weights)
 
     scores = model.score_sequences(X, lengths=lengths)
