@@ -38,6 +38,7 @@ mod sweep;
 pub use chain::{RunLimits, Transitions};
 #[doc(hidden)]
 pub use data::support::FRACTIONAL_SYMBOL;
+pub use data::terms::Learned;
 pub use data::{Column, Data, Excerpt};
 pub use emission::{Covariance, Emission};
 pub use error::{Error, Result};

@@ -11,6 +11,7 @@ use crate::data::input::Input;
 use crate::data::profile::Extent;
 use crate::emission::Emission;
 use crate::error::{Result, ensure, invalid};
+use crate::math::basis::Basis;
 use crate::parameter::{Domain, Slot, Update};
 
 /// How the hidden state moves from row to row. Every kind has `startprob` (K).
@@ -64,6 +65,7 @@ impl Form {
         stationary: bool,
         mut allowed: Vec<bool>,
         known: &Extent,
+        basis: Option<&Basis>,
     ) -> Result<Self> {
         ensure!(
             !stationary || *transitions == Transitions::Constant,
@@ -78,6 +80,7 @@ impl Form {
                 moves.as_deref(),
                 &allowed,
                 &known.scales,
+                basis,
             )?),
             Transitions::SemiMarkov { durations, limit } => {
                 let durations = Durations::new(states, durations, *limit, known.longest)?;

@@ -83,6 +83,11 @@ pub(crate) trait Density: Send + Sync {
         false
     }
 
+    /// Whether rows that lack a regressor are scored.
+    fn bridges_gaps(&self) -> bool {
+        false
+    }
+
     /// Adds the rows' statistics, weighted by each state's posterior.
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]);
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::chain::Transitions;
+use crate::data::terms::Learned;
 use crate::emission::Emission;
 
 /// Everything about a model except the values of its parameters.
@@ -23,6 +24,9 @@ pub struct Spec {
     pub stationary: bool,
     /// Column names for messages. May be empty.
     pub column_names: Vec<String>,
+    /// What a fit found out about lags and covariates. A fit replaces it, so leave it empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub learned: Vec<Learned>,
 }
 
 /// One family over some columns.
