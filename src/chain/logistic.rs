@@ -8,6 +8,7 @@ use crate::data::profile::Scale;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
+use crate::math::basis::{Basis, Direction};
 use crate::math::lanes::*;
 use crate::math::linalg::pseudo_inverse;
 use crate::math::panel::Panel;
@@ -29,13 +30,13 @@ struct Layout {
     states: usize,
     /// For each state, the others that it can move to.
     targets: Vec<Vec<usize>>,
-    /// The mean and standard deviation of each covariate. Statistics are in these units.
-    units: Vec<(f64, f64)>,
+    /// Statistics are of the covariates in these standard units.
+    basis: Basis,
 }
 
 impl Layout {
     fn terms(&self) -> usize {
-        1 + self.units.len()
+        1 + self.basis.len()
     }
 
     /// Each state has a slope row per target, and then a curvature row per pair of targets.
@@ -68,6 +69,7 @@ impl Logistic {
         moves: Option<&[(usize, usize)]>,
         allowed: &[bool],
         scales: &[Scale],
+        basis: Option<&Basis>,
     ) -> Result<Self> {
         let terms = 1 + covariates.len();
         ensure!(
@@ -94,9 +96,10 @@ impl Logistic {
         let targets = (0..states).map(|from| (0..states).filter(|&to| moving(from, to)).collect());
         let units =
             covariates.iter().map(|&column| scales.get(column).copied().unwrap_or_default());
-        let units = units.map(|scale| (scale.mean, scale.variance.sqrt())).collect();
+        let (centres, sds) = units.map(|scale| (scale.mean, scale.variance.sqrt())).unzip();
+        let basis = basis.cloned().unwrap_or(Basis { centres, sds, loadings: Vec::new() });
         Ok(Self {
-            layout: Arc::new(Layout { states, targets: targets.collect(), units }),
+            layout: Arc::new(Layout { states, targets: targets.collect(), basis }),
             wiring: Arc::new(Wiring::dense(states)),
             covariates: covariates.to_vec(),
             open: open.collect(),
@@ -131,7 +134,7 @@ impl Logistic {
 
     /// One Newton step for each state's multinomial regression.
     pub fn update(&self, statistics: &[f64], update: &mut Update) {
-        let Layout { states, targets, units } = &*self.layout;
+        let Layout { states, targets, basis } = &*self.layout;
         let terms = self.layout.terms();
         let mut rows = statistics[states * states..].chunks_exact(pairs(terms).count());
         for (from, targets) in targets.iter().enumerate() {
@@ -139,28 +142,31 @@ impl Logistic {
             let curvatures: Vec<&[f64]> =
                 rows.by_ref().take(pairs(targets.len()).count()).collect();
             let intercept = |target: usize| (from * states + targets[target]) * terms;
-            let all =
-                (0..targets.len()).flat_map(|target| (0..terms).map(move |term| (target, term)));
-            let free: Vec<_> =
-                all.filter(|&(target, term)| update.free[intercept(target) + term]).collect();
+            let directions = |target: usize| {
+                let found = basis.directions(&update.free[intercept(target)..][..terms]);
+                found.into_iter().map(move |direction| (target, direction))
+            };
+            let free: Vec<_> = (0..targets.len()).flat_map(directions).collect();
             if free.is_empty() {
                 continue;
             }
-            let curvature = |(j, a), (l, b)| {
-                curvatures[pair_index(targets.len(), j, l)][pair_index(terms, a, b)]
+            let curvature = |(j, x): &(usize, Direction), (l, y): &(usize, Direction)| {
+                let products = curvatures[pair_index(targets.len(), *j, *l)];
+                x.project(|a| y.project(|b| products[pair_index(terms, a, b)]))
             };
             let matrix: Vec<f64> =
-                free.iter().flat_map(|&x| free.iter().map(move |&y| curvature(x, y))).collect();
-            let slope: Vec<f64> = free.iter().map(|&(target, term)| slopes[target][term]).collect();
+                free.iter().flat_map(|x| free.iter().map(move |y| curvature(x, y))).collect();
+            let slope: Vec<f64> =
+                free.iter().map(|(target, x)| x.project(|term| slopes[*target][term])).collect();
             let inverse = pseudo_inverse(&matrix, free.len());
             let steps: Vec<f64> =
                 inverse.chunks_exact(free.len()).map(|row| dot(row, &slope)).collect();
             let damping = MAX_STEP / steps.iter().fold(MAX_STEP, |most, step| most.max(step.abs()));
-            for (&(target, term), step) in free.iter().zip(steps) {
-                let (mean, sd) = if term == 0 { (0.0, 1.0) } else { units[term - 1] };
-                let (at, step) = (intercept(target), damping * step / sd);
-                update.set(at + term, update.values[at + term] + step);
-                update.set(at, update.values[at] - step * mean);
+            for ((target, direction), step) in free.iter().zip(steps) {
+                for &(term, change) in &direction.change {
+                    let at = intercept(*target) + term;
+                    update.set(at, update.values[at] + damping * step * change);
+                }
             }
         }
     }
@@ -238,7 +244,7 @@ impl Odds {
 
     /// Adds the statistics of `moves`, the posterior of each move out of each row.
     pub fn accumulate(&self, rows: &Rows, moves: &[Lanes], statistics: &mut [f64]) {
-        let Layout { states, targets, units } = &*self.layout;
+        let Layout { states, targets, basis } = &*self.layout;
         let (chunks, terms) = (rows.chunks(), self.layout.terms());
         let (counts, derivatives) = statistics.split_at_mut(states * states);
         let mut chances = vec![Lanes::ZERO; moves.len()];
@@ -249,12 +255,17 @@ impl Odds {
         dispatch!(rows.level, |simd| {
             let products = products.all_mut();
             products[..chunks].fill(Lanes::splat(1.0));
-            for (index, (a, b)) in pairs(terms).enumerate().skip(1) {
-                let (mean, per_sd) = (units[b - 1].0, units[b - 1].1.recip());
-                for (chunk, value) in rows.column(b - 1).iter().enumerate() {
-                    let term = (value.load(simd) - mean) * per_sd;
-                    products[index * chunks + chunk] =
-                        (term * products[a * chunks + chunk].load(simd)).into();
+            for (covariate, &centre) in basis.centres.iter().enumerate() {
+                let terms = products[(1 + covariate) * chunks..].iter_mut();
+                for (term, value) in terms.zip(rows.column(covariate)) {
+                    *term = (value.load(simd) - centre).into();
+                }
+            }
+            basis.transform(simd, &mut products[chunks..], chunks);
+            for (index, (a, b)) in pairs(terms).enumerate().skip(terms) {
+                for chunk in 0..chunks {
+                    let (a, b) = (products[a * chunks + chunk], products[b * chunks + chunk]);
+                    products[index * chunks + chunk] = (a.load(simd) * b.load(simd)).into();
                 }
             }
             let mut factors = factors.all_mut().chunks_exact_mut(chunks);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Data;
+use super::lacking::Regressed;
 use super::rows::Loaded;
 use super::support::Support;
 use crate::error::{Error, Result, ensure};
@@ -41,6 +42,12 @@ impl Input {
         self.shifted_out(data, first, out.len(), |rows| out[rows].fill(self.absent()));
     }
 
+    /// The value at a row of the sequence that begins at `start`, for a lag of zero or more.
+    pub fn get(&self, data: &Data, start: usize, row: usize) -> f64 {
+        let row = row.checked_sub(self.lag as usize).filter(|&row| row >= start);
+        row.map_or(f64::NAN, |row| data.column(self.column).get(row))
+    }
+
     /// Visits those of `len` rows from `first` on that the lag takes out of their sequence.
     #[inline]
     pub(super) fn shifted_out(
@@ -66,6 +73,11 @@ fn overlap(rows: Range<isize>, first: isize, len: usize) -> Range<usize> {
     place(rows.start)..place(rows.end)
 }
 
+/// What messages call a column.
+pub(crate) fn column_name(names: &[String], column: usize) -> String {
+    names.get(column).map_or_else(|| column.to_string(), |name| format!("'{name}'"))
+}
+
 /// Everything that a model reads from the data.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Inputs {
@@ -74,6 +86,7 @@ pub(crate) struct Inputs {
     pub width: usize,
     /// Column names for messages, if there are any.
     pub names: Vec<String>,
+    pub regressions: Vec<Regressed>,
 }
 
 impl Inputs {
@@ -97,6 +110,11 @@ impl Inputs {
     /// The most rows that any input looks back.
     pub fn longest_lag(&self) -> usize {
         self.list.iter().map(|input| input.lag.max(0) as usize).max().unwrap_or(0)
+    }
+
+    /// The most earlier rows that the score of a row depends on.
+    pub fn reach(&self) -> usize {
+        self.regressions.iter().map(|each| each.terms.reach()).max().unwrap_or(0)
     }
 
     /// Loads `rows` of the tape a block at a time, for work that needs no recursion.
@@ -125,7 +143,7 @@ impl Inputs {
     }
 
     pub fn name(&self, column: usize) -> String {
-        self.names.get(column).map_or_else(|| column.to_string(), |name| format!("'{name}'"))
+        column_name(&self.names, column)
     }
 
     /// The error for the first value on the tape that `input` does not allow.

@@ -5,9 +5,11 @@ mod bounds;
 mod column;
 mod excerpt;
 pub(crate) mod input;
+pub(crate) mod lacking;
 pub(crate) mod profile;
 pub(crate) mod rows;
 pub(crate) mod support;
+pub(crate) mod terms;
 
 use std::ops::Range;
 

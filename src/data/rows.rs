@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Data;
 use super::abreast::{read_abreast, read_delayed};
 use super::input::Inputs;
+use super::lacking::Lacking;
 use crate::error::Result;
 use crate::math::lanes::*;
 use crate::math::panel::Panel;
@@ -15,6 +16,8 @@ pub(crate) struct Loaded {
     panel: Panel,
     gaps: Vec<bool>,
     tape_rows: usize,
+    /// For each regression that has such rows.
+    lacking: Vec<Lacking>,
 }
 
 impl Loaded {
@@ -27,7 +30,10 @@ impl Loaded {
         chunks: usize,
     ) -> Result<()> {
         read_runs(inputs, data, firsts, chunks, &mut self.panel);
-        self.check(level, inputs, data)
+        self.check(level, inputs, data)?;
+        let len = chunks * LANES;
+        self.find_lacking(level, inputs, data, |at| firsts[at / len] + (at % len) as isize);
+        Ok(())
     }
 
     /// Like [`Self::load`] for eight runs, but each chunk holds one step of all of them.
@@ -84,7 +90,26 @@ impl Loaded {
                 }
             });
         }
-        self.check(level, inputs, data)
+        self.check(level, inputs, data)?;
+        self.find_lacking(level, inputs, data, |at| firsts[at % LANES] + (at / LANES) as isize);
+        Ok(())
+    }
+
+    /// `row_at` gives the row of the tape at a place in the block.
+    #[inline]
+    fn find_lacking(
+        &mut self,
+        level: Level,
+        inputs: &Inputs,
+        data: &Data,
+        row_at: impl Fn(usize) -> isize,
+    ) {
+        self.lacking.clear();
+        for regression in &inputs.regressions {
+            let block = (&mut self.panel, &self.gaps[..]);
+            let found = Lacking::find(level, (regression, data), block, |at| row_at(at) as usize);
+            self.lacking.extend((!found.places.is_empty()).then_some(found));
+        }
     }
 
     fn check(&mut self, level: Level, inputs: &Inputs, data: &Data) -> Result<()> {
@@ -103,11 +128,13 @@ impl Loaded {
 
     /// Rows picked from anywhere on the tape.
     pub fn pick(inputs: &Inputs, data: &Data, rows: &[usize]) -> Self {
-        Self::from_fn(inputs.list.len(), rows.len(), |input, at| {
+        let mut picked = Self::from_fn(inputs.list.len(), rows.len(), |input, at| {
             let mut value = [0.0];
             inputs.list[input].read(data, rows[at] as isize, &mut value);
             value[0]
-        })
+        });
+        picked.find_lacking(Level::new(), inputs, data, |at| rows[at] as isize);
+        picked
     }
 
     /// Rows with a `value` for each input and row, padded with missing ones to a whole chunk.
@@ -120,7 +147,7 @@ impl Loaded {
         }
         let gaps =
             (0..panel.columns()).map(|c| panel.values(c).iter().any(|v| v.is_nan())).collect();
-        Self { panel, gaps, tape_rows: rows }
+        Self { panel, gaps, tape_rows: rows, lacking: Vec::new() }
     }
 
     /// The view of the inputs that belong to one part of the model.
@@ -131,6 +158,7 @@ impl Loaded {
             panel: &self.panel,
             first: inputs.start,
             gaps: &self.gaps[inputs],
+            lacking: &self.lacking,
         }
     }
 
@@ -173,6 +201,7 @@ pub(crate) struct Rows<'a> {
     panel: &'a Panel,
     first: usize,
     gaps: &'a [bool],
+    lacking: &'a [Lacking],
 }
 
 impl<'a> Rows<'a> {
@@ -201,17 +230,29 @@ impl<'a> Rows<'a> {
         self.panel.values(self.first + input)
     }
 
+    /// The blanks in a regression's lead-in do not count, as a regressor is missing there too.
     #[inline]
     pub fn has_gaps(&self, input: usize) -> bool {
         self.gaps[input]
     }
 
+    /// The rows in which this part emits something and lacks a regressor, if there are any.
+    #[inline]
+    pub fn lacking(&self) -> Option<&'a Lacking> {
+        self.lacking.iter().find(|lacking| lacking.first == self.first)
+    }
+
     /// The rows of a chunk in which something is observed: any of the first `outputs` inputs,
-    /// and all of the rest, on which those depend.
+    /// and unless gaps in them are `bridged` all of the rest, on which those depend.
     #[inline(always)]
-    pub fn observed<S: Simd>(&self, simd: S, outputs: usize, chunk: usize) -> Mask<S> {
+    pub fn observed<S: Simd>(
+        &self,
+        simd: S,
+        (outputs, bridged): (usize, bool),
+        chunk: usize,
+    ) -> Mask<S> {
         let mut observed = Mask::splat(simd, false);
-        for input in 0..self.width() {
+        for input in 0..if bridged { outputs } else { self.width() } {
             let known = present(self.column(input)[chunk].load(simd));
             observed = if input < outputs { observed | known } else { observed & known };
         }

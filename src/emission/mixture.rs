@@ -5,6 +5,7 @@ use rand::RngExt;
 use super::{Density, Emission, Family, Guess, Setting, mix};
 use crate::data::input::Input;
 use crate::data::rows::Rows;
+use crate::data::terms::Learned;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_STATES;
 use crate::math::kmeans::kmeans;
@@ -25,11 +26,17 @@ pub(super) struct Mixture {
 }
 
 impl Mixture {
-    pub fn new(setting: &Setting, family: &Emission, components: usize) -> Result<Self> {
+    pub fn new(
+        setting: &Setting,
+        family: &Emission,
+        components: usize,
+        learned: Option<&Learned>,
+    ) -> Result<Self> {
         ensure!(setting.components.is_none(), "a Mixture of Mixtures is one Mixture: raise n_mix");
         ensure!((1..=MAX_STATES).contains(&components), "n_mix must be from 1 to {MAX_STATES}");
         Ok(Self {
-            inner: family.build(&Setting { components: Some(components), ..*setting })?,
+            inner: family
+                .build_with(&Setting { components: Some(components), ..*setting }, learned)?,
             weights: setting.slot("weights", &[components], Domain::Simplex),
             outputs: setting.columns.len(),
         })
@@ -169,14 +176,19 @@ impl Density for Mixed {
         });
     }
 
+    fn bridges_gaps(&self) -> bool {
+        self.inner.bridges_gaps()
+    }
+
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {
         let ((mut shares, mut observed), chunks) = (self.shares(rows), rows.chunks());
         let (shares, observed) = (shares.all_mut(), observed.all_mut());
+        let scored = (self.outputs, rows.lacking().is_some() && self.bridges_gaps());
         let (inner, counts) = statistics.split_at_mut(statistics.len() - self.weights.len());
         dispatch!(rows.level, |simd| {
             for chunk in 0..chunks {
                 observed[chunk] =
-                    masked(rows.observed(simd, self.outputs, chunk), splat(simd, 1.0)).into();
+                    masked(rows.observed(simd, scored, chunk), splat(simd, 1.0)).into();
             }
             for (component, shares) in shares.chunks_exact_mut(chunks).enumerate() {
                 let weights = &weights[component / self.components * chunks..];

@@ -9,6 +9,7 @@ use super::mixture::Mixture;
 use super::multinomial::Multinomial;
 use super::univariate;
 use super::{Family, Setting};
+use crate::data::terms::{Learned, Terms};
 use crate::error::{Result, ensure};
 
 /// A family of distributions for what a state emits, with its options.
@@ -24,7 +25,7 @@ pub enum Emission {
     /// `means` (K, D) and `covars`. `min_variance` replaces the floor taken from the data.
     Gaussian { covariance: Covariance, min_variance: Option<f64> },
     /// A Gaussian whose mean is linear in an intercept, `lags` earlier rows (nearest first) and
-    /// the `covariates` columns: `coef` (K, D, P) and `covars`.
+    /// the `covariates` columns: `coef` (K, D, P) and `covars`. Missing ones are integrated out.
     Regression {
         covariance: Covariance,
         min_variance: Option<f64>,
@@ -68,7 +69,29 @@ impl Emission {
         Self::Gaussian { covariance, min_variance: None }
     }
 
+    /// What the means of these `emitted` columns are linear in, for a regression.
+    pub(crate) fn terms(&self, emitted: &[usize]) -> Option<Terms> {
+        match *self {
+            Self::Regression { lags, ref covariates, intercept, .. } => Some(Terms {
+                emitted: emitted.to_vec(),
+                lags,
+                covariates: covariates.clone(),
+                intercept,
+            }),
+            Self::Mixture { ref family, .. } => family.terms(emitted),
+            _ => None,
+        }
+    }
+
     pub(crate) fn build(&self, setting: &Setting) -> Result<Box<dyn Family>> {
+        self.build_with(setting, None)
+    }
+
+    pub(crate) fn build_with(
+        &self,
+        setting: &Setting,
+        learned: Option<&Learned>,
+    ) -> Result<Box<dyn Family>> {
         use univariate::*;
         let width = setting.columns.len();
         ensure!(width > 0, "an emission needs at least one column");
@@ -77,12 +100,14 @@ impl Emission {
             Self::Gaussian { covariance, min_variance } => {
                 gaussian::build(setting, covariance, min_variance, None)?
             }
-            Self::Regression { covariance, min_variance, lags, ref covariates, intercept } => {
-                let design = Design::new(setting, lags, covariates, intercept)?;
-                gaussian::build(setting, covariance, min_variance, Some(design))?
+            Self::Regression { covariance, min_variance, .. } => {
+                let terms = self.terms(setting.columns);
+                let design =
+                    terms.map(|terms| Design::new(setting, &terms, learned)).transpose()?;
+                gaussian::build(setting, covariance, min_variance, design)?
             }
             Self::Mixture { ref family, components } => {
-                Box::new(Mixture::new(setting, family, components)?)
+                Box::new(Mixture::new(setting, family, components, learned)?)
             }
             Self::Poisson => per_column(Poisson, setting, false),
             Self::Exponential => per_column(Exponential, setting, false),

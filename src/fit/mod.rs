@@ -10,6 +10,7 @@ mod offspring;
 mod options;
 mod outline;
 mod race;
+mod regressors;
 mod run;
 mod schedule;
 mod search;

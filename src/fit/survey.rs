@@ -5,11 +5,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::FitOptions;
+use super::regressors::Regressors;
 use crate::data::Data;
-use crate::data::input::{Input, Inputs};
+use crate::data::input::{Input, Inputs, column_name};
 use crate::data::profile::{Extent, Profile};
+use crate::data::rows::Loaded;
 use crate::data::support::Support;
-use crate::error::Result;
+use crate::data::terms::{Learned, Terms};
+use crate::error::{Result, ensure, invalid};
 use crate::math::random::scattered;
 use crate::model::{Spec, Structure};
 use crate::runtime::Runtime;
@@ -20,15 +23,27 @@ const WINDOW: usize = 512;
 /// The rows that are read at a time in looking for a usable one.
 const SCANNED: usize = 2048;
 
-/// The lengths of the sequences and a summary of each column. It holds no rows.
+/// The lengths of the sequences and a summary of each column. It holds no rows, except a bounded
+/// sample of the regressors of a `Regression`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub(super) profiles: Vec<Profile>,
     lengths: Vec<usize>,
     /// By sequence.
     pub(super) weights: Vec<f64>,
-    /// Whether any row has all the earlier ones that it depends on.
+    /// Whether any row that is scored has an earlier value to depend on.
     pub(super) has_usable_row: bool,
+    designs: Vec<Regressors>,
+}
+
+/// Whether a regression bridges gaps, and has one of its lags in a row that lacks a regressor.
+fn has_a_lag(structure: &Structure, part: usize, loaded: &Loaded, runtime: &Runtime) -> bool {
+    let rows = loaded.rows(runtime.level(), structure.parts[part].inputs.clone());
+    structure.spec.terms(Some(part)).zip(rows.lacking()).is_some_and(|(terms, lacking)| {
+        let lags = terms.emitted.len()..(1 + terms.lags) * terms.emitted.len();
+        let mut values = (0..lacking.places.len()).flat_map(|at| &lacking.row(at)[lags.clone()]);
+        terms.further() > 0 && (terms.lags == 0 || values.any(|value| !value.is_nan()))
+    })
 }
 
 impl Survey {
@@ -40,7 +55,7 @@ impl Survey {
         for input in structure.inputs.list.iter().rev().filter(|input| input.lag <= 0) {
             list[input.column].support = if input.lag == 0 { input.support } else { Support::REAL };
         }
-        let inputs = Inputs { list, ..structure.inputs.clone() };
+        let inputs = Inputs { list, regressions: Vec::new(), ..structure.inputs.clone() };
         let profiles = Profile::of(&inputs, data, runtime)?;
         let mut has_usable_row = structure.inputs.longest_lag() == 0;
         // A column may be read twice with other rules, and a fault must be placed in the data, not
@@ -53,17 +68,30 @@ impl Survey {
             }
             let rows = first..data.rows().min(first + SCANNED);
             structure.inputs.for_each_block(data, rows, runtime, |_, loaded| {
-                let observed = |chunk| structure.observed(runtime.level(), loaded, chunk) != 0;
+                let bridges = |part| has_a_lag(structure, part, loaded, runtime);
+                let observed =
+                    |chunk| structure.observed(runtime.level(), (loaded, chunk), bridges) != 0;
                 has_usable_row = has_usable_row || (0..loaded.chunks()).any(observed);
             })?;
         }
         let weights = data.weights().map_or_else(|| vec![1.0; data.sequences()], <[f64]>::to_vec);
-
-        Ok(Self { profiles, lengths: data.lengths(), weights, has_usable_row })
+        let parts = (0..structure.parts.len()).map(Some).chain([None]);
+        let designs = parts
+            .filter_map(|part| Some((part, structure.spec.terms(part)?)))
+            .filter(|(_, terms)| terms.len() > 0)
+            .map(|(part, terms)| Regressors::of((part, &terms), &profiles, data, runtime))
+            .collect::<Result<_>>()?;
+        Ok(Self { profiles, lengths: data.lengths(), weights, has_usable_row, designs })
     }
 
     /// The survey of partitions placed end to end.
-    pub fn joined(parts: Vec<Self>) -> Self {
+    pub fn joined(mut parts: Vec<Self>) -> Self {
+        let mut each = parts.iter_mut().map(|part| std::mem::take(&mut part.designs));
+        let mut designs = each.next().unwrap_or_default();
+        for part in each {
+            designs.iter_mut().zip(part).for_each(|(design, part)| design.absorb(part));
+        }
+        designs.iter_mut().for_each(Regressors::thin);
         let weights = parts.iter().flat_map(|part| &part.weights).copied().collect();
         let has_usable_row = parts.iter().any(|part| part.has_usable_row);
         let (profiles, lengths): (Vec<_>, Vec<_>) =
@@ -73,6 +101,7 @@ impl Survey {
             lengths: lengths.concat(),
             weights,
             has_usable_row,
+            designs,
         }
     }
 
@@ -92,8 +121,56 @@ impl Survey {
     }
 
     /// The spec with what a model keeps of its training data.
-    pub(super) fn informed(&self, spec: Spec, _options: &FitOptions) -> Result<Spec> {
-        Ok(spec)
+    pub(super) fn informed(&self, spec: Spec, options: &FitOptions) -> Result<Spec> {
+        // Terms that this data cannot tell apart may differ in the rest.
+        let is_part_of_the_data = false;
+        let holds_aliased = is_part_of_the_data || options.resume.is_some();
+        let mut learned = Vec::new();
+        for design in &self.designs {
+            let Some(terms) = spec.terms(design.part) else { continue };
+            let owner = design.part.map_or("transitions", |part| &spec.emissions[part].name);
+            let coef = if owner.is_empty() { "coef".into() } else { format!("{owner}.coef") };
+            let found = design.learned(&terms, &self.profiles, spec.states);
+            if !holds_aliased && !options.fixed.contains(&coef) {
+                self.refuse_aliased(design, &terms, &found, &spec)?;
+            }
+            let known =
+                options.resume.iter().chain([&options.given]).find_map(|all| all.get(&coef));
+            let len = usize::from(terms.intercept) + terms.len();
+            for (term, input) in (len - terms.len()..).zip(terms.regressors()) {
+                let slopes = || known.into_iter().flatten().skip(term).step_by(len);
+                ensure!(
+                    self.profiles[input.column].count > 0.0 || slopes().all(|&slope| slope == 0.0),
+                    "column {} has no values, but {coef} depends on it: pass rows that have some",
+                    column_name(&spec.column_names, input.column)
+                );
+            }
+            learned.push(found);
+        }
+        Ok(Spec { learned, ..spec })
+    }
+
+    /// An aliased lag cannot be dropped by itself, so it is held and only a covariate is refused.
+    fn refuse_aliased(
+        &self,
+        design: &Regressors,
+        terms: &Terms,
+        learned: &Learned,
+        spec: &Spec,
+    ) -> Result<()> {
+        let first = terms.len() - terms.covariates.len();
+        let Some(&at) = learned.aliased.iter().find(|&&at| at >= first) else { return Ok(()) };
+        let column = terms.covariates[at - first];
+        let fault = match &self.profiles[column] {
+            profile if profile.count == 0.0 => "has no values",
+            profile if design.is_constant(terms, at, profile) => "is constant",
+            _ if terms.intercept => "is a linear combination of the intercept and the other terms",
+            _ => "is a linear combination of the other terms",
+        };
+        Err(invalid!(
+            "covariate {} {fault} in the rows that are fitted, so its effect cannot be estimated: drop it",
+            column_name(&spec.column_names, column)
+        ))
     }
 
     pub(super) fn extent(&self) -> Extent {

@@ -4,6 +4,7 @@ use ndarray::Array1;
 
 use super::check_len;
 use crate::data::Data;
+use crate::data::rows::Loaded;
 use crate::error::Result;
 use crate::limits::filled;
 use crate::math::arithmetic::Arithmetic;
@@ -107,6 +108,12 @@ impl Model {
         Ok(observed)
     }
 
+    /// A bit for each row of a chunk in which something is observed.
+    pub(crate) fn observed(&self, level: Level, loaded: &Loaded, chunk: usize) -> u8 {
+        let bridges = |part| self.parts().nth(part).is_some_and(|(_, part)| part.bridges_gaps());
+        self.structure.observed(level, (loaded, chunk), bridges)
+    }
+
     fn for_each_unobserved(
         &self,
         data: &Data,
@@ -116,7 +123,7 @@ impl Model {
     ) -> Result<()> {
         self.structure.inputs.for_each_block(data, rows, runtime, |block, loaded| {
             for (chunk, first) in block.clone().step_by(LANES).enumerate() {
-                let unobserved = set_bits(!self.structure.observed(runtime.level(), loaded, chunk));
+                let unobserved = set_bits(!self.observed(runtime.level(), loaded, chunk));
                 unobserved
                     .map(|lane| first + lane)
                     .filter(|row| block.contains(row))

@@ -210,8 +210,7 @@ impl Stream {
                 }
                 total += last_score;
                 if row + 1 == count
-                    && self.model.structure.observed(level, &self.loaded, place / LANES)
-                        >> (place % LANES)
+                    && self.model.observed(level, &self.loaded, place / LANES) >> (place % LANES)
                         & 1
                         == 0
                 {
@@ -233,7 +232,7 @@ impl Stream {
         state
             .filtered
             .extend(self.vectors[0].iter().flat_map(|node| <[f64; 2]>::from(node.parts(0))));
-        let kept = self.model.structure.inputs.longest_lag().max(1);
+        let kept = self.model.structure.inputs.reach().max(1);
         table[table.len().saturating_sub(kept * width)..].clone_into(&mut state.recent);
         Ok(())
     }

@@ -28,6 +28,11 @@ impl Cholesky {
         row_major(&self.0.l())
     }
 
+    /// The matrix that was factored.
+    pub fn matrix(&self) -> Vec<f64> {
+        row_major(&(self.0.l() * self.0.l().transpose()))
+    }
+
     pub fn inverse_factor(&self) -> Vec<f64> {
         let factor = self.0.l_dirty();
         let mut inverse = DMatrix::identity(factor.nrows(), factor.nrows());
@@ -48,6 +53,20 @@ impl Cholesky {
 pub(crate) fn solve(values: &[f64], right: &[f64]) -> Option<Vec<f64>> {
     let solution = matrix(values, right.len()).lu().solve(&DVector::from_column_slice(right))?;
     Some(solution.data.into())
+}
+
+/// The covariance that `x = step * x + noise` settles at, or `None` if it never does.
+pub(crate) fn stationary_covariance(step: &[f64], noise: &[f64], size: usize) -> Option<Vec<f64>> {
+    let (mut power, mut sum) = (matrix(step, size), matrix(noise, size));
+    // Each round doubles the number of steps that are summed.
+    for _ in 0..32 {
+        sum += &power * &sum * power.transpose();
+        power = &power * &power;
+        if power.norm() < 1e-10 {
+            return Some(row_major(&((&sum + sum.transpose()) / 2.0)));
+        }
+    }
+    None
 }
 
 /// Rebuilds a symmetric matrix with `change` applied to each eigenvalue.

@@ -1,6 +1,7 @@
 //! Numerical building blocks. Nothing here knows what a hidden Markov model is.
 
 pub(crate) mod arithmetic;
+pub(crate) mod basis;
 pub(crate) mod elementary;
 pub(crate) mod grid;
 pub(crate) mod kmeans;

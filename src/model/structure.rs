@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use super::Spec;
-use crate::chain::Form;
+use crate::chain::{Form, Transitions};
 use crate::data::input::Inputs;
+use crate::data::lacking::Regressed;
 use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
+use crate::data::terms::{Learned, Terms};
 use crate::emission::{Family, Setting};
 use crate::error::{Result, ensure, invalid};
 use crate::limits::{MAX_FEATURES, MAX_STATES, MAX_VALUES};
@@ -36,6 +38,28 @@ pub(crate) struct Structure {
     pub emission_statistics: usize,
 }
 
+impl Spec {
+    /// The terms of the emission at this place if it is a regression, or with `None` of the moves.
+    pub(crate) fn terms(&self, part: Option<usize>) -> Option<Terms> {
+        match (part, &self.transitions) {
+            (Some(part), _) => {
+                self.emissions.get(part).and_then(|part| part.family.terms(&part.columns))
+            }
+            (None, Transitions::Logistic { covariates, .. }) => Some(Terms {
+                emitted: Vec::new(),
+                lags: 0,
+                covariates: covariates.clone(),
+                intercept: true,
+            }),
+            (None, _) => None,
+        }
+    }
+
+    fn learned(&self, part: Option<usize>) -> Option<&Learned> {
+        self.learned.iter().find(|learned| learned.part == part)
+    }
+}
+
 impl Structure {
     /// The zeros of a `transmat` among `given` are ruled out for good, like those of the topology.
     pub fn new(spec: Spec, given: &Parameters, known: &Extent) -> Result<Self> {
@@ -46,24 +70,24 @@ impl Structure {
             width <= MAX_FEATURES,
             "X has {width} columns but the limit is {MAX_FEATURES}: rows must be time"
         );
+        let of_moves = spec.learned(None).zip(spec.terms(None));
+        of_moves.as_ref().map(|(learned, terms)| learned.check(terms)).transpose()?;
         let form = Form::new(
             states,
             &spec.transitions,
             spec.stationary,
             allowed_moves(&spec, given)?,
             known,
+            of_moves.and_then(|(learned, _)| learned.basis.as_ref()),
         )?;
         let (mut slots, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         let chain_values = place(&mut slots, "", form.slots())?;
-        let mut statistics = 0;
-        for part in &spec.emissions {
+        let (mut statistics, mut regressions) = (0, Vec::new());
+        for (at, part) in spec.emissions.iter().enumerate() {
             ensure!(part.columns.len() <= width, "an emission reads more columns than X has");
-            let family = part.family.build(&Setting {
-                states,
-                components: None,
-                columns: &part.columns,
-                scales: &known.scales,
-            })?;
+            let setting =
+                Setting { states, components: None, columns: &part.columns, scales: &known.scales };
+            let family = part.family.build_with(&setting, spec.learned(Some(at)))?;
             let (first_input, first_slot, first_statistic) =
                 (inputs.len(), slots.len(), statistics);
             let values = place(&mut slots, &part.name, family.slots())?;
@@ -73,6 +97,8 @@ impl Structure {
                 inputs.len() <= MAX_FEATURES && statistics <= 2 * MAX_VALUES,
                 "the model reads too many columns for its states: use fewer columns or lags"
             );
+            let terms = spec.terms(Some(at));
+            regressions.extend(terms.map(|terms| Regressed::new(terms, first_input..inputs.len())));
             parts.push(Placed {
                 family,
                 outputs: part.columns.len(),
@@ -90,7 +116,7 @@ impl Structure {
                 input.column
             ));
         }
-        let inputs = Inputs { list: inputs, width, names: spec.column_names.clone() };
+        let inputs = Inputs { list: inputs, width, names: spec.column_names.clone(), regressions };
         let emitted = || spec.emissions.iter().flat_map(|part| &part.columns);
         let drivers = inputs.list[chain_inputs.clone()]
             .iter()
@@ -124,13 +150,37 @@ impl Structure {
         })
     }
 
-    /// A bit for each row of a chunk in which something is observed.
-    pub fn observed(&self, level: Level, loaded: &Loaded, chunk: usize) -> u8 {
-        self.parts.iter().fold(0, |observed, part| {
+    /// The coefficients of the emission at this place, or with `None` of the moves.
+    fn coefficients(&self, part: Option<usize>) -> &Slot {
+        part.map_or(self.moves(), |part| &self.slots[self.parts[part].slots.start])
+    }
+
+    /// The values that are coefficients of terms which the training data could not tell from
+    /// earlier ones. They are not free.
+    pub fn aliased(&self) -> impl Iterator<Item = usize> {
+        let parts = (0..self.parts.len()).map(Some).chain([None]);
+        let found =
+            parts.filter_map(|part| Some((self.spec.learned(part)?, self.spec.terms(part)?)));
+        found.flat_map(|(learned, terms)| {
+            let slot = self.coefficients(learned.part);
+            let rows = slot.range().skip(usize::from(terms.intercept)).step_by(slot.row_len());
+            rows.flat_map(|first| learned.aliased.iter().map(move |term| first + term))
+        })
+    }
+
+    /// A bit for each row of a chunk in which something is observed. `bridges` says whether the
+    /// part at a place scores rows that lack a regressor.
+    pub fn observed(
+        &self,
+        level: Level,
+        (loaded, chunk): (&Loaded, usize),
+        bridges: impl Fn(usize) -> bool,
+    ) -> u8 {
+        self.parts.iter().enumerate().fold(0, |observed, (at, part)| {
             let rows = loaded.rows(level, part.inputs.clone());
+            let scored = (part.outputs, rows.lacking().is_some() && bridges(at));
             observed
-                | dispatch!(level, |simd| rows.observed(simd, part.outputs, chunk).to_bitmask())
-                    as u8
+                | dispatch!(level, |simd| rows.observed(simd, scored, chunk).to_bitmask()) as u8
         })
     }
 

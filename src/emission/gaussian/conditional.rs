@@ -20,12 +20,14 @@ pub(super) struct Abreast {
 
 impl Abreast {
     pub fn new(coefficients: &[&[f64]], precisions: &[&[f64]]) -> Self {
-        let seat = |states: &[&[f64]]| {
-            let entry = |at| Lanes(per_lane(|lane| states[lane.min(states.len() - 1)][at]));
-            (0..states[0].len()).map(entry).collect()
-        };
-        Self { coefficients: seat(coefficients), precision: seat(precisions) }
+        Self { coefficients: seated(coefficients), precision: seated(precisions) }
     }
+}
+
+/// The values of up to eight states, one to a lane.
+pub(super) fn seated(states: &[&[f64]]) -> Vec<Lanes> {
+    let entry = |at| Lanes(per_lane(|lane| states[lane.min(states.len() - 1)][at]));
+    (0..states[0].len()).map(entry).collect()
 }
 
 /// What the gaps of one stretch hold under one set of states.
@@ -153,7 +155,11 @@ impl Conditional {
 /// Factors the lower triangle of a positive definite matrix as `L D Lᵀ`, leaving `Lᵀ` above the
 /// diagonal and `1 / D` on it. Returns the determinant as a mantissa and a power of two.
 #[inline(always)]
-fn factorise<S: Simd>(simd: S, matrix: &mut [Lanes], size: usize) -> (Vector<S>, Vector<S>) {
+pub(super) fn factorise<S: Simd>(
+    simd: S,
+    matrix: &mut [Lanes],
+    size: usize,
+) -> (Vector<S>, Vector<S>) {
     let (mut mantissa, mut exponent) = (splat(simd, 1.0), splat(simd, 0.0));
     for at in 0..size {
         let pivot = matrix[at * size + at].load(simd).max(f64::MIN_POSITIVE);
@@ -174,7 +180,7 @@ fn factorise<S: Simd>(simd: S, matrix: &mut [Lanes], size: usize) -> (Vector<S>,
 
 /// Solves by substitution. A product with the inverse would square the effect of a bad condition.
 #[inline(always)]
-fn solve<S: Simd>(simd: S, factors: &[Lanes], vector: &mut [Lanes]) {
+pub(super) fn solve<S: Simd>(simd: S, factors: &[Lanes], vector: &mut [Lanes]) {
     let size = vector.len();
     for i in 1..size {
         let mut value = vector[i].load(simd);

@@ -1,13 +1,13 @@
 //! The density of a Gaussian with any covariance and linear means, on rows with any gaps.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::Spread;
 use super::conditional::{Abreast, Conditional};
 use super::stretch::Stretch;
 use crate::data::rows::Rows;
 use crate::emission::Density;
 use crate::error::{Result, invalid};
+use crate::math::basis::Basis;
 use crate::math::dot;
 use crate::math::lanes::*;
 use crate::math::linalg::{Cholesky, transposed};
@@ -26,10 +26,11 @@ struct Factored {
 }
 
 pub(super) struct Correlated {
-    width: usize,
+    pub width: usize,
     /// For each state and column: the mean at the centres, then the slopes.
     coefficients: Vec<f64>,
-    centres: Vec<f64>,
+    /// Densities use only its centres.
+    pub basis: Arc<Basis>,
     /// One for each column.
     zeros: Vec<f64>,
     covariances: Vec<Factored>,
@@ -39,13 +40,13 @@ pub(super) struct Correlated {
 }
 
 impl Correlated {
+    /// Each of the `matrices` is the covariance of `sharing` consecutive states.
     pub fn new(
         coefficients: Vec<f64>,
-        centres: Vec<f64>,
-        spread: &Spread,
-        covars: &[f64],
+        basis: Arc<Basis>,
+        (width, sharing): (usize, usize),
+        matrices: impl IntoIterator<Item = Vec<f64>>,
     ) -> Result<Self> {
-        let width = spread.width();
         let factor = |matrix: Vec<f64>| {
             let cholesky = Cholesky::new(&matrix, width)?;
             let peak = -0.5 * (width as f64 * LN_TAU + cholesky.log_determinant());
@@ -53,13 +54,13 @@ impl Correlated {
                 (cholesky.factor(), row_pairs(&cholesky.inverse_factor(), width));
             Some(Factored { cholesky, factor, whitener, peak })
         };
-        let covariances = spread.matrices(covars).map(factor).collect::<Option<_>>();
+        let covariances = matrices.into_iter().map(factor).collect::<Option<_>>();
         let covariances = covariances.ok_or_else(|| invalid!("covars is not positive definite"))?;
-        let (sharing, abreast) = (spread.sharing, OnceLock::new());
+        let abreast = OnceLock::new();
         Ok(Self {
             width,
             coefficients,
-            centres,
+            basis,
             zeros: vec![0.0; width],
             covariances,
             sharing,
@@ -68,10 +69,18 @@ impl Correlated {
     }
 
     fn design_len(&self) -> usize {
-        1 + self.centres.len()
+        1 + self.basis.centres.len()
     }
 
-    fn state_coefficients(&self, state: usize) -> &[f64] {
+    pub fn states(&self) -> usize {
+        self.covariances.len() * self.sharing
+    }
+
+    pub fn noise(&self, state: usize) -> &Cholesky {
+        &self.covariances[state / self.sharing].cholesky
+    }
+
+    pub fn state_coefficients(&self, state: usize) -> &[f64] {
         let len = self.width * self.design_len();
         &self.coefficients[state * len..][..len]
     }
@@ -80,7 +89,7 @@ impl Correlated {
         self.abreast.get_or_init(|| {
             let inverses: Vec<_> =
                 self.covariances.iter().map(|each| each.cholesky.inverse()).collect();
-            let states = 0..inverses.len() * self.sharing;
+            let states = 0..self.states();
             let by_term: Vec<_> = states
                 .clone()
                 .map(|state| transposed(self.state_coefficients(state), self.design_len()))
@@ -97,7 +106,7 @@ impl Correlated {
     /// those that are missing.
     fn workspace(&self, stretch: &Stretch) -> Spare {
         let mut spare = Spare::new(self.width, stretch.chunks.len());
-        if self.centres.is_empty() && !stretch.is_whole {
+        if self.basis.centres.is_empty() && !stretch.is_whole {
             stretch.write_residuals(&self.zeros, spare.all_mut());
         }
         spare
@@ -112,7 +121,7 @@ impl Correlated {
         workspace: &'a mut [Lanes],
     ) -> Residuals<'a> {
         let mut centres = self.state_coefficients(state);
-        if !self.centres.is_empty() {
+        if !self.basis.centres.is_empty() {
             stretch.write_residuals(centres, workspace);
             centres = &self.zeros;
         } else if stretch.is_whole {
@@ -126,7 +135,7 @@ impl Correlated {
     /// Puts the log-densities in `out`, added to what is there if `adds`.
     fn put_logs(&self, rows: &Rows, adds: bool, out: &mut [Lanes]) {
         let mut conditional = Conditional::default();
-        for stretch in Stretch::all(rows, &self.centres) {
+        for stretch in Stretch::all(rows, &self.basis.centres) {
             let (observed, mut spare) = (stretch.design.column(0), self.workspace(&stretch));
             for (state, out) in out.chunks_exact_mut(rows.chunks()).enumerate() {
                 if state % LANES == 0 && !stretch.gaps.rows.is_empty() {
@@ -239,12 +248,14 @@ impl Density for Correlated {
         let (known, width, states) = (self.design_len(), self.width, weights.len() / rows.chunks());
         let terms = known + width;
         let mut conditional = Conditional::default();
-        for stretch in Stretch::all(rows, &self.centres) {
+        for stretch in Stretch::all(rows, &self.basis.centres) {
             let len = stretch.chunks.len();
             let weights = |state: usize| {
                 &weights[state.min(states - 1) * rows.chunks()..][stretch.chunks.clone()]
             };
             let (mut spare, mut counted) = (self.workspace(&stretch), Spare::new(1, len));
+            let transformed = stretch.transformed(&self.basis);
+            let design = transformed.as_ref().unwrap_or(&stretch.design);
             for (state, products) in statistics.chunks_exact_mut(terms * terms).enumerate() {
                 if !stretch.gaps.rows.is_empty() {
                     if state % LANES == 0 {
@@ -259,7 +270,7 @@ impl Density for Correlated {
                 }
                 let Residuals { values, stride, centres } =
                     self.residuals(&stretch, (state, &conditional), spare.all_mut());
-                let regressors = (1..known).map(|term| (stretch.design.values(term), 0.0));
+                let regressors = (1..known).map(|term| (design.values(term), 0.0));
                 let residuals =
                     values.chunks(stride).map(bytemuck::cast_slice).zip(centres.iter().copied());
                 let weights = stretch.observed_weights(weights(state), counted.all_mut());
@@ -288,7 +299,7 @@ impl Density for Correlated {
     fn mean(&self, state: usize, column: usize, row: &[f64]) -> f64 {
         let coefficients = &self.state_coefficients(state)[column * self.design_len()..];
         let centred =
-            row[self.width..].iter().zip(&self.centres).map(|(value, centre)| value - centre);
+            row[self.width..].iter().zip(&self.basis.centres).map(|(value, centre)| value - centre);
         coefficients[0] + centred.zip(&coefficients[1..]).map(|(z, slope)| z * slope).sum::<f64>()
     }
 }

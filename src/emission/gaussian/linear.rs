@@ -2,47 +2,64 @@
 //!
 //! A correlated Gaussian with constant means is the case of an intercept alone.
 
+use std::sync::Arc;
+
 use super::Spread;
+use super::bridged::{Bridged, Context};
 use super::correlated::Correlated;
+use super::least_squares::Products;
 use crate::data::input::Input;
 use crate::data::support::Support;
+use crate::data::terms::{Learned, Terms};
 use crate::emission::{Density, Family, Setting};
 use crate::error::{Result, ensure};
-use crate::limits::MAX_FEATURES;
+use crate::limits::{MAX_FEATURES, MAX_VALUES};
+use crate::math::basis::Basis;
 use crate::math::dot;
-use crate::math::linalg::{pseudo_inverse, submatrix};
+use crate::math::linalg::Cholesky;
 use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
 
 /// What the means depend on.
+#[derive(Default)]
 pub(in crate::emission) struct Design {
     regressors: Vec<Input>,
-    /// Subtracted from the regressors to keep their cross products well conditioned.
-    centres: Vec<f64>,
+    /// Keeps the regressors' cross products well conditioned.
+    basis: Arc<Basis>,
     intercept: bool,
+    /// Without one, a row that lacks a regressor is unobserved.
+    context: Option<Context>,
 }
 
 impl Design {
-    pub fn new(
-        setting: &Setting,
-        lags: usize,
-        covariates: &[usize],
-        intercept: bool,
-    ) -> Result<Self> {
+    pub fn new(setting: &Setting, terms: &Terms, learned: Option<&Learned>) -> Result<Self> {
+        let (&Terms { lags, intercept, .. }, width) = (terms, terms.emitted.len());
         ensure!(
-            lags.saturating_mul(setting.columns.len()) <= MAX_FEATURES,
+            lags.saturating_mul(width) <= MAX_FEATURES,
             "lags is {lags}: lags times columns may be at most {MAX_FEATURES}"
         );
-        let emitted = setting.inputs(Support::REAL);
-        let lagged =
-            (1..=lags as isize).flat_map(|lag| emitted.iter().map(move |&i| Input { lag, ..i }));
-        let covariates = covariates.iter().map(|&column| Input::new(column, Support::REAL));
-        let regressors: Vec<Input> = lagged.chain(covariates).collect();
+        let products = |len: usize| len.saturating_pow(2).saturating_mul(setting.count());
         ensure!(
-            intercept || !regressors.is_empty(),
-            "Regression needs an intercept, lags or covariates"
+            width + terms.len() <= MAX_FEATURES
+                && products(1 + width + terms.len()) <= 2 * MAX_VALUES,
+            "the model reads too many columns for its states: use fewer columns or lags"
         );
+        ensure!(intercept || terms.len() > 0, "Regression needs an intercept, lags or covariates");
+        learned.map(|learned| learned.check(terms)).transpose()?;
+        let (regressors, len) = (terms.regressors(), terms.context().len());
         let centre = |input: &Input| if intercept { setting.scale(input.column).mean } else { 0.0 };
-        Ok(Self { centres: regressors.iter().map(centre).collect(), regressors, intercept })
+        let basis = learned.and_then(|learned| learned.basis.clone()).unwrap_or_else(|| Basis {
+            centres: regressors.iter().map(centre).collect(),
+            sds: vec![1.0; regressors.len()],
+            loadings: Vec::new(),
+        });
+        let context = match learned {
+            _ if len == 0 || products(width + len) > MAX_VALUES / 8 => None,
+            Some(learned) if learned.context.is_empty() => None,
+            Some(learned) => Some(Context::Learned(learned.context[..].into())),
+            // The parameters say nothing of how covariates are distributed.
+            None => terms.covariates.is_empty().then_some(Context::Stationary(len)),
+        };
+        Ok(Self { regressors, basis: Arc::new(basis), intercept, context })
     }
 
     fn len(&self) -> usize {
@@ -51,7 +68,7 @@ impl Design {
 }
 
 /// Its statistics are, for each state, the lower triangle of the weighted cross products of
-/// `[1, centred regressors, residuals]`.
+/// `[1, regressors in the basis, residuals]`.
 pub(super) struct Linear {
     coefficients: Slot,
     spread: Spread,
@@ -82,7 +99,7 @@ impl Linear {
                 .conjugate()
                 .in_units(spread.sds()),
         };
-        let constant = Design { regressors: Vec::new(), centres: Vec::new(), intercept: true };
+        let constant = Design { intercept: true, ..Design::default() };
         let (design, emitted) = (design.unwrap_or(constant), setting.inputs(Support::REAL));
         Self { coefficients, spread, design, emitted, states: setting.count() }
     }
@@ -91,33 +108,20 @@ impl Linear {
         1 + self.design.regressors.len() + self.spread.width()
     }
 
-    /// Moves one state's coefficients by least squares, and returns the scatter that is left.
-    fn regress(&self, products: &[f64], update: &mut Update) -> Vec<f64> {
-        let (terms, width, len) = (self.terms(), self.spread.width(), self.design.len());
-        let all: Vec<usize> = (usize::from(!self.design.intercept)..terms).collect();
-        let (regressors, residuals) = all.split_at(len);
-        let mut scatter = submatrix(products, terms, residuals);
-        if !update.free[0] || products[0] <= NO_WEIGHT {
-            return scatter;
+    /// Moves one state's free coefficients by least squares, and returns the scatter that is left.
+    fn regress(
+        &self,
+        values: &[f64],
+        update: &mut Update,
+        covariance: impl Fn() -> Vec<f64>,
+    ) -> Vec<f64> {
+        let (Design { basis, intercept, .. }, width) = (&self.design, self.spread.width());
+        let products = Products { values, basis, intercept: *intercept, width };
+        if values[0] <= NO_WEIGHT {
+            return products.scatter();
         }
-        let inverse = pseudo_inverse(&submatrix(products, terms, regressors), len);
-        let explained =
-            |column: usize| &products[residuals[column] * terms + regressors[0]..][..len];
-        for column in 0..width {
-            let mut step: Vec<f64> =
-                inverse.chunks_exact(len).map(|row| dot(row, explained(column))).collect();
-            for other in 0..=column {
-                scatter[column * width + other] -= dot(&step, explained(other));
-                scatter[other * width + column] = scatter[column * width + other];
-            }
-            if self.design.intercept {
-                step[0] -= dot(&step[1..], &self.design.centres);
-            }
-            for (at, step) in (column * len..).zip(step) {
-                update.set(at, update.values[at] + step);
-            }
-        }
-        scatter
+        products
+            .regress(update, || Cholesky::new(&covariance(), width).map(|factor| factor.inverse()))
     }
 }
 
@@ -132,14 +136,20 @@ impl Family for Linear {
 
     fn density(&self, values: &[f64]) -> Result<Box<dyn Density>> {
         let (coefficients, covars) = values.split_at(self.coefficients.len());
-        let Design { centres, intercept, .. } = &self.design;
+        let Design { basis, intercept, context, .. } = &self.design;
         let mut centred = Vec::with_capacity(coefficients.len());
         for row in coefficients.chunks_exact(self.design.len()) {
             let (constant, slopes) = row.split_at(usize::from(*intercept));
-            centred.push(constant.iter().sum::<f64>() + dot(slopes, centres));
+            centred.push(constant.iter().sum::<f64>() + dot(slopes, &basis.centres));
             centred.extend(slopes);
         }
-        Ok(Box::new(Correlated::new(centred, centres.clone(), &self.spread, covars)?))
+        let shape = (self.spread.width(), self.spread.sharing);
+        let complete =
+            Correlated::new(centred, basis.clone(), shape, self.spread.matrices(covars))?;
+        Ok(match context {
+            Some(context) => Box::new(Bridged::new(complete, context.clone())),
+            None => Box::new(complete),
+        })
     }
 
     fn statistics_len(&self) -> usize {
@@ -149,12 +159,16 @@ impl Family for Linear {
     fn update(&self, statistics: &[f64], update: &mut Update) {
         let (terms, per_state) = (self.terms(), self.coefficients.len() / self.states);
         let mut moments = Vec::with_capacity(self.states);
+        let covars = update.values[self.coefficients.len()..].to_vec();
+        let per_covariance = covars.len() * self.spread.sharing / self.states;
         for (state, lower) in statistics.chunks_exact(terms * terms).enumerate() {
             let mirrored = |i: usize| (0..terms).map(move |j| lower[i.max(j) * terms + i.min(j)]);
             let mut products: Vec<f64> = (0..terms).flat_map(mirrored).collect();
             let own = state * per_state..(state + 1) * per_state;
             let (weight, mut update) = (products[0], update.part(own));
-            if weight > NO_WEIGHT && update.prior[0].count > 0.0 {
+            // A mean that is held has no prior.
+            let count = update.prior.iter().map(|prior| prior.count).fold(0.0, f64::max);
+            if weight > NO_WEIGHT && count > 0.0 {
                 // Only constant means have a prior, so the terms are one and the residuals.
                 let offsets = update
                     .prior
@@ -163,10 +177,12 @@ impl Family for Linear {
                     .map(|(prior, &mean)| prior.offset_from(mean));
                 let row: Vec<f64> = [1.0].into_iter().chain(offsets).collect();
                 for (at, product) in products.iter_mut().enumerate() {
-                    *product += update.prior[0].count * row[at / terms] * row[at % terms];
+                    *product += count * row[at / terms] * row[at % terms];
                 }
             }
-            moments.push((weight, self.regress(&products, &mut update)));
+            let stored = &covars[state / self.spread.sharing * per_covariance..][..per_covariance];
+            let covariance = || self.spread.matrices(stored).flatten().collect();
+            moments.push((weight, self.regress(&products, &mut update, covariance)));
         }
         let covars = self.coefficients.len()..update.values.len();
         self.spread.update(&moments, &mut update.part(covars));

@@ -1,10 +1,14 @@
 //! Gaussian emissions, with constant means or means that are linear in other inputs.
 
+mod bridged;
 mod conditional;
+mod context;
 mod correlated;
 mod covariance;
 mod diagonal;
 mod gaps;
+mod latent;
+mod least_squares;
 mod linear;
 mod stretch;
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::gaps::Gaps;
 use crate::data::rows::Rows;
+use crate::math::basis::Basis;
 use crate::math::lanes::*;
 use crate::math::spare::Spare;
 
@@ -117,6 +118,18 @@ impl<'a> Stretch<'a> {
             }
         });
         spare
+    }
+
+    /// The design in the coordinates of a basis, unless it is in them already.
+    pub fn transformed(&self, basis: &Basis) -> Option<Spare> {
+        (!basis.only_centres()).then(|| {
+            let len = self.chunks.len();
+            let mut design = Spare::new(self.design.columns(), len);
+            design.all_mut().copy_from_slice(self.design.all());
+            let regressors = &mut design.all_mut()[len..];
+            dispatch!(self.rows.level, |simd| basis.transform(simd, regressors, len));
+            design
+        })
     }
 
     /// The centred regressors, by column.
