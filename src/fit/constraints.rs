@@ -36,6 +36,7 @@ impl Constraints {
         free[structure.slots[0].range()]
             .iter_mut()
             .for_each(|free| *free &= !structure.form.stationary);
+        structure.aliased().for_each(|at| free[at] = false);
         for name in &options.fixed {
             free[structure.slot(name)?.range()].fill(false);
             let has_value =
