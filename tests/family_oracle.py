@@ -1,7 +1,7 @@
 """Every family at known values, with its densities and tails according to SciPy."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import hmmrs
 
@@ -122,8 +122,24 @@ def _components(family):
     ]
 
 
+def _given_earlier(coef, covar, earlier):
+    """Return the mean and covariance of a stationary VAR(1)'s row, given some `earlier` values."""
+    slopes, rows = coef[:, 1:], 1 + len(earlier)
+    level = np.linalg.solve(np.eye(len(slopes)) - slopes, coef[:, 0])
+    spread = linalg.solve_discrete_lyapunov(slopes, covar)
+    apart = [np.linalg.matrix_power(slopes, lag) @ spread for lag in range(rows)]
+    joint = np.block(
+        [[apart[j - i] if j >= i else apart[i - j].T for j in range(rows)] for i in range(rows)]
+    )
+    offsets = (earlier - level).ravel()
+    seen = len(level) + np.flatnonzero(~np.isnan(offsets))
+    across = joint[: len(level), seen]
+    gain = across @ np.linalg.inv(joint[np.ix_(seen, seen)])
+    return level + gain @ offsets[~np.isnan(offsets)], spread - gain @ across.T
+
+
 def _normals(family, X):
-    """Return (N, K, D) means and (K, D, D) covariances."""
+    """Return (N, K, D) means and (N, K, D, D) covariances."""
     values, width = values_of(family), X.shape[1]
     if "means" in values:
         means = np.broadcast_to(values["means"], (len(X), *values["means"].shape))
@@ -132,20 +148,27 @@ def _normals(family, X):
         lags = [padded[family.lags - lag : -lag] for lag in range(1, family.lags + 1)]
         means = np.einsum("np,kdp->nkd", np.column_stack([np.ones(len(X)), *lags]), values["coef"])
     covars = values["covars"]
-    if family.covariance_type == "tied":
-        return means, np.array([covars] * means.shape[1])
-    if family.covariance_type == "full":
-        return means, covars
-    return means, np.array([np.eye(width) * variances for variances in covars])
+    if family.covariance_type in ("diag", "spherical"):
+        covars = np.array([np.eye(width) * variances for variances in covars])
+    covars = np.broadcast_to(covars, (*means.shape, width)).copy()
+    # A gap in the lag is bridged from that row and the three before it.
+    for row in 1 + np.flatnonzero(np.isnan(means[1:, 0, 0])):
+        for state, coef in enumerate(values["coef"]):
+            means[row, state], covars[row, state] = _given_earlier(
+                coef, covars[row, state], X[:row][::-1][:4]
+            )
+    return means, covars
 
 
 def _normal_log_densities(family, X):
     means, covars = _normals(family, X)
     seen = ~np.isnan(X - means[:, 0])
     logs = np.zeros(means.shape[:2])
-    for pattern in np.unique(seen[seen.any(axis=1)], axis=0):
-        rows = (seen == pattern).all(axis=1)
-        for state, covar in enumerate(covars):
+    kinds = np.column_stack([seen, covars.reshape(len(X), -1)])
+    for kind in np.unique(kinds[seen.any(axis=1)], axis=0):
+        rows = (kinds == kind).all(axis=1)
+        pattern = seen[rows][0]
+        for state, covar in enumerate(covars[rows][0]):
             law = stats.multivariate_normal(cov=covar[np.ix_(pattern, pattern)])
             logs[rows, state] = law.logpdf((X - means[:, state])[rows][:, pattern])
     return logs
@@ -191,7 +214,7 @@ def tails(family, X):
     x, zeros = X[:, None], None
     if isinstance(family, hmmrs.Gaussian | hmmrs.Regression):
         means, covars = _normals(family, X)
-        law = stats.norm(means, np.sqrt(np.diagonal(covars, axis1=1, axis2=2)))
+        law = stats.norm(means, np.sqrt(np.diagonal(covars, axis1=2, axis2=3)))
     elif isinstance(family, hmmrs.Multinomial):
         law = stats.binom(family.n_trials, values_of(family)["probs"])
     else:

@@ -186,7 +186,8 @@ SUBSETS = [
 
 @pytest.mark.parametrize(("name", "fixed"), SUBSETS)
 def test_a_fit_is_a_maximum_in_whatever_is_not_fixed(name, fixed):
-    family, X = FAMILIES[name], rows_of(name, gaps=True)[:500]
+    # A fitted regression bridges gaps by its training data, which given values do not have.
+    family, X = FAMILIES[name], rows_of(name, gaps="Regression" not in name)[:500]
     given = values_of(family)
     if fixed:
         given[fixed] = given[fixed][:, ::-1] if fixed == "weights" else given[fixed] * 0.8

@@ -89,7 +89,7 @@ def test_one_state_is_least_squares_vector_autoregression():
     assert_allclose(found.covars_[0], peer.sigma_u_mle, rtol=1e-6)
 
 
-def test_a_row_without_its_lag_or_covariate_is_unobserved():
+def test_given_values_cannot_bridge_a_gap_without_a_distribution_for_the_covariate():
     family = hmmrs.Regression(1, ["z"], coef=[[[0, 0.5, 1]], [[1, 0, -1]]], covars=[1, 2])
     rows = pd.DataFrame({"x": [1, 2, np.nan, 1, 2, 3, 1, 2], "z": [0, 1, 0, 1, 0, np.nan, 0, 1]})
     scores = hmmrs.HMM(2, family, **CHAIN).score_samples(rows, lengths=[6, 2])

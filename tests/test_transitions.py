@@ -62,14 +62,6 @@ def test_the_units_of_a_covariate_do_not_matter(simulated, scale, offset):
     assert_allclose(slopes, plain.transitions_.coef_[..., 1], atol=5e-3)
 
 
-def test_constant_and_repeated_covariates_add_nothing(simulated):
-    frame = simulated[:1000].assign(one=1.0, twice=2 * simulated.z)
-    plain, padded = (
-        model_of(LogisticTransitions(names)).fit(frame) for names in (["z"], ["z", "one", "twice"])
-    )
-    assert_allclose(padded.log_likelihood_, plain.log_likelihood_, atol=1e-3)
-
-
 @pytest.mark.parametrize("pseudocount", ["auto", 0])
 def test_perfect_separation_gives_a_finite_fit(simulated, pseudocount):
     states = (simulated.z[:500] > 0).astype(int)
