@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use hmmrs::ndarray::{Array, Dimension};
+use hmmrs::ndarray::{Array, ArrayD, Dimension};
 use hmmrs::{FitOptions, Parameters};
 use numpy::{Element, IntoPyArray, PyArray, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyDict;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -67,13 +68,41 @@ pub fn unpack_all<T: DeserializeOwned>(messages: &[impl AsRef<[u8]>]) -> PyResul
     messages.iter().map(|bytes| unpack(bytes.as_ref())).collect()
 }
 
-/// The options as JSON, then the given values, those to resume from, and the pseudocounts.
-#[derive(FromPyObject)]
-pub struct Options<'py>(String, Given<'py>, Option<Given<'py>>, Given<'py>);
+/// A dict with the fields of [`FitOptions`]. Those that hold arrays are dicts of NumPy arrays.
+pub struct Options(FitOptions);
 
-impl Options<'_> {
+impl Options {
     pub fn get(&self) -> PyResult<FitOptions> {
-        let (given, resume) = (parameters(&self.1), self.2.as_ref().map(parameters));
-        Ok(FitOptions { given, resume, pseudocounts: parameters(&self.3), ..from_json(&self.0)? })
+        Ok(self.0.clone())
     }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Options {
+    type Error = PyErr;
+
+    fn extract(options: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let rest = options.cast::<PyDict>()?.copy()?;
+        Ok(Self(FitOptions {
+            given: take_arrays(&rest, "given")?.unwrap_or_default(),
+            resume: take_arrays(&rest, "resume")?,
+            pseudocounts: take_arrays(&rest, "pseudocounts")?.unwrap_or_default(),
+            masks: take_arrays(&rest, "masks")?.unwrap_or_default(),
+            ties: take_arrays(&rest, "ties")?.unwrap_or_default(),
+            lower: take_arrays(&rest, "lower")?.unwrap_or_default(),
+            upper: take_arrays(&rest, "upper")?.unwrap_or_default(),
+            ..pythonize::depythonize(&rest).map_err(invalid)?
+        }))
+    }
+}
+
+/// Removes a dict of arrays from `fields`, and returns a copy of it.
+fn take_arrays<T: Element + Clone + 'static>(
+    fields: &Bound<PyDict>,
+    key: &str,
+) -> PyResult<Option<BTreeMap<String, ArrayD<T>>>> {
+    let Some(arrays) = fields.get_item(key)? else { return Ok(None) };
+    fields.del_item(key)?;
+    let arrays: Option<BTreeMap<String, PyReadonlyArrayDyn<T>>> = arrays.extract()?;
+    let copy = |(name, array): (String, PyReadonlyArrayDyn<T>)| (name, array.as_array().to_owned());
+    Ok(arrays.map(|arrays| arrays.into_iter().map(copy).collect()))
 }

@@ -18,7 +18,7 @@ mod _hmmrs {
         forecast::Forecast,
         model::{Model, load},
         stream::Stream,
-        trainer::{Trainer, excerpt, free_parameters, survey},
+        trainer::{Trainer, excerpt, floors, free_parameters, survey},
     };
 
     #[pymodule_export]

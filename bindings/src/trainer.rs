@@ -66,6 +66,12 @@ pub fn survey(
     pack(&call.run(py, |runtime| hmmrs::Trainer::survey(&spec, &options, &data, runtime))?)
 }
 
+/// The least variance that means anything in each column of surveyed data.
+#[pyfunction]
+pub fn floors(survey: &[u8]) -> PyResult<Vec<f64>> {
+    Ok(unpack::<Survey>(survey)?.floors())
+}
+
 /// Copies windows of one partition, for [`Trainer::screen`].
 #[pyfunction]
 pub fn excerpt(batch: Batch, windows: Vec<(usize, usize)>) -> PyResult<Vec<u8>> {

@@ -1,7 +1,7 @@
 """Turns a model's arguments, and what is known of its data, into the engine's spec and options."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from . import _chain as chain
 from . import _checks as checks
 from ._alphabet import Alphabet, sorted_symbols
+from ._constraints import constraints
 from ._families import Categorical
 from ._hmmrs import MAX_STATES
 from ._layout import Layout, Part, Request, parts_of
@@ -179,8 +180,7 @@ class Blueprint:
     def options(self, resume: Parameters | None = None, **more: Any) -> Options:
         """Return the engine's options for a fit."""
         settings = self.settings
-        fixed = settings.fixed or ()
-        fixed = [fixed] if isinstance(fixed, str) or not isinstance(fixed, Iterable) else fixed
+        limits = constraints(settings)
         counts = settings.pseudocount
         by_name: Parameters = {}
         if isinstance(counts, Mapping):
@@ -188,7 +188,10 @@ class Blueprint:
                 by_name |= dict.fromkeys(self._expanded(name), checks.floats(value, "pseudocount"))
             counts = "auto"
         options = {
-            "fixed": [each for name in fixed for each in self._expanded(name)],
+            "given": self.given,
+            "resume": resume,
+            "pseudocounts": by_name,
+            "fixed": [each for name in limits["fixed"] for each in self._expanded(name)],
             "pseudocount": None if _is_auto(counts) else checks.amount(counts, "pseudocount"),
             "stickiness": checks.amount(settings.stickiness, "stickiness"),
             "starts": None
@@ -202,7 +205,7 @@ class Blueprint:
             "accelerate": bool(checks.one_of(settings.accelerate, "accelerate", (True, False))),
             "textbook": settings._textbook,
         }
-        return json.dumps(options | more), self.given, resume, by_name
+        return limits | options | more
 
     def layout(self) -> Layout:
         """Return the layout that this was made from, with its alphabets, for a warm start."""

@@ -94,10 +94,11 @@ class HMMClassifier(Configured):
         )
         # Every class knows every symbol, so that any of them can score any sequence.
         layout = shared_layout(request_of(self.model), found)
+        floors = self.model._floors(found, layout)
 
         def fit_class(code: int, threads: int) -> HMM:
             model = self.model._with(n_jobs=threads)._fit(
-                found.select(codes == code), layout=layout
+                found.select(codes == code), layout=layout, floors=floors
             )
             return model.set_params(n_jobs=self.model.n_jobs)
 

@@ -47,7 +47,11 @@ class HMM(Queries):
             lasts 1 plus a draw from it, and `transmat` picks another state.
         duration_limit: The stay beyond which the chance of leaving is constant. By default it
             follows the fitted durations.
-        fixed: Names of given parameters that `fit` leaves alone, like "means" or "step.means".
+        fixed: Names of given parameters that `fit` leaves alone, like "means" or "step.means";
+            or a dict from a name to a mask of the entries to leave alone.
+        tied: Names of parameters that have one value for all states; or a dict from a name to
+            whole numbers in its shape, where entries with one number share a value.
+        bounds: A dict from a name to `(low, high)`: each a number, an array or None.
         pseudocount: The Dirichlet count on each allowed probability, or a dict of counts by
             parameter. 0 is maximum likelihood. "auto" is 1e-8, and 1/K on the start.
         stickiness: A further count on staying in each state.
@@ -104,6 +108,7 @@ class HMM(Queries):
         monitor: "Callable[[Self], float] | None" = None,
         patience: int | None = None,
         layout: Layout | None = None,
+        floors: list[float] | None = None,
     ) -> "Self":
         """Fit to data that has been read, with the columns and symbols of any `layout`."""
         settings, previous = self._snapshot(), self._resumed()
@@ -113,6 +118,7 @@ class HMM(Queries):
         training = Training.of(
             settings, previous, layout, counts, found.longest, found.labels, patience
         )
+        training.options["floors"] = floors
         batch = training.batch(found, ready)
 
         def watch(model: engine.Model) -> float:
@@ -131,6 +137,17 @@ class HMM(Queries):
                 outcome, trainer.means, lambda model: model.score(training.unlabelled(batch), call)
             )
         return self._adopt(fitted, trainer.counts)
+
+    def _floors(self, found: Sequences, layout: Layout) -> list[float]:
+        """Return the resolution of each column of some data, for fits to parts of it."""
+        settings = self._with(random_state=0)
+        ready, counts = read_symbols(request_of(settings), layout, found)
+        training = Training.of(settings, None, layout, counts, found.longest, found.labels)
+        batch, call = training.batch(found, ready), (threads(self.n_jobs), None)
+        with found.placing_errors():
+            return engine.floors(
+                engine.survey(training.blueprint.spec_text, training.options, batch, call)
+            )
 
     def _expected_width(self) -> int | None:
         schema = self._resumed_schema()

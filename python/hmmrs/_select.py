@@ -133,11 +133,12 @@ def _figures(
         "converged": model.converged_,
     }
     if folds:
-        figures["cv"] = sum(_held_out(model, fold, rows) for fold in folds)
+        floors = model._floors(found, model._ready().blueprint.layout())
+        figures["cv"] = sum(_held_out(model, fold, rows, floors) for fold in folds)
     return figures
 
 
-def _held_out(whole: HMM, fold: _Fold, rows: Array | None) -> float:
+def _held_out(whole: HMM, fold: _Fold, rows: Array | None, floors: list[float]) -> float:
     training, scored, places, context = fold
     if training.table.rows < len(whole.states_):
         raise ValueError(
@@ -146,7 +147,7 @@ def _held_out(whole: HMM, fold: _Fold, rows: Array | None) -> float:
         )
     # A fold needs every symbol, level and label of the data, to read its held-out rows.
     model = whole._with() if training.labels is None else whole._with(state_names=whole.states_)
-    model._fit(training, layout=whole._ready().blueprint.layout())
+    model._fit(training, layout=whole._ready().blueprint.layout(), floors=floors)
     counted = np.ones(len(places), bool) if rows is None else rows[places]
     counted[:context] = False
     return scored.total(model._rows(scored), counted)[0]

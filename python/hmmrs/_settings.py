@@ -27,7 +27,9 @@ class Settings(Configured):
     transitions: LogisticTransitions | None = None
     durations: Family | Sequence[Family | None] | None = None
     duration_limit: int | None = None
-    fixed: str | Sequence[str] = ()
+    fixed: str | Sequence[str] | Mapping[str, ArrayLike] = ()
+    tied: str | Sequence[str] | Mapping[str, ArrayLike] = ()
+    bounds: Mapping[str, tuple[ArrayLike | None, ArrayLike | None]] | None = None
     pseudocount: float | Mapping[str, ArrayLike] | Literal["auto"] = "auto"
     stickiness: float = 0
     state_names: Sequence[Any] | None = None

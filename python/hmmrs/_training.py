@@ -179,7 +179,7 @@ class Training:
 
     def _with_rare(self, values: Parameters) -> Parameters:
         """Count the symbols seen once a second time, for all those that have not been seen."""
-        fixed = json.loads(self.options[0])["fixed"]
+        fixed = self.options["fixed"]
         for part, described in zip(
             self.blueprint.parts, self.blueprint.spec["emissions"], strict=True
         ):

@@ -26,5 +26,5 @@ Batch: TypeAlias = tuple[list[Array], Indices | None, Floats | None]
 # The threads to use, and a function that is told the EM steps so far.
 Call: TypeAlias = tuple[int | None, Callable[[int], None] | None]
 
-# A fit's options as JSON, then the given values, those to resume from, and the pseudocounts.
-Options: TypeAlias = tuple[str, Parameters, Parameters | None, Parameters]
+# The fields of the engine's `FitOptions`.
+Options: TypeAlias = dict[str, Any]

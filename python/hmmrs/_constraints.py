@@ -1,0 +1,77 @@
+"""`fixed`, `tied` and `bounds` as the engine's options. It resolves the names and the shapes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _checks as checks
+from ._settings import Settings
+from ._types import Floats, Options, Parameters
+
+
+def constraints(settings: Settings) -> Options:
+    """Return the options that say which values a fit may move, and how far."""
+    fixed, masks = _whole_and_partial(settings.fixed, "fixed")
+    tied, ties = _whole_and_partial(settings.tied, "tied")
+    for name, mask in masks.items():
+        if not np.isin(mask, (0, 1)).all():
+            raise ValueError(f"fixed[{name!r}] must be a mask of True and False")
+    for name, ids in ties.items():
+        if not ids.ndim or not ((np.abs(ids) < 2**53) & (ids == np.floor(ids))).all():
+            raise ValueError(f"tied[{name!r}] must be True, or a whole number for each entry")
+    limits = _limits({} if settings.bounds is None else settings.bounds)
+    return {
+        "fixed": fixed,
+        "masks": {name: mask.astype(bool) for name, mask in masks.items()},
+        "tied": tied,
+        "ties": {name: ids.astype(np.int64) for name, ids in ties.items()},
+        "lower": {name: low for name, (low, _) in limits.items()},
+        "upper": {name: high for name, (_, high) in limits.items()},
+    }
+
+
+def parameter_name(name: Any, argument: str) -> str:
+    """Return `name`, if it is text."""
+    if not isinstance(name, str):
+        raise TypeError(f"{argument} takes names of parameters, not {name!r}")
+    return str(name)
+
+
+def _whole_and_partial(value: Any, argument: str) -> tuple[list[str], Parameters]:
+    """Return the parameters that are named whole, and the arrays that go by entry."""
+    if value is None:
+        value = {}
+    elif not isinstance(value, Mapping):
+        names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+        value = {parameter_name(name, argument): True for name in names}
+    whole, partial = [], {}
+    for key, entries in value.items():
+        name = parameter_name(key, argument)
+        if entries is True or entries is np.True_:
+            whole.append(name)
+        else:
+            partial[name] = checks.floats(entries, f"{argument}[{name!r}]")
+    return whole, partial
+
+
+def _limits(bounds: Any) -> dict[str, tuple[Floats, Floats]]:
+    if not isinstance(bounds, Mapping):
+        raise TypeError(f"bounds is {bounds!r}: expected a dict from a name to (low, high)")
+    found = {}
+    for key, pair in bounds.items():
+        name = parameter_name(key, "bounds")
+        place = f"bounds[{name!r}]"
+        if len(pair := checks.listed(pair, place)) != 2:
+            raise ValueError(f"{place} has {len(pair)} entries: expected (low, high)")
+        found[name] = _limit(pair[0], -np.inf, place), _limit(pair[1], np.inf, place)
+    return found
+
+
+def _limit(value: Any, unlimited: float, place: str) -> Floats:
+    """Return one side of a bound, in which None, alone or as an entry, is no limit."""
+    entries = np.array(value, dtype=object)
+    limit = checks.floats(np.where(np.equal(entries, np.array(None)), unlimited, entries), place)
+    if np.isnan(limit).any():
+        raise ValueError(f"{place} has NaN: write None for no limit")
+    return limit
