@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::{Model, Spec};
-use crate::parameter::Parameters;
+use crate::params::Parameters;
 
 const MAGIC: &[u8; 8] = b"\x89HMMRS\r\n";
 const VERSION: u32 = 1;

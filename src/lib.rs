@@ -21,17 +21,17 @@
 //! ```
 
 mod chain;
-mod compressed;
 mod data;
 mod emission;
 mod error;
+mod estep;
 mod file;
 mod fit;
 mod inference;
 pub mod limits;
 mod math;
 mod model;
-mod parameter;
+mod params;
 mod runtime;
 mod sweep;
 
@@ -42,13 +42,13 @@ pub use data::terms::Learned;
 pub use data::{Column, Data, Excerpt};
 pub use emission::{Covariance, Emission};
 pub use error::{Error, Result};
+pub use estep::{Expectation, Remote};
 pub use file::{ModelFile, PathError};
 pub use fit::{
-    Fit, FitOptions, Monitor, Remote, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer,
-    fit,
+    Fit, FitOptions, Monitor, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer, fit,
 };
-pub use inference::{Expectation, Forecast, Stream, StreamState};
+pub use inference::{Forecast, Stream, StreamState};
 pub use model::{Model, Part, Spec};
 pub use ndarray;
-pub use parameter::Parameters;
+pub use params::Parameters;
 pub use runtime::{Runtime, Watcher};

@@ -21,13 +21,16 @@ pub const MAX_VALUES: usize = 1 << 27;
 pub const MAX_DURATION: usize = 10_000;
 
 /// The most combinations of state and run length in a semi-Markov model or a limited decoding.
-pub const MAX_CELLS: usize = 200_000;
+pub const MAX_SUBSTATES: usize = 200_000;
 
 /// A sequence's rows times its combinations of state and run length, in decoding under limits.
 pub const MAX_LIMITED_WORK: u64 = 50_000_000_000;
 
 /// The most working memory of one thread's pass over a sequence.
 pub const MAX_SWEEP_BYTES: usize = 2 << 30;
+
+/// The most free parameters that have standard errors. The memory for them is its square.
+pub const MAX_ERRORS: usize = 5000;
 
 /// The most starts in one fit.
 pub const MAX_STARTS: usize = 100_000;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Chain, Weights, Wiring};
+use super::{Chain, Graph, Weights};
 use crate::error::{Result, ensure};
-use crate::limits::MAX_CELLS;
+use crate::limits::MAX_SUBSTATES;
 
 /// Limits in rows, by state. A run cut by the edge of a sequence is exempt from its minimum.
 #[derive(Clone, Debug, Default)]
@@ -75,7 +75,7 @@ impl RunLimits {
 
     /// The chain of the paths within these limits, for sequences of up to `longest` rows.
     pub(crate) fn apply(&self, base: &Chain, longest: usize) -> Result<Chain> {
-        self.check(base.wiring.states)?;
+        self.check(base.graph.states)?;
         let mut limits = self.clone();
         limits.max_duration.retain(|_, max| *max < longest);
         limits
@@ -88,22 +88,22 @@ impl RunLimits {
 
     /// The product of a chain with every history that can arise in it.
     fn product(&self, base: &Chain) -> Result<Chain> {
-        let wiring = &base.wiring;
-        let opening = (0..wiring.cells()).filter(|&cell| base.start[cell] > 0.0);
+        let graph = &base.graph;
+        let opening = (0..graph.substates()).filter(|&substate| base.start[substate] > 0.0);
         let mut nodes: Vec<_> =
-            opening.map(|cell| (cell, self.opening(wiring.state(cell)))).collect();
+            opening.map(|substate| (substate, self.opening(graph.state(substate)))).collect();
         let openings = nodes.len();
         let mut found: HashMap<_, _> = nodes.iter().cloned().zip(0..).collect();
         let mut edges = Vec::new();
         let mut from = 0;
         while let Some((node, past)) = nodes.get(from).cloned() {
-            for link in wiring.links().outgoing.of(node) {
+            for link in graph.links().outgoing.of(node) {
                 let target = link.node as usize;
-                let is_hub = target >= wiring.cells();
+                let is_hub = target >= graph.substates();
                 let next = if is_hub {
                     Some(past.clone())
                 } else {
-                    self.extend(&past, wiring.state(target))
+                    self.extend(&past, graph.state(target))
                 };
                 let Some(next) = next else { continue };
                 let to = *found.entry((target, next)).or_insert_with_key(|key| {
@@ -113,33 +113,34 @@ impl RunLimits {
                 edges.push((from, to, link.edge as usize));
             }
             ensure!(
-                nodes.len() <= MAX_CELLS && edges.len() <= 20 * MAX_CELLS,
-                "these limits need more than {MAX_CELLS} combinations of state and run length: \
+                nodes.len() <= MAX_SUBSTATES && edges.len() <= 20 * MAX_SUBSTATES,
+                "these limits need more than {MAX_SUBSTATES} combinations of state and run length: \
                  shorten them, or put gaps on fewer states"
             );
             from += 1;
         }
-        // In the base order, cells come before hubs and ties still go to the lowest state.
+        // In the base order, substates come before hubs and ties still go to the lowest state.
         let mut order: Vec<usize> = (0..nodes.len()).collect();
         order.sort_by_key(|&node| nodes[node].0);
         let mut place = vec![0; nodes.len()];
         order.iter().zip(0..).for_each(|(&node, at)| place[node] = at);
-        let cells = &order[..order.partition_point(|&node| nodes[node].0 < wiring.cells())];
-        let start =
-            cells.iter().map(|&node| if node < openings { base.start[nodes[node].0] } else { 0.0 });
+        let substates = &order[..order.partition_point(|&node| nodes[node].0 < graph.substates())];
+        let start = substates
+            .iter()
+            .map(|&node| if node < openings { base.start[nodes[node].0] } else { 0.0 });
         let weights = match &base.weights {
             Weights::Constant(weights) => {
                 Weights::Constant(edges.iter().map(|edge| weights[edge.2]).collect())
             }
-            Weights::Varying { odds, entries } => Weights::Varying {
-                odds: odds.clone(),
+            Weights::Varying { by_row, entries } => Weights::Varying {
+                by_row: by_row.clone(),
                 entries: edges.iter().map(|edge| entries[edge.2]).collect(),
             },
         };
-        let product = Wiring::sparse(
-            wiring.states,
-            cells.iter().map(|&node| nodes[node].1.state as u32).collect(),
-            nodes.len() - cells.len(),
+        let product = Graph::sparse(
+            graph.states,
+            substates.iter().map(|&node| nodes[node].1.state as u32).collect(),
+            nodes.len() - substates.len(),
             edges.iter().map(|&(from, to, _)| (place[from], place[to])).collect(),
         );
         Ok(Chain::new(Arc::new(product), start.collect(), weights))

@@ -87,6 +87,8 @@ pub(crate) struct Inputs {
     /// Column names for messages, if there are any.
     pub names: Vec<String>,
     pub regressions: Vec<Regressed>,
+    /// `(input, least, most)` for each input whose values are read as no further out than these.
+    pub clamps: Vec<(usize, f64, f64)>,
 }
 
 impl Inputs {

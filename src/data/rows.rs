@@ -122,6 +122,9 @@ impl Loaded {
                 };
                 self.gaps.push(gaps);
             }
+            for &(input, least, most) in &inputs.clamps {
+                self.panel.values_mut(input).iter_mut().for_each(|x| *x = x.clamp(least, most));
+            }
             Ok(())
         })
     }
@@ -164,13 +167,6 @@ impl Loaded {
 
     pub fn chunks(&self) -> usize {
         self.panel.chunks()
-    }
-
-    /// Copies one row's inputs.
-    pub fn copy_row(&self, row: usize, out: &mut [f64]) {
-        for (input, out) in out.iter_mut().enumerate() {
-            *out = self.panel.values(input)[row];
-        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -240,6 +236,15 @@ impl<'a> Rows<'a> {
     #[inline]
     pub fn lacking(&self) -> Option<&'a Lacking> {
         self.lacking.iter().find(|lacking| lacking.first == self.first)
+    }
+
+    /// The inputs of one row, followed by the further lags if it lacks a regressor.
+    pub fn row(&self, place: usize, out: &mut Vec<f64>) {
+        out.clear();
+        match self.lacking().map(|lacking| (lacking, lacking.places.binary_search(&place))) {
+            Some((lacking, Ok(index))) => out.extend(lacking.row(index)),
+            _ => out.extend((0..self.width()).map(|input| self.values(input)[place])),
+        }
     }
 
     /// The rows of a chunk in which something is observed: any of the first `outputs` inputs,

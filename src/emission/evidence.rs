@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 use crate::math::lanes::*;
 use crate::math::random::Random;
 use crate::math::special::Tails;
-use crate::parameter::{Slot, Update};
+use crate::params::{Derivatives, ParameterBlock, Update};
 
 #[derive(Clone)]
 pub(super) struct Evidence {
@@ -30,7 +30,7 @@ impl Evidence {
 }
 
 impl Family for Evidence {
-    fn slots(&self) -> Vec<Slot> {
+    fn blocks(&self) -> Vec<ParameterBlock> {
         Vec::new()
     }
 
@@ -47,6 +47,8 @@ impl Family for Evidence {
     }
 
     fn update(&self, _: &[f64], _: &mut Update) {}
+
+    fn derivatives(&self, _: &[f64], _: &[f64], _: &mut Derivatives) {}
 
     fn neutral(&self) -> Vec<f64> {
         Vec::new()

@@ -16,12 +16,12 @@ use crate::math::random::{Random, choose};
 use crate::math::shift::softmax;
 use crate::math::spare::Spare;
 use crate::math::special::Tails;
-use crate::parameter::{Domain, Prior, Slot, Update};
+use crate::params::{Derivatives, Domain, ParameterBlock, Prior, Role, Update};
 
 /// The inner family's values and statistics come first, then those of the weights.
 pub(super) struct Mixture {
     inner: Box<dyn Family>,
-    weights: Slot,
+    weights: ParameterBlock,
     outputs: usize,
 }
 
@@ -37,7 +37,7 @@ impl Mixture {
         Ok(Self {
             inner: family
                 .build_with(&Setting { components: Some(components), ..*setting }, learned)?,
-            weights: setting.slot("weights", &[components], Domain::Simplex),
+            weights: setting.block("weights", &[components], Domain::Simplex, Role::Weights),
             outputs: setting.columns.len(),
         })
     }
@@ -56,8 +56,8 @@ impl Mixture {
 }
 
 impl Family for Mixture {
-    fn slots(&self) -> Vec<Slot> {
-        [self.inner.slots(), vec![self.weights.clone()]].concat()
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        [self.inner.blocks(), vec![self.weights.clone()]].concat()
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -83,6 +83,13 @@ impl Family for Mixture {
         let (inner, counts) = statistics.split_at(self.inner_len(statistics));
         self.inner.update(inner, &mut update.part(0..self.inner_len(update.values)));
         self.update_weights(counts, update);
+    }
+
+    fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives) {
+        let (inner, counts) = statistics.split_at(self.inner_len(statistics));
+        let (own, weights) = values.split_at(self.inner_len(values));
+        self.inner.derivatives(own, inner, &mut out.part(0..own.len()));
+        out.add_counts(own.len(), weights, |at| counts[at]);
     }
 
     fn neutral(&self) -> Vec<f64> {

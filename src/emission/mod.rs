@@ -27,11 +27,11 @@ use crate::math::lanes::Lanes;
 use crate::math::panel::Panel;
 use crate::math::random::Random;
 use crate::math::special::Tails;
-use crate::parameter::{Domain, Prior, Slot, Update};
+use crate::params::{Derivatives, Domain, ParameterBlock, Prior, Role, Update};
 
 pub(crate) trait Family: Send + Sync {
-    /// The parameters, in the order of their values. States are sorted by the first.
-    fn slots(&self) -> Vec<Slot>;
+    /// The parameters, in the order of their values.
+    fn blocks(&self) -> Vec<ParameterBlock>;
 
     /// The emitted columns, then anything that they depend on.
     fn inputs(&self) -> Vec<Input>;
@@ -44,6 +44,9 @@ pub(crate) trait Family: Send + Sync {
     /// point uphill: the fit shortens a step that overshoots.
     fn update(&self, statistics: &[f64], update: &mut Update);
 
+    /// Adds the derivatives of the expected log-density, from `statistics` gathered under `values`.
+    fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives);
+
     /// Valid values on the scale of the data, the same for every state.
     fn neutral(&self) -> Vec<f64>;
 
@@ -53,7 +56,7 @@ pub(crate) trait Family: Send + Sync {
         (0..2).try_for_each(|_| refit(self, &guess.rows, guess.weights, update))
     }
 
-    /// The log of the prior on the conjugate slots, up to a constant.
+    /// The log of the prior on the conjugate blocks, up to a constant.
     fn log_prior(&self, _values: &[f64], _prior: &[Prior]) -> f64 {
         0.0
     }
@@ -182,9 +185,9 @@ impl Setting<'_> {
     }
 
     /// A parameter with a value of shape `each` for every distribution.
-    fn slot(&self, name: &str, each: &[usize], domain: Domain) -> Slot {
+    fn block(&self, name: &str, each: &[usize], domain: Domain, role: Role) -> ParameterBlock {
         let shape = [self.states].into_iter().chain(self.components).chain(each.iter().copied());
-        Slot::new(name, shape.collect(), domain, 1)
+        ParameterBlock::new(name, shape.collect(), domain, 1).with_role(role)
     }
 
     fn inputs(&self, support: Support) -> Vec<Input> {

@@ -10,24 +10,25 @@ use crate::math::elementary::ln;
 use crate::math::lanes::*;
 use crate::math::random::Random;
 use crate::math::special::{Tails, by_size, deviance_lanes, ln_factorial, stirling_rest_lanes};
-use crate::parameter::{Domain, Slot, Update};
+use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
 
 pub(super) struct Multinomial {
-    slot: Slot,
+    block: ParameterBlock,
     inputs: Vec<Input>,
     trials: u32,
 }
 
 impl Multinomial {
     pub fn new(setting: &Setting, trials: u32) -> Self {
-        let slot = setting.slot("probs", &[setting.columns.len()], Domain::Simplex);
-        Self { slot, inputs: setting.inputs(Support::COUNT), trials }
+        let block =
+            setting.block("probs", &[setting.columns.len()], Domain::Simplex, Role::Location);
+        Self { block, inputs: setting.inputs(Support::COUNT), trials }
     }
 }
 
 impl Family for Multinomial {
-    fn slots(&self) -> Vec<Slot> {
-        vec![self.slot.clone()]
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        vec![self.block.clone()]
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -35,27 +36,31 @@ impl Family for Multinomial {
     }
 
     fn density(&self, values: &[f64]) -> Result<Box<dyn Density>> {
-        let (width, logs) = (self.slot.row_len(), values.iter().map(|p| p.ln()).collect());
+        let (width, logs) = (self.block.row_len(), values.iter().map(|p| p.ln()).collect());
         Ok(Box::new(Shares { width, plain: values.to_vec(), logs, trials: self.trials }))
     }
 
     fn statistics_len(&self) -> usize {
-        self.slot.len()
+        self.block.len()
     }
 
     fn update(&self, counts: &[f64], update: &mut Update) {
-        let width = self.slot.row_len();
+        let width = self.block.row_len();
         for first in (0..counts.len()).step_by(width) {
             update.set_shares(first..first + width, |column| counts[first + column]);
         }
     }
 
+    fn derivatives(&self, values: &[f64], counts: &[f64], out: &mut Derivatives) {
+        out.add_counts(0, values, |at| counts[at]);
+    }
+
     fn neutral(&self) -> Vec<f64> {
-        vec![1.0 / self.slot.row_len() as f64; self.slot.len()]
+        vec![1.0 / self.block.row_len() as f64; self.block.len()]
     }
 
     fn cost(&self) -> f64 {
-        1.0 + 0.6 * self.slot.row_len() as f64
+        1.0 + 0.6 * self.block.row_len() as f64
     }
 }
 

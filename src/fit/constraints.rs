@@ -1,157 +1,66 @@
-//! Which values a fit may move, and the prior counts on them.
+//! What the caller knows beforehand: the map of free parameters, and the prior counts on them.
+
+use std::collections::BTreeMap;
 
 use super::FitOptions;
-use super::rescue::keep_absent_states;
-use super::spikes::{self, Evidence, Floors, Narrow, least_variances};
-use crate::chain::Transitions;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::math::elementary::ln_all;
 use crate::math::normalise;
 use crate::model::{Model, Structure};
-use crate::parameter::{Domain, Prior, Slot, Update};
+use crate::params::{
+    Derivatives, Domain, ParameterBlock, ParameterMap, Prior, Role, Update, block_of, place, select,
+};
 
 /// The default count on a probability: too small to move a fit, but nothing becomes impossible.
 const FAINT: f64 = 1e-8;
 
+#[derive(Clone)]
 pub(super) struct Constraints {
-    pub free: Vec<bool>,
+    pub map: ParameterMap,
     /// For each value: one over the size of a typical change, or zero if it is fixed or has none.
     pub per_unit: Vec<f64>,
-    prior: Vec<Prior>,
-    /// Whether any conjugate slot has a prior.
+    /// Which values the caller fixed.
+    pub fixed: Vec<bool>,
+    pub prior: Vec<Prior>,
+    /// Whether any conjugate block has a prior.
     is_conjugate: bool,
-    /// Whether spreads are kept from collapsing.
-    guards: bool,
-    /// Whether a state that the data lacks keeps its values.
-    pub keeps_absent_states: bool,
-    pub evidence: Evidence,
-}
-
-fn is_probability(slot: &Slot) -> bool {
-    matches!(slot.domain, Domain::Simplex | Domain::Probability)
 }
 
 impl Constraints {
     pub fn new(structure: &Structure, options: &FitOptions) -> Result<Self> {
         let given = structure.values_from(&options.given)?;
-        let mut free = vec![true; given.len()];
-        free[structure.moves().range()].copy_from_slice(&structure.form.open_moves());
-        for slot in structure.slots.iter().filter(|slot| is_probability(slot)) {
-            let certain = |value: f64| slot.domain == Domain::Probability && value == 1.0;
-            slot.range().for_each(|at| free[at] &= given[at] != 0.0 && !certain(given[at]));
-        }
-        free[structure.slots[0].range()]
-            .iter_mut()
-            .for_each(|free| *free &= !structure.form.stationary);
-        structure.aliased().for_each(|at| free[at] = false);
-        for name in &options.fixed {
-            free[structure.slot(name)?.range()].fill(false);
-            let has_value =
-                options.given.contains_key(name) || options.resume.is_some() || name == "startprob";
-            ensure!(has_value, "fixed names {name:?}, which has no value: give it one");
-        }
+        let mut free = estimable(structure, &given);
+        let (ties, bounds) = (ties(structure, options, &free)?, bounds(structure, options, &free)?);
+        let fixed = fixed(structure, options)?;
+        free.iter_mut().zip(&fixed).for_each(|(free, fixed)| *free &= !fixed);
+        // What is fixed with no value of its own keeps that of the last fit.
+        let mut known = options.resume.clone().unwrap_or_default();
+        known.extend(options.given.clone());
+        let known = if options.resume.is_some() { structure.values_from(&known)? } else { given };
+        let map = ParameterMap::new(&structure.blocks, (free, &known), &ties, &bounds)?;
         let mut prior = prior_counts(structure, options)?;
-        prior
-            .iter_mut()
-            .zip(&free)
-            .filter(|(_, free)| !**free)
-            .for_each(|(prior, _)| *prior = Prior::default());
-        let mut conjugate =
-            structure.slots.iter().filter(|slot| slot.conjugate).flat_map(Slot::range);
-        let is_conjugate = conjugate.any(|at| prior[at] != Prior::default());
-        let guards = !options.is_textbook();
-        Ok(Self {
-            per_unit: per_unit(structure, &free),
-            free,
-            prior,
-            is_conjugate,
-            guards,
-            keeps_absent_states: guards && options.resume.is_some(),
-            evidence: Evidence { rows_per_weight: 1.0, labelled: 0.0 },
-        })
+        let held = prior.iter_mut().zip(&map.free).filter(|(_, free)| !**free);
+        held.for_each(|(prior, _)| *prior = Prior::default());
+        let conjugate = structure.blocks.iter().filter(|block| block.conjugate);
+        let is_conjugate =
+            conjugate.flat_map(ParameterBlock::range).any(|at| prior[at] != Prior::default());
+        Ok(Self { per_unit: per_unit(structure, &map.free), map, fixed, prior, is_conjugate })
     }
 
     pub fn update<'a>(&'a self, values: &'a mut [f64]) -> Update<'a> {
-        Update { values, free: &self.free, prior: &self.prior, least: &[] }
-    }
-
-    /// The M-step, with the spreads that are `narrow` kept to these `floors`.
-    pub fn maximise(
-        &self,
-        model: &Model,
-        statistics: &[f64],
-        (narrow, floors): (&[Narrow], Floors),
-    ) -> Result<Vec<f64>> {
-        let (structure, mut values) = (&model.structure, model.values.to_vec());
-        let least = least_variances(narrow, floors, values.len());
-        self.update_emissions(structure, statistics, &least, &mut values);
-        let chain = &statistics[structure.emission_statistics..];
-        structure.form.update(
-            &model.chain,
-            chain,
-            &mut self.update(&mut values).part(structure.chain_values.clone()),
-        )?;
-        if self.keeps_absent_states {
-            keep_absent_states(model, statistics, self.evidence, &mut values);
-        }
-        Ok(values)
-    }
-
-    fn update_emissions(
-        &self,
-        structure: &Structure,
-        statistics: &[f64],
-        least: &[f64],
-        values: &mut [f64],
-    ) {
-        let mut update = Update { least, ..self.update(values) };
-        for part in &structure.parts {
-            let own = &statistics[part.statistics.clone()];
-            part.family.update(own, &mut update.part(part.values.clone()));
-        }
-    }
-
-    /// The spreads that need a floor or rest on one, given the statistics of an E-step.
-    pub fn narrow(&self, model: &Model, statistics: &[f64]) -> Vec<Narrow> {
-        spikes::find(model, statistics, &self.free, self.evidence, self.guards)
-    }
-
-    /// Raises free spreads to their floors, which is all that an M-step without data does. From
-    /// below a floor, the first real step would lower the objective.
-    pub fn clip(&self, structure: &Structure, least: &[f64], values: &mut [f64]) {
-        self.update_emissions(structure, &vec![0.0; structure.emission_statistics], least, values);
-    }
-
-    /// Raises free probabilities to `least`, since EM never leaves zero and other data may need to.
-    pub fn soften(free: &[bool], structure: &Structure, values: &mut [f64], least: f64) {
-        for slot in structure.slots.iter().filter(|slot| is_probability(slot)) {
-            let most = if slot.domain == Domain::Probability { 1.0 - least } else { 1.0 };
-            let rows = values[slot.range()].chunks_exact_mut(slot.row_len());
-            for (row, free) in rows.zip(free[slot.range()].chunks_exact(slot.row_len())) {
-                let mut raised = false;
-                for (value, _) in row
-                    .iter_mut()
-                    .zip(free)
-                    .filter(|(value, free)| **free && !(least..=most).contains(*value))
-                {
-                    (*value, raised) = (value.clamp(least, most), true);
-                }
-                if raised && slot.domain == Domain::Simplex {
-                    normalise(row);
-                }
-            }
+        Update {
+            values,
+            free: &self.map.free,
+            prior: &self.prior,
+            least: &[],
+            ties: &self.map.leaders,
         }
     }
 
     pub fn log_prior(&self, model: &Model) -> f64 {
-        let parts = model.structure.parts.iter().filter(|_| self.is_conjugate);
-        let conjugate = parts.map(|part| {
-            part.family
-                .log_prior(&model.values[part.values.clone()], &self.prior[part.values.clone()])
-        });
-        let mut sum = conjugate.sum();
-        for slot in model.structure.slots.iter().filter(|slot| is_probability(slot)) {
-            let (values, prior) = (&model.values[slot.range()], &self.prior[slot.range()]);
+        let mut sum = self.conjugate_log_prior(&model.structure, &model.values);
+        for block in model.structure.blocks.iter().filter(|block| block.domain.is_probability()) {
+            let (values, prior) = (&model.values[block.range()], &self.prior[block.range()]);
             if prior.iter().all(|prior| prior.count == 0.0) {
                 continue;
             }
@@ -160,73 +69,239 @@ impl Constraints {
                 logs.map(|(log, prior)| prior.count * log.max(f64::MIN_POSITIVE.ln())).sum()
             };
             sum += weighted(values);
-            if slot.domain == Domain::Probability {
+            if block.domain == Domain::Probability {
                 sum += weighted(&values.iter().map(|value| 1.0 - value).collect::<Vec<_>>());
             }
         }
         sum
     }
 
-    pub fn free_parameters(&self, structure: &Structure) -> usize {
-        let count = |free: &[bool]| free.iter().filter(|&&free| free).count();
-        let counts = structure.slots.iter().map(|slot| {
-            let (free, len) = (&self.free[slot.range()], slot.row_len());
-            match slot.domain {
-                Domain::Simplex => {
-                    free.chunks_exact(len).map(|row| count(row).saturating_sub(1)).sum()
+    fn conjugate_log_prior(&self, structure: &Structure, values: &[f64]) -> f64 {
+        let parts = structure.parts.iter().filter(|_| self.is_conjugate);
+        let own = parts.map(|part| (&part.family, part.values.clone()));
+        own.map(|(family, own)| family.log_prior(&values[own.clone()], &self.prior[own])).sum()
+    }
+
+    /// Adds the log prior's derivatives in the values that are `wanted`.
+    pub fn add_prior_derivatives(&self, model: &Model, wanted: &[bool], out: &mut Derivatives) {
+        let (structure, mut values) = (&model.structure, model.values.to_vec());
+        for at in (0..wanted.len()).filter(|&at| wanted[at]) {
+            let (block, value, count) =
+                (block_of(&structure.blocks, at), values[at], self.prior[at].count);
+            match block.domain {
+                Domain::Simplex => out.add_counts(at, &[value], |_| count),
+                Domain::Probability if count > 0.0 => {
+                    let (up, down) = (value.recip(), (1.0 - value).recip());
+                    out.add_single(at, count * (up - down), count * (up * up + down * down));
                 }
-                Domain::Covariance => count(free) / len * (len + 1) / 2,
-                _ => count(free),
+                _ if block.conjugate && self.is_conjugate => {
+                    let step = 1e-4 * self.typical_change(block, at, &values);
+                    let [down, centre, up] = [-step, 0.0, step].map(|by| {
+                        (values[at], values[block.mirror(at)]) = (value + by, value + by);
+                        let log = self.conjugate_log_prior(structure, &values);
+                        (values[at], values[block.mirror(at)]) = (value, value);
+                        log / if block.mirror(at) == at { 1.0 } else { 2.0 }
+                    });
+                    out.add_single(
+                        at,
+                        (up - down) / (2.0 * step),
+                        (2.0 * centre - up - down) / (step * step),
+                    );
+                }
+                _ => {}
             }
-        });
-        counts.sum()
+        }
+    }
+
+    fn typical_change(&self, block: &ParameterBlock, at: usize, values: &[f64]) -> f64 {
+        match block.domain {
+            Domain::Real => self.per_unit[at].recip(),
+            Domain::Covariance => block.diagonal(at).map(|at| values[at].sqrt()).iter().product(),
+            _ => values[at],
+        }
     }
 }
 
+/// Raises `free` probabilities to `least`, since EM never leaves zero and other data may need to.
+pub(super) fn soften(free: &[bool], structure: &Structure, values: &mut [f64], least: f64) {
+    for block in structure.blocks.iter().filter(|block| block.domain.is_probability()) {
+        let most = if block.domain == Domain::Probability { 1.0 - least } else { 1.0 };
+        let rows = values[block.range()].chunks_exact_mut(block.row_len());
+        for (row, free) in rows.zip(free[block.range()].chunks_exact(block.row_len())) {
+            let mut raised = false;
+            let loose = row.iter_mut().zip(free).filter(|(_, free)| **free);
+            for (value, _) in loose.filter(|(value, _)| !(least..=most).contains(*value)) {
+                (*value, raised) = (value.clamp(least, most), true);
+            }
+            if raised && block.domain == Domain::Simplex {
+                normalise_free(row, free);
+            }
+        }
+    }
+}
+
+/// Scales the free probabilities of a row so that it sums to one.
+pub(super) fn normalise_free(row: &mut [f64], free: &[bool]) {
+    let sum = |wanted: bool| -> f64 {
+        row.iter().zip(free).filter(|(_, free)| **free == wanted).map(|(value, _)| value).sum()
+    };
+    match (sum(false), sum(true)) {
+        (0.0, _) => _ = normalise(row),
+        (_, 0.0) => {}
+        (held, loose) => {
+            let loose_values = row.iter_mut().zip(free).filter(|(_, free)| **free);
+            loose_values.for_each(|(value, _)| *value *= (1.0 - held).max(0.0) / loose);
+        }
+    }
+}
+
+/// Which values could be fitted: not those that are structural, derived or aliased.
+fn estimable(structure: &Structure, given: &[f64]) -> Vec<bool> {
+    let mut free = vec![true; given.len()];
+    for block in &structure.blocks {
+        let own = &mut free[block.range()];
+        own.iter_mut().zip(&block.exists).for_each(|(free, exists)| *free = *exists);
+        if block.domain.is_probability() {
+            let certain = if block.domain == Domain::Probability { 1.0 } else { 0.0 };
+            let values = own.iter_mut().zip(&given[block.range()]);
+            values.for_each(|(free, &value)| *free &= value != 0.0 && value != certain);
+        }
+        if structure.is_derived(block) {
+            own.fill(false);
+        }
+    }
+    structure.aliased().for_each(|at| free[at] = false);
+    free
+}
+
+fn fixed(structure: &Structure, options: &FitOptions) -> Result<Vec<bool>> {
+    let (mut fixed, all) = (vec![false; structure.len()], ndarray::arr0(true).into_dyn());
+    for (name, mask) in options.fixed.iter().map(|name| (name, &all)).chain(&options.masks) {
+        for selected in select(&structure.blocks, name)? {
+            for (at, _) in selected.spread(mask, "the mask")?.into_iter().filter(|entry| entry.1) {
+                let block = block_of(&structure.blocks, at);
+                let has_value = options.given.contains_key(&block.name) || options.resume.is_some();
+                ensure!(
+                    !structure.is_derived(block),
+                    "fixed names {name:?}, which follows from the transitions: fix those instead"
+                );
+                ensure!(
+                    has_value || block.role == Role::Start,
+                    "fixed names {:?}, which has no value: give it one",
+                    block.name
+                );
+                fixed[at] = true;
+            }
+        }
+    }
+    Ok(fixed)
+}
+
+/// The sets of `estimable` entries that share a value.
+fn ties(
+    structure: &Structure,
+    options: &FitOptions,
+    estimable: &[bool],
+) -> Result<Vec<Vec<usize>>> {
+    let mut sets = Vec::new();
+    let named = options.tied.iter().map(|name| (name, None));
+    for (name, ids) in named.chain(options.ties.iter().map(|(name, ids)| (name, Some(ids)))) {
+        for selected in select(&structure.blocks, name)? {
+            let ids = match ids {
+                Some(ids) => selected.spread(ids, "tied")?,
+                None => selected.ids_across_states().collect(),
+            };
+            ensure!(
+                !structure.is_derived(selected.blocks[0]),
+                "tied names {name:?}, which follows from the transitions"
+            );
+            let mut by_id: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
+            for (at, id) in ids.into_iter().filter(|(at, _)| estimable[*at]) {
+                by_id.entry(id).or_default().push(at);
+            }
+            sets.extend(by_id.into_values().filter(|set| set.len() > 1));
+        }
+    }
+    Ok(sets)
+}
+
+/// One number for a covariance matrix bounds its variances.
+fn bounds(
+    structure: &Structure,
+    options: &FitOptions,
+    estimable: &[bool],
+) -> Result<Vec<(usize, f64, f64)>> {
+    let mut found = Vec::new();
+    for (is_lower, limits) in [(true, &options.lower), (false, &options.upper)] {
+        for (name, limit) in limits {
+            for selected in select(&structure.blocks, name)? {
+                let block = selected.blocks[0];
+                ensure!(
+                    !structure.is_derived(block),
+                    "bounds names {name:?}, which follows from the transitions"
+                );
+                for (at, value) in selected.spread(limit, "the bound")? {
+                    ensure!(
+                        !value.is_nan(),
+                        "the bound on {} is NaN",
+                        place(&structure.blocks, at)
+                    );
+                    let (least, most) =
+                        if is_lower { (value, f64::INFINITY) } else { (f64::NEG_INFINITY, value) };
+                    let applies = estimable[at] && (limit.ndim() > 0 || block.mirror(at) == at);
+                    found.extend(applies.then_some((at, least, most)));
+                }
+            }
+        }
+    }
+    Ok(found)
+}
+
 fn per_unit(structure: &Structure, free: &[bool]) -> Vec<f64> {
-    let units = structure.slots.iter().flat_map(|slot| {
-        let unknown = if slot.domain == Domain::Real { f64::INFINITY } else { 1.0 };
-        slot.units.iter().copied().cycle().chain(std::iter::repeat(unknown)).take(slot.len())
+    let units = structure.blocks.iter().flat_map(|block| {
+        let unknown = if block.domain == Domain::Real { f64::INFINITY } else { 1.0 };
+        block.units.iter().copied().cycle().chain(std::iter::repeat(unknown)).take(block.len())
     });
     units.zip(free).map(|(unit, &free)| f64::from(free) / unit).collect()
 }
 
 fn prior_counts(structure: &Structure, options: &FitOptions) -> Result<Vec<Prior>> {
-    let states = structure.spec.states;
-    let mut prior = vec![0.0; structure.slots.last().map_or(0, |slot| slot.range().end)];
-    for slot in structure.slots.iter().filter(|slot| is_probability(slot)) {
-        // One training sequence should not make the first state of all new data certain.
-        let default = if slot.offset == 0 { 1.0 / states as f64 } else { FAINT };
-        prior[slot.range()].fill(options.pseudocount.unwrap_or(default));
-    }
-    let mut sums = vec![0.0; prior.len()];
-    for (name, counts) in &options.pseudocounts {
-        let summed = name.strip_suffix("_sum");
-        let slot = structure.slot(summed.unwrap_or(name))?;
-        ensure!(
-            slot.conjugate || is_probability(slot) && summed.is_none(),
-            "pseudocount names {name:?}, which takes no prior"
-        );
-        let (domain, values) =
-            if summed.is_some() { (Domain::Real, &mut sums) } else { (Domain::Rate, &mut prior) };
-        let counts = counts
-            .broadcast(slot.shape.clone())
-            .map_or_else(|| counts.clone(), |counts| counts.to_owned());
-        Slot { name: format!("pseudocount for {name}"), domain, ..slot.clone() }
-            .assign(&counts, values)?;
-    }
+    let (states, mut prior) = (structure.spec.states, vec![Prior::default(); structure.len()]);
     let valid = |count: f64| count.is_finite() && count >= 0.0;
     ensure!(valid(options.pseudocount.unwrap_or(0.0)), "pseudocount must be zero or more");
     ensure!(valid(options.stickiness), "stickiness must be zero or more");
-    if options.stickiness > 0.0 {
-        ensure!(
-            structure.spec.transitions == Transitions::Constant,
-            "stickiness does not combine with covariate transitions or durations"
-        );
-        prior[structure.moves().range()]
-            .iter_mut()
-            .step_by(states + 1)
-            .for_each(|count| *count += options.stickiness);
+    for block in structure.blocks.iter().filter(|block| block.domain.is_probability()) {
+        // One training sequence should not make the first state of all new data certain.
+        let default = if block.role == Role::Start { 1.0 / states as f64 } else { FAINT };
+        prior[block.range()]
+            .fill(Prior { count: options.pseudocount.unwrap_or(default), sum: 0.0 });
     }
-    Ok(prior.into_iter().zip(sums).map(|(count, sum)| Prior { count, sum }).collect())
+    for (name, counts) in &options.pseudocounts {
+        let summed = name.strip_suffix("_sum");
+        for selected in select(&structure.blocks, summed.unwrap_or(name))? {
+            let block = selected.blocks[0];
+            ensure!(
+                block.conjugate || block.domain.is_probability() && summed.is_none(),
+                "pseudocount names {name:?}, which takes no prior"
+            );
+            for (at, value) in selected.spread(counts, "pseudocount")? {
+                ensure!(
+                    valid(value) || summed.is_some() && value.is_finite(),
+                    "pseudocount for {} is {value}: expected {}",
+                    place(&structure.blocks, at),
+                    if summed.is_some() { "a finite number" } else { "zero or more" }
+                );
+                *(if summed.is_some() { &mut prior[at].sum } else { &mut prior[at].count }) = value;
+            }
+        }
+    }
+    if options.stickiness > 0.0 {
+        let transmat = structure.transmat().filter(|_| structure.chain.has_one_graph());
+        let transmat = transmat.ok_or_else(|| {
+            invalid!("stickiness does not combine with covariate transitions or durations")
+        })?;
+        let diagonal = prior[transmat.range()].iter_mut().step_by(states + 1);
+        diagonal.for_each(|prior| prior.count += options.stickiness);
+    }
+    Ok(prior)
 }

@@ -1,28 +1,20 @@
 //! Fitting by expectation maximisation, from many starts.
+//!
+//! A [`Problem`](problem::Problem) is the model with what is known of it and of the data. `init`
+//! makes starting values for it, `em` climbs from them, and `search` decides which deserve the work.
 
-mod accelerate;
 mod constraints;
-mod drive;
-mod features;
-mod finish;
-mod mutants;
-mod offspring;
+mod em;
+mod init;
 mod options;
-mod outline;
-mod race;
+mod problem;
 mod regressors;
-mod relocate;
-mod rescue;
-mod run;
-mod schedule;
 mod search;
-mod spikes;
-mod starts;
 mod survey;
 mod trainer;
 mod uncertainty;
 
-pub use drive::{Monitor, Remote};
+pub use em::Monitor;
 pub use options::{Fit, FitOptions, Restart, Stop};
 pub use search::Shortlist;
 pub use survey::Survey;

@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Model, Spec};
-use crate::parameter::Parameters;
+use crate::params::Parameters;
 
 /// How to fit. The defaults search for the best optimum and run it to convergence.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -55,7 +55,12 @@ impl Survey {
         for input in structure.inputs.list.iter().rev().filter(|input| input.lag <= 0) {
             list[input.column].support = if input.lag == 0 { input.support } else { Support::REAL };
         }
-        let inputs = Inputs { list, regressions: Vec::new(), ..structure.inputs.clone() };
+        let inputs = Inputs {
+            list,
+            regressions: Vec::new(),
+            clamps: Vec::new(),
+            ..structure.inputs.clone()
+        };
         let profiles = Profile::of(&inputs, data, runtime)?;
         let mut has_usable_row = structure.inputs.longest_lag() == 0;
         // A column may be read twice with other rules, and a fault must be placed in the data, not
@@ -128,15 +133,16 @@ impl Survey {
     /// The spec with what a model keeps of its training data.
     pub(super) fn informed(&self, spec: Spec, options: &FitOptions) -> Result<Spec> {
         // Terms that this data cannot tell apart may differ in the rest.
-        let is_part_of_the_data = false;
-        let holds_aliased = is_part_of_the_data || options.resume.is_some();
+        let holds_aliased = options.floors.is_some() || options.resume.is_some();
         let mut learned = Vec::new();
         for design in &self.designs {
             let Some(terms) = spec.terms(design.part) else { continue };
             let owner = design.part.map_or("transitions", |part| &spec.emissions[part].name);
             let coef = if owner.is_empty() { "coef".into() } else { format!("{owner}.coef") };
             let found = design.learned(&terms, &self.profiles, spec.states);
-            if !holds_aliased && !options.fixed.contains(&coef) {
+            if !holds_aliased
+                && !options.fixed.iter().any(|name| [&coef, "coef", owner].contains(&name.as_str()))
+            {
                 self.refuse_aliased(design, &terms, &found, &spec)?;
             }
             let known =
@@ -152,7 +158,7 @@ impl Survey {
             }
             learned.push(found);
         }
-        Ok(Spec { learned, ..spec })
+        Ok(Spec { learned, constants: Vec::new(), ..spec })
     }
 
     /// An aliased lag cannot be dropped by itself, so it is held and only a covariate is refused.

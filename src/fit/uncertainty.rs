@@ -1,28 +1,37 @@
 //! How many parameters are free, and their standard errors from the observed information.
 //!
-//! The information comes from second differences of the log-likelihood, so it needs nothing from a
-//! family or a chain. Each step is tuned to a small share of that parameter's own standard error.
+//! The information is the slope of the gradient, so it takes two E-steps for each parameter. Steps
+//! are along directions in which the complete-data information is the identity. No origin or unit
+//! of the data then affects their size, or the condition of the result.
 
 use std::sync::Arc;
 
-use super::FitOptions;
 use super::constraints::Constraints;
+use super::{FitOptions, Survey};
 use crate::data::Data;
 use crate::data::profile::Extent;
 use crate::error::{Result, ensure};
-use crate::inference::expectation::Source;
-use crate::math::dot;
+use crate::estep::{self, LocalEStep};
+use crate::limits::MAX_ERRORS;
 use crate::math::linalg::Cholesky;
-use crate::model::{Model, Spec, Structure};
-use crate::parameter::{Domain, Parameters, Slot};
+use crate::model::{Model, Spec, Statistics, Structure};
+use crate::params::{
+    Derivatives, Direction, Domain, ParameterMap, Parameters, Role, block_of, place,
+};
 use crate::runtime::Runtime;
 
-/// The passes over the data grow with the square of this.
-const MAX_DIRECTIONS: usize = 400;
+/// A step is this share of a standard error, and at most this share of the way to a boundary.
+const STEP: f64 = 0.01;
+const REACH: f64 = 0.02;
 
-/// The second difference that each step aims for, and the least that counts as curvature.
-const TARGET_DROP: f64 = 1e-3;
-const LEAST_DROP: f64 = 1e-7;
+/// The data says nothing of a direction that keeps less of its complete-data information than this.
+const LEAST_INFORMATION: f64 = 1e-7;
+
+/// Nor of a state with fewer rows than this.
+const LEAST_ROWS: f64 = 0.01;
+
+/// The most models that are held at once.
+const BATCH: usize = 32;
 
 /// The standard errors of a model's parameters.
 #[derive(Clone, Debug)]
@@ -35,72 +44,12 @@ pub struct StandardErrors {
     pub reasons: Vec<String>,
 }
 
-/// One way in which the values can move.
-struct Direction<'a> {
-    slot: &'a Slot,
-    at: usize,
-    /// A second value that moves too, and by how much for each unit of the first.
-    partner: Option<(usize, f64)>,
-    /// How far it can go down and up.
-    room: (f64, f64),
-    step: f64,
-}
-
-impl Direction<'_> {
-    fn shift(&self, values: &mut [f64], sign: f64) {
-        values[self.at] += sign * self.step;
-        self.partner.into_iter().for_each(|(at, rate)| values[at] += sign * rate * self.step);
-    }
-
-    fn limited(&self, step: f64) -> f64 {
-        step.min(self.room.0.min(self.room.1) / 8.0)
-    }
-}
-
-fn directions<'a>(structure: &'a Structure, values: &[f64], free: &[bool]) -> Vec<Direction<'a>> {
-    let mut found = Vec::new();
-    for slot in &structure.slots {
-        let len = slot.row_len();
-        for at in slot.range().filter(|&at| free[at]) {
-            let (value, column) = (values[at], (at - slot.offset) % len);
-            let (partner, room) = match slot.domain {
-                Domain::Real => (None, (f64::INFINITY, f64::INFINITY)),
-                Domain::Positive | Domain::Rate => (None, (value, f64::INFINITY)),
-                Domain::Probability => (None, (value, 1.0 - value)),
-                Domain::Simplex => {
-                    let row = at - column..at - column + len;
-                    let largest =
-                        row.max_by(|&a, &b| values[a].total_cmp(&values[b])).unwrap_or(at);
-                    if largest == at {
-                        continue;
-                    }
-                    (Some((largest, -1.0)), (value, values[largest]))
-                }
-                Domain::Covariance => {
-                    let row = (at - slot.offset) / len % len;
-                    let corner = at - row * len - column;
-                    if column > row {
-                        continue;
-                    }
-                    let scale = (values[corner + row * (len + 1)]
-                        * values[corner + column * (len + 1)])
-                        .sqrt();
-                    ((row != column).then_some((corner + column * len + row, 1.0)), (scale, scale))
-                }
-            };
-            let mut direction = Direction { slot, at, partner, room, step: 0.0 };
-            direction.step = direction.limited(1e-4 * if value == 0.0 { 1.0 } else { value.abs() });
-            found.push(direction);
-        }
-    }
-    found
-}
-
 impl Spec {
     /// The number of parameters that a fit with these options is free to move.
     pub fn free_parameters(&self, options: &FitOptions) -> Result<usize> {
         let structure = Structure::new(self.clone(), &options.given, &Extent::UNKNOWN)?;
-        Ok(Constraints::new(&structure, options)?.free_parameters(&structure))
+        let map = Constraints::new(&structure, options)?.map;
+        Ok(map.count(&structure.blocks, &structure.values_from(&options.given)?))
     }
 }
 
@@ -112,167 +61,255 @@ impl Model {
         options: &FitOptions,
         runtime: &Runtime,
     ) -> Result<StandardErrors> {
-        let structure = Arc::new(Structure::new(
-            options.labelled(self.spec()),
-            &options.given,
-            &Extent::UNKNOWN,
-        )?);
-        let mut free = Constraints::new(&structure, options)?.free;
+        let structure =
+            |known: &Extent| Structure::new(options.labelled(self.spec()), &options.given, known);
+        let survey = Survey::of(&structure(&Extent::UNKNOWN)?, data, runtime)?;
+        let extent = survey.extent();
+        let structure = Arc::new(structure(&extent)?);
+        let map = Constraints::new(&structure, options)?.map;
+        let count = map.count(&structure.blocks, &self.values);
+        ensure!(
+            count <= MAX_ERRORS,
+            "standard errors allow {MAX_ERRORS} free parameters, but there are {count}"
+        );
         let model = Model::from_values(&structure, self.values.to_vec())?;
         model.check_possible(data, runtime)?;
-        let (mut unknown, mut reasons) = (vec![false; free.len()], Vec::new());
-        let start = structure.slots[0].range();
-        if data.sequences() <= self.states()
-            && free[start.clone()].iter().filter(|&&free| free).count() > 1
-        {
-            reasons.push(
-                "startprob is at a boundary: there are too few sequences to estimate it".into(),
-            );
-            start.for_each(|at| unknown[at] = std::mem::take(&mut free[at]));
-        }
-        let mut directions = directions(&structure, &self.values, &free);
-        ensure!(
-            directions.len() <= MAX_DIRECTIONS,
-            "standard errors allow {MAX_DIRECTIONS} free parameters, but there are {}",
-            directions.len()
-        );
-        let surface = Surface {
-            structure: &structure,
-            values: &self.values,
-            data,
-            runtime,
-            centre: model.score(data, runtime)?,
-        };
-        let mut curved = surface.tune(&mut directions)?.into_iter();
-        directions.retain(|direction| {
-            let inside = curved.next() == Some(true);
-            if !inside {
-                let place = direction.slot.place(direction.at - direction.slot.offset, 0);
-                reasons
-                    .push(format!("{place} is at a boundary, or the data says nothing about it"));
-                unknown[direction.at] = true;
-            }
-            inside
-        });
-        let mut errors = vec![0.0; free.len()];
-        if let Some(information) =
-            Cholesky::new(&surface.information(&directions)?, directions.len())
-        {
-            let (whitener, slopes) = (information.inverse_factor(), surface.slopes(&directions)?);
-            for (at, error) in errors.iter_mut().enumerate() {
-                let slope: Vec<f64> = slopes.iter().map(|slopes| slopes[at]).collect();
-                let rows = whitener.chunks_exact(slope.len().max(1));
-                *error = rows.fold(0.0, |sum, row| sum + dot(row, &slope).powi(2)).sqrt();
-            }
-        } else {
-            reasons.push(
-                "the information is not positive definite: this is not a maximum for this data, \
-                 or some states are alike"
-                    .into(),
-            );
-        }
-        // A free value that nothing moved is pinned by others at a boundary, unless it is alone.
-        let alone = |at: usize| self.values[at] == 1.0 && !unknown.contains(&true);
-        for at in (0..free.len()).filter(|&at| unknown[at] || free[at] && !alone(at)) {
-            errors[at] = if errors[at] == 0.0 { f64::NAN } else { errors[at] };
-        }
-        Ok(StandardErrors { errors: structure.parameters(&errors), reasons })
+        let e_step = estep::prepare(&structure, data, (&survey.profiles, survey.rows()), runtime)?;
+        let unknown = vec![false; map.free.len()];
+        let mut surface =
+            Surface { model, map, e_step: &*e_step, runtime, unknown, reasons: Vec::new() };
+        let errors = surface.errors()?;
+        Ok(StandardErrors { errors: structure.parameters(&errors), reasons: surface.reasons })
     }
 }
 
-/// The log-likelihood around a model, in steps along its directions.
+/// The log-likelihood around a model.
 struct Surface<'a> {
-    structure: &'a Arc<Structure>,
-    values: &'a [f64],
-    data: &'a Data<'a>,
+    model: Model,
+    map: ParameterMap,
+    e_step: &'a dyn LocalEStep,
     runtime: &'a Runtime<'a>,
-    centre: f64,
+    /// The values that are held, as they have no error to give.
+    unknown: Vec<bool>,
+    reasons: Vec<String>,
+}
+
+/// What the steps up and down one direction showed.
+struct Probe {
+    /// The observed information between it and every direction.
+    information: Vec<f64>,
+    /// How each value changes along it, those that follow from others too.
+    change: Vec<(usize, f64)>,
 }
 
 impl Surface<'_> {
-    fn moved(&self, along: &[&Direction], sign: f64) -> Result<Model> {
-        let mut values = self.values.to_vec();
-        along.iter().for_each(|direction| direction.shift(&mut values, sign));
-        Model::from_values(self.structure, values)
-    }
-
-    /// For a step along each set of directions at once: the first and the negated second
-    /// difference. They are NaN if the step leaves the domain.
-    fn differences(&self, sets: &[Vec<&Direction>]) -> Result<Vec<(f64, f64)>> {
-        let mut differences = vec![(f64::NAN, f64::NAN); sets.len()];
-        for (sets, differences) in sets.chunks(64).zip(differences.chunks_mut(64)) {
-            let pairs: Vec<_> = sets
-                .iter()
-                .map(|set| Some([self.moved(set, 1.0).ok()?, self.moved(set, -1.0).ok()?]))
-                .collect();
-            let found = Source::rows(self.data).expect(
-                &pairs.iter().flatten().flatten().collect::<Vec<_>>(),
-                false,
-                self.runtime,
-            )?;
-            let valid = differences.iter_mut().zip(&pairs).filter(|(_, pair)| pair.is_some());
-            for ((difference, _), [up, down]) in valid.zip(found.as_chunks().0) {
-                let (up, down) =
-                    (up.log_likelihood - self.centre, down.log_likelihood - self.centre);
-                *difference = ((up - down) / 2.0, -(up + down));
+    fn errors(&mut self) -> Result<Vec<f64>> {
+        let (directions, gradient) = self.directions()?;
+        let mut probes = Vec::new();
+        for batch in directions.chunks(BATCH) {
+            probes.extend(self.probe(batch, &directions)?);
+        }
+        let mut kept = Vec::new();
+        for (index, (direction, probe)) in directions.iter().zip(&probes).enumerate() {
+            // The peak along it must be a real one, and inside the domain.
+            let (curvature, (down, up)) = (probe.information[index], self.room(direction));
+            if curvature > LEAST_INFORMATION
+                && (-down..up).contains(&(along(direction, &gradient) / curvature))
+            {
+                kept.push(index);
+            } else {
+                self.give_up(direction.at);
             }
         }
-        Ok(differences)
-    }
-
-    fn singly(&self, directions: &[Direction]) -> Result<Vec<(f64, f64)>> {
-        self.differences(&directions.iter().map(|direction| vec![direction]).collect::<Vec<_>>())
-    }
-
-    /// Sizes each step, and says which directions curve down to a peak inside their domain.
-    fn tune(&self, directions: &mut [Direction]) -> Result<Vec<bool>> {
-        let mut found = self.singly(directions)?;
-        for _ in 0..8 {
-            let mut settled = true;
-            for (direction, (_, drop)) in directions.iter_mut().zip(&found) {
-                let factor = if drop.is_finite() {
-                    (TARGET_DROP / drop.abs()).sqrt().clamp(1e-3, 1e3)
-                } else {
-                    0.01
+        let entry =
+            |a: usize, b: usize| (probes[a].information[b] + probes[b].information[a]) / 2.0;
+        let information: Vec<f64> =
+            kept.iter().flat_map(|&a| kept.iter().map(move |&b| entry(a, b))).collect();
+        let mut slopes = vec![Vec::new(); gradient.len()];
+        for (place, &index) in kept.iter().enumerate() {
+            probes[index].change.iter().for_each(|&(at, by)| slopes[at].push((place, by)));
+        }
+        let covariance = Cholesky::new(&information, kept.len()).map(|factor| factor.inverse());
+        if covariance.is_none() {
+            let reason = "the information is not positive definite: this is not a maximum for this \
+                          data, or some states are alike";
+            self.reasons.push(reason.into());
+        }
+        // A value that only directions with no error move has none either.
+        let mut is_moved = vec![false; gradient.len()];
+        probes.iter().flat_map(|probe| &probe.change).for_each(|&(at, _)| is_moved[at] = true);
+        let errors = slopes.iter().enumerate().map(|(at, slopes)| match &covariance {
+            _ if self.unknown[at] || is_moved[at] && slopes.is_empty() => f64::NAN,
+            _ if slopes.is_empty() => 0.0,
+            None => f64::NAN,
+            Some(covariance) => {
+                let row = |&(a, by): &(usize, f64)| {
+                    by * slopes
+                        .iter()
+                        .map(|(b, by)| by * covariance[a * kept.len() + b])
+                        .sum::<f64>()
                 };
-                let step = direction.limited(direction.step * factor);
-                settled &= step <= 2.0 * direction.step && direction.step <= 2.0 * step;
-                direction.step = step;
+                slopes.iter().map(row).sum::<f64>().sqrt()
             }
-            found = self.singly(directions)?;
-            if settled {
-                break;
-            }
-        }
-        let verdicts = directions.iter().zip(found).map(|(direction, (rise, drop))| {
-            drop > LEAST_DROP
-                && (-direction.room.0..direction.room.1).contains(&(direction.step * rise / drop))
         });
-        Ok(verdicts.collect())
+        Ok(errors.collect())
     }
 
-    /// The observed information, in units of the steps.
-    fn information(&self, directions: &[Direction]) -> Result<Vec<f64>> {
-        let count = directions.len();
-        let pairs: Vec<_> = (0..count).flat_map(|a| (0..a).map(move |b| (a, b))).collect();
-        let joint = self.differences(
-            &pairs.iter().map(|&(a, b)| vec![&directions[a], &directions[b]]).collect::<Vec<_>>(),
-        )?;
-        let (single, mut information) = (self.singly(directions)?, vec![0.0; count * count]);
-        (0..count).for_each(|a| information[a * (count + 1)] = single[a].1);
-        for (&(a, b), (_, drop)) in pairs.iter().zip(joint) {
-            information[a * count + b] = (drop - single[a].1 - single[b].1) / 2.0;
-            information[b * count + a] = information[a * count + b];
+    /// The ways in which the values can move, and the gradient.
+    fn directions(&mut self) -> Result<(Vec<Direction>, Vec<f64>)> {
+        let (model, free) = (self.model.clone(), self.map.free.clone());
+        let (blocks, found) =
+            (&model.structure.blocks, self.e_step.expect(&[&model], true, self.runtime)?);
+        let statistics = model.structure.statistics(&found[0].statistics);
+        let (mut gradient, mut roots) = (vec![0.0; free.len()], Vec::new());
+        model.derivatives(statistics, &mut Derivatives::new(&mut gradient, &free, &mut roots))?;
+        self.hold_boundaries(statistics);
+        let mut directions = self.map.whitened(blocks, &roots, &self.map.free);
+        let mut is_moved = vec![false; free.len()];
+        directions.iter().for_each(|direction| is_moved[direction.at] = true);
+        for at in (0..free.len()).filter(|&at| block_of(blocks, at).domain != Domain::Simplex) {
+            if self.map.free[at]
+                && self.map.variable(block_of(blocks, at), at) == at
+                && !is_moved[at]
+            {
+                self.give_up(at);
+            }
         }
-        Ok(information)
+        for mut direction in self.map.share_directions(blocks, &model.values) {
+            let terms =
+                direction.change.iter().map(|&(at, by)| by * by * gradient[at] / model.values[at]);
+            let scale = terms.sum::<f64>().sqrt().recip().min(1.0);
+            direction.change.iter_mut().for_each(|(_, by)| *by *= scale);
+            directions.push(direction);
+        }
+        for at in model.structure.aliased().filter(|&at| model.structure.exists(at)) {
+            self.give_up(at);
+        }
+        Ok((directions, gradient))
     }
 
-    /// How every value changes for a step along each direction, those that follow from others too.
-    fn slopes(&self, directions: &[Direction]) -> Result<Vec<Vec<f64>>> {
-        let slope = |direction| {
-            let (up, down) = (self.moved(&[direction], 1.0)?, self.moved(&[direction], -1.0)?);
-            Ok(up.values.iter().zip(&*down.values).map(|(up, down)| (up - down) / 2.0).collect())
-        };
-        directions.iter().map(slope).collect()
+    /// Holds the values that rest on a limit, or that belong to a state with no rows.
+    fn hold_boundaries(&mut self, statistics: Statistics) {
+        let (model, tied) = (self.model.clone(), self.map.tied());
+        let (structure, mut held) = (&model.structure, Vec::new());
+        for block in &structure.blocks {
+            let free = block.range().filter(|&at| self.map.free[at]);
+            let sequences: f64 = statistics.chain.starts.iter().sum();
+            let is_few =
+                sequences.max(self.e_step.data().sequences() as f64) < model.states() as f64 + 0.5;
+            if block.role == Role::Start && is_few && free.clone().count() > 1 {
+                free.collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|at| (self.map.free[at], self.unknown[at]) = (false, true));
+                let reason =
+                    "startprob is at a boundary: there are too few sequences to estimate it";
+                self.reasons.push(reason.into());
+                continue;
+            }
+            held.extend(free.filter(|&at| {
+                let ((least, most), value) = (self.map.limits(block, at), model.values[at]);
+                let slack = 1e-9 * value.abs();
+                value - slack <= least.max(block.domain.range().0) || value + slack >= most
+            }));
+        }
+        for (state, _) in
+            model.occupancy(statistics).iter().enumerate().filter(|(_, rows)| **rows < LEAST_ROWS)
+        {
+            let own =
+                structure.blocks.iter().filter_map(|block| structure.state_range(block, state));
+            held.extend(own.flatten().filter(|&at| tied.get(at) != Some(&true)));
+        }
+        for part in &structure.parts {
+            let (values, own) = (
+                &model.values[part.values.clone()],
+                &statistics.emissions[part.statistics.clone()],
+            );
+            let prints = part.family.footprints(values, own).into_iter().enumerate();
+            for (at, print) in prints.filter(|(_, print)| print.rests) {
+                // In a matrix, the column's covariances rest with its variance.
+                let (size, first) =
+                    (print.place.len().isqrt(), part.values.start + print.place.start);
+                held.extend((0..size).map(|other| first + at % part.outputs % size * size + other));
+            }
+        }
+        held.into_iter()
+            .filter(|&at| self.map.free[at])
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|at| self.give_up(at));
     }
+
+    /// Holds a value and all that are tied to it, and says why.
+    fn give_up(&mut self, at: usize) {
+        let blocks = &self.model.structure.blocks;
+        if !self.unknown[at] {
+            let name = place(blocks, at);
+            self.reasons
+                .push(format!("{name} is at a boundary, or the data says nothing about it"));
+        }
+        for other in self.map.sharing(blocks, at) {
+            (self.map.free[other], self.unknown[other]) = (false, true);
+        }
+    }
+
+    /// How far the values can go down and up a direction.
+    fn room(&self, direction: &Direction) -> (f64, f64) {
+        direction.change.iter().fold((f64::INFINITY, f64::INFINITY), |(down, up), &(at, by)| {
+            let (block, value) =
+                (block_of(&self.model.structure.blocks, at), self.model.values[at]);
+            let ((least, most), (low, high)) = (self.map.limits(block, at), block.domain.range());
+            let (below, above) =
+                ((value - least.max(low)) / by.abs(), (most.min(high) - value) / by.abs());
+            if by > 0.0 {
+                (down.min(below), up.min(above))
+            } else {
+                (down.min(above), up.min(below))
+            }
+        })
+    }
+
+    /// Steps along a `batch` of the `directions`. One that leaves the domain has NaN information.
+    fn probe(&self, batch: &[Direction], directions: &[Direction]) -> Result<Vec<Probe>> {
+        let stepped = |direction: &Direction| {
+            let (down, up) = self.room(direction);
+            let step = STEP.min(REACH * down.min(up));
+            let moved = |step: f64| {
+                let mut values = self.model.values.to_vec();
+                direction.change.iter().for_each(|&(at, by)| values[at] += step * by);
+                Model::from_values(&self.model.structure, values).ok()
+            };
+            Some((step, [moved(step)?, moved(-step)?]))
+        };
+        let pairs: Vec<_> = batch.iter().map(stepped).collect();
+        let models: Vec<&Model> = pairs.iter().flatten().flat_map(|(_, models)| models).collect();
+        let found = self.e_step.expect(&models, true, self.runtime)?;
+        let mut gradients =
+            models.iter().zip(&found).map(|(model, found)| model.gradient_from(&found.statistics));
+        let mut probes = Vec::new();
+        for (direction, pair) in batch.iter().zip(&pairs) {
+            let mut probe = Probe {
+                information: vec![f64::NAN; directions.len()],
+                change: direction.change.clone(),
+            };
+            if let Some((step, [up, down])) = pair {
+                let mut next = || gradients.next().transpose().map(Option::unwrap_or_default);
+                let slope = |(up, down): (&f64, &f64)| (up - down) / (2.0 * step);
+                let (above, below) = (next()?, next()?);
+                let fall: Vec<f64> = below.iter().zip(&above).map(slope).collect();
+                probe.information = directions.iter().map(|other| along(other, &fall)).collect();
+                let structure = &self.model.structure;
+                let derived = structure.blocks.iter().filter(|block| structure.is_derived(block));
+                let derived = derived
+                    .flat_map(|block| block.range())
+                    .map(|at| (at, slope((&up.values[at], &down.values[at]))));
+                probe.change.extend(derived.filter(|(_, by)| *by != 0.0));
+            }
+            probes.push(probe);
+        }
+        Ok(probes)
+    }
+}
+
+fn along(direction: &Direction, gradient: &[f64]) -> f64 {
+    direction.change.iter().map(|&(at, by)| by * gradient[at]).sum()
 }

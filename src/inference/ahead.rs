@@ -14,7 +14,7 @@ use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
-/// The filtered mean of each of several chances that are given by cell.
+/// The filtered mean of each of several chances that are given by substate.
 struct Mean<'a>(&'a [Vec<f64>]);
 
 impl Pass for Mean<'_> {
@@ -23,16 +23,16 @@ impl Pass for Mean<'_> {
     const BACKWARD: bool = false;
 
     fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
-        let (level, nodes) = (sweep.level(), sweep.job.models[0].chain.wiring.nodes());
+        let (level, nodes) = (sweep.level(), sweep.job.models[0].chain.graph.nodes());
         let mut means: Vec<Lanes> = Vec::new();
         sweep.filter(|block| {
             means.clear();
             dispatch!(level, |simd| {
-                for cells in block.filtered.chunks_exact(nodes) {
+                for substates in block.filtered.chunks_exact(nodes) {
                     for chances in self.0 {
                         let mut mean = splat(simd, 0.0);
-                        for (cell, &chance) in cells.iter().zip(chances) {
-                            mean = cell.plain(simd).mul_add(chance, mean);
+                        for (substate, &chance) in substates.iter().zip(chances) {
+                            mean = substate.plain(simd).mul_add(chance, mean);
                         }
                         means.push(mean.min(1.0).into());
                     }
@@ -53,22 +53,22 @@ impl Model {
         steps: usize,
         runtime: &Runtime,
     ) -> Result<Array1<f64>> {
-        let (wiring, count) = (&self.chain.wiring, self.states());
+        let (graph, count) = (&self.chain.graph, self.states());
         ensure!(states.iter().all(|&state| state < count), "the model has only {count} states");
         ensure!(
             !self.chain.is_varying(),
             "these transitions need future covariates: use forecast with future="
         );
         let chances =
-            self.pulled_back(vec![0.0; wiring.cells()], steps, runtime, |cell, chance| {
-                if states.contains(&wiring.state(cell)) { 1.0 } else { chance }
+            self.pulled_back(vec![0.0; graph.substates()], steps, runtime, |substate, chance| {
+                if states.contains(&graph.state(substate)) { 1.0 } else { chance }
             })?;
         let mut out = zeroed(data.rows(), 1)?;
         self.sweep_possible(&Mean(&[chances]), data, runtime, (&mut out, 1))?;
         Ok(out.into())
     }
 
-    /// The mean of `chances` from each cell `steps` rows earlier, changed by `visit` on each row.
+    /// The mean of `chances` from each substate `steps` rows earlier, changed by `visit` on each row.
     fn pulled_back(
         &self,
         mut chances: Vec<f64>,
@@ -79,8 +79,11 @@ impl Model {
         let weights = self.chain.weights_at(&[]);
         for _ in 0..steps {
             runtime.check()?;
-            let later: Vec<f64> =
-                chances.iter().enumerate().map(|(cell, &chance)| visit(cell, chance)).collect();
+            let later: Vec<f64> = chances
+                .iter()
+                .enumerate()
+                .map(|(substate, &chance)| visit(substate, chance))
+                .collect();
             if std::mem::replace(&mut chances, self.chain.step_back(&weights, &later)) == chances {
                 break;
             }
@@ -103,9 +106,9 @@ impl Model {
         if chain.is_varying() || data.rows() < states {
             self.push_each_row(data, &covariates, ahead, runtime, out)?;
         } else {
-            check_room(states, chain.wiring.cells())?;
+            check_room(states, chain.graph.substates())?;
             let indicator = |state| {
-                chain.wiring.state_of.iter().map(|&own| f64::from(own as usize == state)).collect()
+                chain.graph.state_of.iter().map(|&own| f64::from(own as usize == state)).collect()
             };
             let chances = (0..states).map(|state| {
                 self.pulled_back(indicator(state), ahead, runtime, |_, chance| chance)
@@ -131,7 +134,7 @@ impl Model {
                     chain.step(&chain.weights_at(covariates.row(row)), &now, &mut next);
                     std::mem::swap(&mut now, &mut next);
                 }
-                chain.wiring.fold(now.iter().copied(), out);
+                chain.graph.fold(now.iter().copied(), out);
             }
         }
         Ok(())
@@ -146,15 +149,20 @@ impl Model {
         runtime: &Runtime,
         out: &mut [f64],
     ) -> Result<()> {
-        let (chain, states, cells) = (&self.chain, self.states(), self.chain.wiring.cells());
-        let mut filtered = zeroed(data.rows(), cells)?;
-        self.sweep_possible(&Filter { by_cell: true }, data, runtime, (&mut filtered, cells))?;
-        let cost = (10 + chain.wiring.edge_count()) as f64 * ahead as f64;
+        let (chain, states, substates) = (&self.chain, self.states(), self.chain.graph.substates());
+        let mut filtered = zeroed(data.rows(), substates)?;
+        self.sweep_possible(
+            &Filter { by_substate: true },
+            data,
+            runtime,
+            (&mut filtered, substates),
+        )?;
+        let cost = (10 + chain.graph.edge_count()) as f64 * ahead as f64;
         runtime.map_rows(out, states, cost, |rows, out| {
-            let (mut now, mut next) = (vec![0.0; cells], vec![0.0; cells]);
+            let (mut now, mut next) = (vec![0.0; substates], vec![0.0; substates]);
             for (sequence, own) in data.overlaps(rows.clone()) {
                 for row in own.filter(|row| row + ahead < data.sequence(sequence).end) {
-                    now.copy_from_slice(&filtered[row * cells..][..cells]);
+                    now.copy_from_slice(&filtered[row * substates..][..substates]);
                     for target in row + 1..=row + ahead {
                         if target > row + 1 {
                             runtime.check()?;
@@ -162,7 +170,7 @@ impl Model {
                         chain.step(&chain.weights_at(covariates.row(target)), &now, &mut next);
                         std::mem::swap(&mut now, &mut next);
                     }
-                    chain.wiring.fold(
+                    chain.graph.fold(
                         now.iter().copied(),
                         &mut out[(row - rows.start) * states..][..states],
                     );

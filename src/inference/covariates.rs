@@ -42,8 +42,9 @@ impl Model {
     pub fn transition_matrices(&self, data: &Data, runtime: &Runtime) -> Result<Array3<f64>> {
         let (inputs, states) = (&self.structure.inputs, self.states());
         inputs.check_width(data)?;
+        let constant = self.structure.chain.transitions.matrix(self.transition_values());
         ensure!(
-            self.structure.form.has_one_wiring(),
+            constant.is_some() || self.chain.is_varying(),
             "a semi-Markov model has no one-step matrix: read transmat and durations"
         );
         array((data.rows(), states, states), |matrices| {
@@ -51,13 +52,10 @@ impl Model {
             let (covariates, len) = (Covariates::read(self, data)?, states * states);
             runtime.map_rows(matrices, len, (10 * len) as f64, |rows, out| {
                 for (row, out) in rows.zip(out.chunks_exact_mut(len)) {
-                    match &self.chain.weights {
-                        Weights::Varying { odds, .. } => {
-                            out.copy_from_slice(&odds.matrix(covariates.row(row)))
-                        }
-                        Weights::Constant(_) => {
-                            out.copy_from_slice(&self.values[self.structure.moves().range()])
-                        }
+                    if let Weights::Varying { by_row, .. } = &self.chain.weights {
+                        out.copy_from_slice(&by_row.matrix(covariates.row(row)));
+                    } else if let Some(matrix) = &constant {
+                        out.copy_from_slice(matrix);
                     }
                 }
                 Ok(())

@@ -48,25 +48,25 @@ impl Model {
         random: &mut Random,
         runtime: &Runtime,
     ) -> Result<()> {
-        let wiring = &self.chain.wiring;
-        let mut cells = vec![0; paths.len() / rows];
-        // For each next cell: the row that its choices were last worked out for, and they.
-        let mut known = vec![(usize::MAX, Vec::new()); wiring.cells()];
+        let graph = &self.chain.graph;
+        let mut substates = vec![0; paths.len() / rows];
+        // For each next substate: the row that its choices were last worked out for, and they.
+        let mut known = vec![(usize::MAX, Vec::new()); graph.substates()];
         for row in (0..rows).rev() {
             if row % 64 == 0 {
                 runtime.check()?;
             }
-            for (draw, cell) in cells.iter_mut().enumerate() {
-                let (known_row, choices) = &mut known[*cell];
+            for (draw, substate) in substates.iter_mut().enumerate() {
+                let (known_row, choices) = &mut known[*substate];
                 if std::mem::replace(known_row, row) != row {
-                    let peak = lattice.best_choice(row, *cell).1;
+                    let peak = lattice.best_choice(row, *substate).1;
                     choices.clear();
-                    lattice.for_each_choice(row, *cell, |cell, score| {
-                        choices.push((cell, (score - peak).exp()))
+                    lattice.for_each_choice(row, *substate, |substate, score| {
+                        choices.push((substate, (score - peak).exp()))
                     });
                 }
-                *cell = choices[choose(choices.iter().map(|choice| choice.1), random)].0;
-                paths[draw * rows + row] = wiring.state(*cell) as u64;
+                *substate = choices[choose(choices.iter().map(|choice| choice.1), random)].0;
+                paths[draw * rows + row] = graph.state(*substate) as u64;
             }
         }
         Ok(())

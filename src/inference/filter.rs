@@ -12,7 +12,7 @@ use crate::runtime::Runtime;
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 pub(super) struct Filter {
-    pub by_cell: bool,
+    pub by_substate: bool,
 }
 
 impl Pass for Filter {
@@ -21,11 +21,11 @@ impl Pass for Filter {
     const BACKWARD: bool = false;
 
     fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
-        let (level, wiring) = (sweep.level(), &sweep.job.models[0].chain.wiring);
-        let width = if self.by_cell { wiring.cells() } else { wiring.states };
+        let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
+        let width = if self.by_substate { graph.substates() } else { graph.states };
         let mut grid = Vec::new();
         sweep.filter(|block| {
-            if size_of::<A>() == size_of::<Lanes>() && wiring.nodes() == width {
+            if size_of::<A>() == size_of::<Lanes>() && graph.nodes() == width {
                 return write_rows(
                     level,
                     bytemuck::cast_slice(block.filtered),
@@ -38,11 +38,11 @@ impl Pass for Filter {
             grid.resize(block.steps * width, Lanes::ZERO);
             dispatch!(level, |simd| {
                 for (row, nodes) in
-                    grid.chunks_exact_mut(width).zip(block.filtered.chunks_exact(wiring.nodes()))
+                    grid.chunks_exact_mut(width).zip(block.filtered.chunks_exact(graph.nodes()))
                 {
-                    for cell in 0..wiring.cells() {
-                        row[if self.by_cell { cell } else { wiring.state(cell) }]
-                            .add(nodes[cell].plain(simd));
+                    for substate in 0..graph.substates() {
+                        row[if self.by_substate { substate } else { graph.state(substate) }]
+                            .add(nodes[substate].plain(simd));
                     }
                 }
             });
@@ -69,7 +69,7 @@ impl Model {
     ) -> Result<()> {
         if ahead == 0 {
             return self
-                .sweep_possible(&Filter { by_cell: false }, data, runtime, (out, self.states()))
+                .sweep_possible(&Filter { by_substate: false }, data, runtime, (out, self.states()))
                 .map(drop);
         }
         let inputs = &self.structure.inputs;

@@ -26,7 +26,7 @@ struct LastRows;
 
 impl Pass for LastRows {
     type Item = ();
-    /// The last row of each sequence, with the probabilities of its cells.
+    /// The last row of each sequence, with the probabilities of its substates.
     type Summary = Vec<(usize, Vec<f64>)>;
     const BACKWARD: bool = false;
 
@@ -35,8 +35,8 @@ impl Pass for LastRows {
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],
     ) -> Outcome<Self::Summary> {
-        let (data, pieces, wiring) =
-            (sweep.job.data, sweep.pieces(), &sweep.job.models[0].chain.wiring);
+        let (data, pieces, graph) =
+            (sweep.job.data, sweep.pieces(), &sweep.job.models[0].chain.graph);
         let mut found = Vec::new();
         sweep.filter(|block| {
             for (lane, piece) in pieces.iter().enumerate() {
@@ -45,9 +45,10 @@ impl Pass for LastRows {
                     .bounds_in(first as isize + 1..piece.end.min(first + block.steps) as isize + 1)
                 {
                     let row = bound as usize - 1;
-                    let cells =
-                        block.filtered[(row - first) * wiring.nodes()..][..wiring.cells()].iter();
-                    found.push((row, cells.map(|cell| cell.plain_lane(lane)).collect()));
+                    let substates =
+                        block.filtered[(row - first) * graph.nodes()..][..graph.substates()].iter();
+                    found
+                        .push((row, substates.map(|substate| substate.plain_lane(lane)).collect()));
                 }
             }
         })?;
@@ -59,7 +60,7 @@ impl Pass for LastRows {
 #[derive(Clone, Debug)]
 pub struct Forecast {
     model: Model,
-    /// The probabilities of the cells at the last row seen.
+    /// The probabilities of the substates at the last row seen.
     last: Vec<f64>,
     /// Row-major: a blank for each row that lags reach back to, then the covariates of each step.
     /// With no covariates, one blank row stands for every step.
@@ -80,7 +81,7 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<Vec<Forecast>> {
         let blank = Forecast::blank(self, steps, future)?;
-        check_room(data.sequences(), 2 * self.chain.wiring.cells() + blank.recent.len() + 32)?;
+        check_room(data.sequences(), 2 * self.chain.graph.substates() + blank.recent.len() + 32)?;
         let mut ends =
             self.sweep_possible(&LastRows, data, runtime, (&mut [], 0))?.summaries.concat();
         ends.sort_unstable_by_key(|end| end.0);
@@ -118,7 +119,7 @@ impl Forecast {
         })
     }
 
-    /// Sets the cells at the last row seen, and the row-major `recent` rows that end with it.
+    /// Sets the substates at the last row seen, and the row-major `recent` rows that end with it.
     pub(super) fn after(mut self, last: Vec<f64>, recent: &[f64]) -> Self {
         self.recent.iter_mut().rev().zip(recent.iter().rev()).for_each(|(to, from)| *to = *from);
         Self { last, ..self }
@@ -142,7 +143,7 @@ impl Forecast {
             steps > 0
                 && (holds(1) || holds(steps))
                 && recent.len() == history * width
-                && last.len() == model.chain.wiring.cells(),
+                && last.len() == model.chain.graph.substates(),
             "this forecast was made by another model"
         );
         Ok(Self { model: model.clone(), last, table: Arc::new(table), recent, history, steps })
@@ -162,22 +163,22 @@ impl Forecast {
         inputs
     }
 
-    /// Moves a vector over the cells into `step`.
-    fn advance(&self, step: usize, cells: &mut Vec<f64>) {
+    /// Moves a vector over the substates into `step`.
+    fn advance(&self, step: usize, substates: &mut Vec<f64>) {
         let (chain, covariates) = (&self.model.chain, self.model.structure.chain_inputs.clone());
-        let mut next = vec![0.0; cells.len()];
-        chain.step(&chain.weights_at(&self.inputs(step)[covariates]), cells, &mut next);
-        *cells = next;
+        let mut next = vec![0.0; substates.len()];
+        chain.step(&chain.weights_at(&self.inputs(step)[covariates]), substates, &mut next);
+        *substates = next;
     }
 
     /// The (steps, K) probabilities of the states.
     pub fn states(&self, runtime: &Runtime) -> Result<Array2<f64>> {
-        let mut cells = self.last.clone();
+        let mut substates = self.last.clone();
         array((self.steps, self.model.states()), |out| {
             for (step, out) in out.chunks_exact_mut(self.model.states()).enumerate() {
                 runtime.check()?;
-                self.advance(step, &mut cells);
-                self.model.chain.wiring.fold(cells.iter().copied(), out);
+                self.advance(step, &mut substates);
+                self.model.chain.graph.fold(substates.iter().copied(), out);
             }
             Ok(())
         })
@@ -187,15 +188,14 @@ impl Forecast {
     pub fn reached(&self, states: &[usize], runtime: &Runtime) -> Result<Array1<f64>> {
         let count = self.model.states();
         ensure!(states.iter().all(|&state| state < count), "the model has only {count} states");
-        let (mut cells, mut reached) = (self.last.clone(), 0.0);
+        let (mut substates, mut reached) = (self.last.clone(), 0.0);
         array(self.steps, |out| {
             for (step, out) in out.iter_mut().enumerate() {
                 runtime.check()?;
-                self.advance(step, &mut cells);
-                let arrived = cells
-                    .iter_mut()
-                    .enumerate()
-                    .filter(|(cell, _)| states.contains(&self.model.chain.wiring.state(*cell)));
+                self.advance(step, &mut substates);
+                let arrived = substates.iter_mut().enumerate().filter(|(substate, _)| {
+                    states.contains(&self.model.chain.graph.state(*substate))
+                });
                 reached += arrived.map(|(_, chance)| std::mem::take(chance)).sum::<f64>();
                 *out = f64::min(reached, 1.0);
             }
@@ -218,46 +218,47 @@ impl Forecast {
         self.check_lags()?;
         let (model, width) = (&self.model, self.model.spec().width);
         let list = &model.structure.inputs.list;
-        let mut cells = self.last.clone();
-        // For recent steps, newest first, and each column: its mean jointly with the present cell.
-        // Means are linear in the lags, so a lag's mean given the cell can stand in for it.
+        let mut substates = self.last.clone();
+        // For recent steps, newest first, and each column: its mean jointly with the present substate.
+        // Means are linear in the lags, so a lag's mean given the substate can stand in for it.
         let mut recent: Vec<Vec<Vec<f64>>> = Vec::new();
         let mut states = vec![0.0; model.states()];
         array((self.steps, width), |out: &mut [f64]| {
-            check_room((self.history + 1) * width, cells.len())?;
+            check_room((self.history + 1) * width, substates.len())?;
             for (step, out) in out.chunks_exact_mut(width).enumerate() {
                 runtime.check()?;
                 recent
                     .iter_mut()
                     .flatten()
-                    .chain([&mut cells])
+                    .chain([&mut substates])
                     .for_each(|vector| self.advance(step, vector));
                 let (mut inputs, mut joint) =
-                    (self.inputs(step), vec![vec![0.0; cells.len()]; width]);
-                for (cell, &chance) in cells.iter().enumerate().filter(|(_, chance)| **chance > 0.0)
+                    (self.inputs(step), vec![vec![0.0; substates.len()]; width]);
+                for (substate, &chance) in
+                    substates.iter().enumerate().filter(|(_, chance)| **chance > 0.0)
                 {
                     for (value, input) in
                         inputs.iter_mut().zip(list).filter(|(_, input)| input.lag > 0)
                     {
                         *value = recent
                             .get(input.lag as usize - 1)
-                            .map_or(*value, |lag| lag[input.column][cell] / chance);
+                            .map_or(*value, |lag| lag[input.column][substate] / chance);
                     }
                     for (part, density) in model.parts() {
                         for (column, input) in
                             list[part.inputs.clone()][..part.outputs].iter().enumerate()
                         {
                             let mean = density.mean(
-                                model.chain.wiring.state(cell),
+                                model.chain.graph.state(substate),
                                 column,
                                 &inputs[part.inputs.clone()],
                             );
-                            joint[input.column][cell] = chance * mean;
+                            joint[input.column][substate] = chance * mean;
                         }
                     }
                 }
                 out.fill(f64::NAN);
-                model.chain.wiring.fold(cells.iter().copied(), &mut states);
+                model.chain.graph.fold(substates.iter().copied(), &mut states);
                 for (part, density) in model.parts() {
                     for (column, input) in
                         list[part.inputs.clone()][..part.outputs].iter().enumerate()

@@ -1,4 +1,4 @@
-//! The forward scores of every cell at every row, for walking back along more than one path.
+//! The forward scores of every substate at every row, for walking back along more than one path.
 
 use std::borrow::Cow;
 
@@ -22,25 +22,25 @@ impl<const BEST_PATH: bool> Pass for Logs<BEST_PATH> {
     const BACKWARD: bool = false;
 
     fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
-        let (level, wiring) = (sweep.level(), &sweep.job.models[0].chain.wiring);
+        let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         let mut grid: Vec<Lanes> = Vec::new();
         sweep.filter(|block| {
             grid.clear();
             dispatch!(level, |simd| {
-                for nodes in block.filtered.chunks_exact(wiring.nodes()) {
-                    for cell in &nodes[..wiring.cells()] {
+                for nodes in block.filtered.chunks_exact(graph.nodes()) {
+                    for substate in &nodes[..graph.substates()] {
                         grid.push(
                             if A::KIND == Kind::Scaled {
-                                ln(cell.plain(simd))
+                                ln(substate.plain(simd))
                             } else {
-                                cell.ln(simd)
+                                substate.ln(simd)
                             }
                             .into(),
                         );
                     }
                 }
             });
-            write_rows(level, &grid, wiring.cells(), block.first, out);
+            write_rows(level, &grid, graph.substates(), block.first, out);
         })
     }
 }
@@ -61,10 +61,11 @@ impl<'a> Lattice<'a> {
         data: &Data,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let cells = model.chain.wiring.cells();
-        let mut logs = zeroed(data.rows(), cells)?;
-        let score =
-            model.sweep_possible(&Logs::<BEST_PATH>, data, runtime, (&mut logs, cells))?.scores[0];
+        let substates = model.chain.graph.substates();
+        let mut logs = zeroed(data.rows(), substates)?;
+        let score = model
+            .sweep_possible(&Logs::<BEST_PATH>, data, runtime, (&mut logs, substates))?
+            .scores[0];
         let mut is_last = zeroed(data.rows(), 1)?;
         data.bounds()[1..].iter().for_each(|bound| is_last[bound - 1] = true);
         let constant_moves = if model.chain.is_varying() {
@@ -82,28 +83,28 @@ impl<'a> Lattice<'a> {
         })
     }
 
-    /// Visits each cell that a path through `next` at the following row can take at `row`, with
+    /// Visits each substate that a path through `next` at the following row can take at `row`, with
     /// its log score up to a constant.
     #[inline]
     pub fn for_each_choice(&self, row: usize, next: usize, mut visit: impl FnMut(usize, f64)) {
         let chain = &self.model.chain;
-        let scores = &self.logs[row * chain.wiring.cells()..][..chain.wiring.cells()];
+        let scores = &self.logs[row * chain.graph.substates()..][..chain.graph.substates()];
         if self.is_last[row] {
-            return scores.iter().enumerate().for_each(|(cell, &score)| visit(cell, score));
+            return scores.iter().enumerate().for_each(|(substate, &score)| visit(substate, score));
         }
         let moves = match chain.is_varying() {
             true => Cow::Owned(ln_all(&chain.weights_at(self.covariates.row(row + 1)))),
             false => Cow::Borrowed(&self.constant_moves[..]),
         };
-        chain.wiring.for_each_route(next, scores, &moves, visit);
+        chain.graph.for_each_route(next, scores, &moves, visit);
     }
 
     /// The first of the best choices, and its score.
     #[inline]
     pub fn best_choice(&self, row: usize, next: usize) -> (usize, f64) {
         let mut best = (0, f64::NEG_INFINITY);
-        self.for_each_choice(row, next, |cell, score| {
-            best = if score > best.1 { (cell, score) } else { best }
+        self.for_each_choice(row, next, |substate, score| {
+            best = if score > best.1 { (substate, score) } else { best }
         });
         best
     }

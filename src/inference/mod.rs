@@ -2,9 +2,9 @@
 
 mod ahead;
 mod angles;
+mod counts;
 mod covariates;
 mod draws;
-pub(crate) mod expectation;
 mod filter;
 mod forecast;
 mod lattice;
@@ -18,7 +18,6 @@ mod stream;
 mod survivors;
 mod viterbi;
 
-pub use expectation::Expectation;
 pub use forecast::Forecast;
 use ndarray::Array2;
 pub use stream::{Stream, StreamState};

@@ -20,7 +20,7 @@ struct Detour {
     loss: u64,
     parent: usize,
     row: usize,
-    cell: usize,
+    substate: usize,
 }
 
 impl Model {
@@ -35,32 +35,32 @@ impl Model {
         let rows = data.rows();
         let count = count.min(self.states().saturating_pow(rows.min(64) as u32));
         let (mut scores, mut found) = (zeroed(count, 1)?, 0);
-        let mut detours = BTreeSet::from([Detour { loss: 0, parent: 0, row: rows, cell: 0 }]);
+        let mut detours = BTreeSet::from([Detour { loss: 0, parent: 0, row: rows, substate: 0 }]);
         let mut paths = array((count, rows), |paths: &mut [u64]| {
             let lattice = Lattice::new::<true>(self, data, runtime)?;
             // The tree holds up to `count` detours, in nodes that may be half empty.
             check_room(count, 3 * size_of::<Detour>() / size_of::<f64>())?;
-            while let Some(Detour { loss, parent, row: turn, cell }) = detours.pop_first() {
+            while let Some(Detour { loss, parent, row: turn, substate }) = detours.pop_first() {
                 let (rank, loss) = (found, f64::from_bits(loss));
                 (scores[rank], found) = (lattice.score - loss, rank + 1);
                 paths.copy_within(parent * rows + turn..(parent + 1) * rows, rank * rows + turn);
                 let path = &mut paths[rank * rows..][..rows];
-                path.get_mut(turn).into_iter().for_each(|at| *at = cell as u64);
-                let (mut next, wanted) = (cell, count - found);
+                path.get_mut(turn).into_iter().for_each(|at| *at = substate as u64);
+                let (mut next, wanted) = (substate, count - found);
                 let mut worst_kept = f64::INFINITY;
                 for row in (0..turn).rev() {
                     if row % 1024 == 0 {
                         runtime.check()?;
                     }
                     let (best, best_score) = lattice.best_choice(row, next);
-                    lattice.for_each_choice(row, next, |cell, score| {
+                    lattice.for_each_choice(row, next, |substate, score| {
                         let loss = loss + (best_score - score);
-                        if cell != best && loss < worst_kept {
+                        if substate != best && loss < worst_kept {
                             detours.insert(Detour {
                                 loss: loss.to_bits(),
                                 parent: rank,
                                 row,
-                                cell,
+                                substate,
                             });
                             if detours.len() > wanted {
                                 worst_kept = detours
@@ -76,7 +76,7 @@ impl Model {
         })?;
         scores.truncate(found);
         paths.slice_collapse(s![..found, ..]);
-        paths.mapv_inplace(|cell| self.chain.wiring.state(cell as usize) as u64);
+        paths.mapv_inplace(|substate| self.chain.graph.state(substate as usize) as u64);
         Ok((scores.into(), paths))
     }
 }

@@ -12,7 +12,7 @@ use crate::limits::array;
 use crate::math::lanes::Level;
 use crate::math::random::stream;
 use crate::math::special::{Tails, normal_quantile};
-use crate::model::Model;
+use crate::model::{Model, Placed};
 use crate::runtime::Runtime;
 
 /// The tails of a column at `x` when the states have these probabilities.
@@ -48,7 +48,7 @@ impl Model {
         let (inputs, width) = (&self.structure.inputs, data.width());
         array((data.rows(), width), |out| {
             runtime.map_rows(out, width, (50 * width * self.states()) as f64, |rows, out| {
-                let (mut values, mut going) = (vec![0.0; inputs.list.len()], Ok(()));
+                let (mut values, mut going) = (Vec::new(), Ok(()));
                 out.fill(f64::NAN);
                 inputs.for_each_block(data, rows.clone(), runtime, |block, loaded| {
                     for row in block.clone() {
@@ -59,14 +59,18 @@ impl Model {
                         if going.is_err() {
                             return;
                         }
-                        loaded.copy_row(row - block.start, &mut values);
-                        self.write_residuals(
-                            predicted.row(row).to_slice().unwrap_or_default(),
-                            &values,
-                            |column| uniform(data, row, column),
-                            runtime.level(),
-                            &mut out[(row - rows.start) * width..],
-                        );
+                        for (part, density) in self.parts() {
+                            let loaded = loaded.rows(runtime.level(), part.inputs.clone());
+                            loaded.row(row - block.start, &mut values);
+                            self.write_residuals(
+                                (part, density),
+                                predicted.row(row).to_slice().unwrap_or_default(),
+                                &values,
+                                |column| uniform(data, row, column),
+                                runtime.level(),
+                                &mut out[(row - rows.start) * width..],
+                            );
+                        }
                     }
                 })?;
                 going
@@ -76,33 +80,34 @@ impl Model {
 
     fn write_residuals(
         &self,
+        (part, density): (&Placed, &dyn Density),
         states: &[f64],
-        values: &[f64],
+        row: &[f64],
         uniform: impl Fn(usize) -> f64,
         level: Level,
         out: &mut [f64],
     ) {
-        for (part, density) in self.parts() {
-            let (row, inputs) =
-                (&values[part.inputs.clone()], &self.structure.inputs.list[part.inputs.clone()]);
-            for column in (0..part.outputs).filter(|&column| !row[column].is_nan()) {
-                let (x, input) = (row[column], &inputs[column]);
-                let tails = |x| mixed_tails(density, states, column, x, row);
-                let within_step = |share: f64| {
-                    let (before, after) = (tails(x - 1.0), tails(x));
-                    let between = |from: f64, to: f64| (1.0 - share) * from + share * to;
-                    (between(before.0, after.0), between(before.1, after.1))
-                };
-                out[input.column] = normal_quantile(if input.support == Support::ANGLE {
-                    Circle::new(density, states, column, part.outputs).tails_at(x, level)
-                } else if input.support.whole {
-                    within_step(0.5)
-                } else if x == 0.0 && input.support.low == 0.0 {
-                    within_step(uniform(input.column))
-                } else {
-                    tails(x)
-                });
-            }
+        let inputs = &self.structure.inputs.list[part.inputs.clone()];
+        if row[part.outputs..].iter().any(|value| value.is_nan()) && !density.bridges_gaps() {
+            return;
+        }
+        for column in (0..part.outputs).filter(|&column| !row[column].is_nan()) {
+            let (x, input) = (row[column], &inputs[column]);
+            let tails = |x| mixed_tails(density, states, column, x, row);
+            let within_step = |share: f64| {
+                let (before, after) = (tails(x - 1.0), tails(x));
+                let between = |from: f64, to: f64| (1.0 - share) * from + share * to;
+                (between(before.0, after.0), between(before.1, after.1))
+            };
+            out[input.column] = normal_quantile(if input.support == Support::ANGLE {
+                Circle::new(density, states, column, part.outputs).tails_at(x, level)
+            } else if input.support.whole {
+                within_step(0.5)
+            } else if x == 0.0 && input.support.low == 0.0 {
+                within_step(uniform(input.column))
+            } else {
+                tails(x)
+            });
         }
     }
 }

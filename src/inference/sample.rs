@@ -90,7 +90,7 @@ impl Model {
         }
     }
 
-    /// Fills in the last `states.len()` rows of a table, from a cell drawn by `first`.
+    /// Fills in the last `states.len()` rows of a table, from a substate drawn by `first`.
     pub(super) fn simulate(
         &self,
         first: &[f64],
@@ -99,8 +99,8 @@ impl Model {
         random: &mut Random,
         runtime: &Runtime,
     ) -> Result<()> {
-        let (wiring, list, width) =
-            (&self.chain.wiring, &self.structure.inputs.list, self.spec().width);
+        let (graph, list, width) =
+            (&self.chain.graph, &self.structure.inputs.list, self.spec().width);
         let mut inputs = vec![0.0; list.len()];
         let mut node = choose(first.iter().copied(), random);
         let first_row = table.len() / width - states.len();
@@ -113,18 +113,18 @@ impl Model {
             if step > 0 {
                 let weights = self.chain.weights_at(&inputs[self.structure.chain_inputs.clone()]);
                 let mut follow = |node: usize| {
-                    let links = wiring.links().outgoing.of(node);
+                    let links = graph.links().outgoing.of(node);
                     links[choose(links.iter().map(|link| weights[link.edge as usize]), random)].node
                         as usize
                 };
                 node = follow(node);
-                if node >= wiring.cells() {
+                if node >= graph.substates() {
                     node = follow(node);
                 }
             }
-            *state = wiring.state(node) as u64;
+            *state = graph.state(node) as u64;
             for (part, density) in self.parts() {
-                density.draw(wiring.state(node), &mut inputs[part.inputs.clone()], random);
+                density.draw(graph.state(node), &mut inputs[part.inputs.clone()], random);
                 for input in part.inputs.clone().take(part.outputs) {
                     table[(first_row + step) * width + list[input].column] = inputs[input];
                 }

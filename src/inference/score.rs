@@ -11,24 +11,7 @@ use crate::math::arithmetic::Arithmetic;
 use crate::math::lanes::*;
 use crate::model::Model;
 use crate::runtime::Runtime;
-use crate::sweep::{Outcome, Pass, Sweep, write_rows};
-
-/// The forward pass alone. It writes each row's score if there is an output.
-pub(super) struct Score;
-
-impl Pass for Score {
-    type Item = f64;
-    type Summary = ();
-    const BACKWARD: bool = false;
-
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
-        let level = sweep.level();
-        match out[0].is_empty() {
-            true => sweep.total(),
-            false => sweep.score_rows(|first, scores| write_rows(level, scores, 1, first, out)),
-        }
-    }
-}
+use crate::sweep::{Outcome, Pass, Score, Sweep};
 
 struct BySequence;
 

@@ -48,7 +48,7 @@ pub struct Stream {
     loaded: Loaded,
     logs: Panel,
     moves: Panel,
-    /// The filtered nodes, the predicted cells, a row's densities and its moves.
+    /// The filtered nodes, the predicted substates, a row's densities and its moves.
     vectors: [Vec<Wide>; 4],
 }
 
@@ -57,17 +57,17 @@ impl Model {
     /// path that is best by then. Without one, decided states are exactly those of
     /// [`Self::decode`].
     pub fn stream(&self, lag: Option<usize>) -> Stream {
-        let (chain, wiring) = (&*self.chain, &self.chain.wiring);
+        let (chain, graph) = (&*self.chain, &self.chain.graph);
         let seated =
             Seated::new(Level::new(), [chain; LANES], &Choice::new::<Wide>(chain, true, 1));
-        let sizes = [wiring.nodes(), wiring.cells(), wiring.states, chain.varying_edges()];
+        let sizes = [graph.nodes(), graph.substates(), graph.states, chain.varying_edges()];
         Stream {
             model: self.clone(),
             state: StreamState { lag, last_score: f64::NAN, ..StreamState::default() },
             seated,
             log_start: ln_all(&chain.start),
             log_moves: if chain.is_varying() {
-                vec![0.0; wiring.edge_count()]
+                vec![0.0; graph.edge_count()]
             } else {
                 ln_all(&chain.weights_at(&[]))
             },
@@ -81,12 +81,12 @@ impl Model {
 
     /// Takes up a stream of this model from its [`Stream::state`].
     pub fn resume(&self, state: StreamState) -> Result<Stream> {
-        let wiring = &self.chain.wiring;
-        let filtered = if state.rows == 0 { 0 } else { 2 * wiring.nodes() };
+        let graph = &self.chain.graph;
+        let filtered = if state.rows == 0 { 0 } else { 2 * graph.nodes() };
         let fits = state.filtered.len() == filtered
             && state.recent.len().is_multiple_of(self.spec().width);
         ensure!(
-            fits && state.survivors.fits(wiring.cells()),
+            fits && state.survivors.fits(graph.substates()),
             "this stream was made by another model"
         );
         Ok(Stream { state, ..self.stream(None) })
@@ -122,16 +122,17 @@ impl Stream {
 
     /// Takes the states of all remaining rows, by the path that is best now.
     pub fn flush(&mut self) -> Vec<u32> {
-        self.state.survivors.force(&self.model.chain.wiring, 0);
+        self.state.survivors.force(&self.model.chain.graph, 0);
         self.decided()
     }
 
     /// The forecast from the last row. `future` is as for [`Model::sample`].
     pub fn forecast(&self, steps: usize, future: Option<ArrayView2<f64>>) -> Result<Forecast> {
         ensure!(self.state.rows > 0, "a stream needs at least one row before it can forecast");
-        let cells = self.state.filtered.as_chunks().0.iter().take(self.model.chain.wiring.cells());
-        let last =
-            cells.map(|&[mantissa, exponent]| Wide::from_parts(mantissa, exponent).plain_lane(0));
+        let substates =
+            self.state.filtered.as_chunks().0.iter().take(self.model.chain.graph.substates());
+        let last = substates
+            .map(|&[mantissa, exponent]| Wide::from_parts(mantissa, exponent).plain_lane(0));
         Ok(Forecast::blank(&self.model, steps, future)?.after(last.collect(), &self.state.recent))
     }
 
@@ -249,9 +250,9 @@ impl Stream {
         )?;
         self.logs.reshape(self.model.states(), chunks);
         self.model.write_logs(level, &self.loaded, self.logs.all_mut());
-        if let Weights::Varying { odds, entries } = &self.model.chain.weights {
+        if let Weights::Varying { by_row, entries } = &self.model.chain.weights {
             self.moves.reshape(entries.len(), chunks);
-            odds.write(
+            by_row.write(
                 &self.loaded.rows(level, structure.chain_inputs.clone()),
                 true,
                 self.moves.all_mut(),
@@ -286,22 +287,22 @@ impl Stream {
                 );
             }
             let total = weigh(simd, kernel, predicted, |state| densities[state], filtered);
-            rescale(simd, &mut filtered[..kernel.cells()], total.recip(simd));
+            rescale(simd, &mut filtered[..kernel.substates()], total.recip(simd));
             out.fill(0.0);
-            for cell in 0..kernel.cells() {
-                out[kernel.state(cell)] += filtered[cell].plain(simd)[0];
+            for substate in 0..kernel.substates() {
+                out[kernel.state(substate)] += filtered[substate].plain(simd)[0];
             }
             total.ln(simd)[0] + peak
         })
     }
 
     fn decode(&mut self, place: usize, is_first: bool) {
-        let (wiring, survivors) = (&self.model.chain.wiring, &mut self.state.survivors);
+        let (graph, survivors) = (&self.model.chain.graph, &mut self.state.survivors);
         for edge in 0..self.moves.columns() {
             self.log_moves[edge] = self.moves.values(edge)[place - 1];
         }
         let arrival = if is_first { &self.log_start } else { &self.log_moves };
-        survivors.push(wiring, arrival, |state| self.logs.values(state)[place]);
-        survivors.force(wiring, self.state.lag.unwrap_or(usize::MAX));
+        survivors.push(graph, arrival, |state| self.logs.values(state)[place]);
+        survivors.force(graph, self.state.lag.unwrap_or(usize::MAX));
     }
 }

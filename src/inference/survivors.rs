@@ -1,4 +1,4 @@
-//! The tree of best paths into each cell, for exact Viterbi decoding as rows arrive.
+//! The tree of best paths into each substate, for exact Viterbi decoding as rows arrive.
 //!
 //! A node stays alive while some path into the newest row runs through it. When one node of the
 //! oldest row is left, every future best path goes through it, so its state is final. Each node
@@ -8,25 +8,25 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use crate::chain::Wiring;
+use crate::chain::Graph;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Node {
     parent: u32,
-    /// Its living children. A reachable cell of the newest row counts itself.
+    /// Its living children. A reachable substate of the newest row counts itself.
     holders: u32,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Survivors {
-    /// By cell: the score of the best path into the newest row, less the best of them.
+    /// By substate: the score of the best path into the newest row, less the best of them.
     scores: Vec<f64>,
-    /// The undecided rows, oldest first, a node for each cell.
+    /// The undecided rows, oldest first, a node for each substate.
     nodes: VecDeque<Node>,
     /// The living nodes in each undecided row.
     alive: VecDeque<u32>,
     pub decided: Vec<u32>,
-    /// The cells of the path that was last best, for the oldest undecided rows.
+    /// The substates of the path that was last best, for the oldest undecided rows.
     #[serde(skip)]
     traced: VecDeque<usize>,
     #[serde(skip)]
@@ -34,87 +34,87 @@ pub(super) struct Survivors {
 }
 
 impl Survivors {
-    /// Whether this could have come from a chain of so many cells.
-    pub fn fits(&self, cells: usize) -> bool {
-        let in_range = self.nodes.iter().all(|node| (node.parent as usize) < cells);
+    /// Whether this could have come from a chain of so many substates.
+    pub fn fits(&self, substates: usize) -> bool {
+        let in_range = self.nodes.iter().all(|node| (node.parent as usize) < substates);
         in_range
-            && self.nodes.len() == self.alive.len() * cells
-            && [0, cells].contains(&self.scores.len())
+            && self.nodes.len() == self.alive.len() * substates
+            && [0, substates].contains(&self.scores.len())
     }
 
     /// Adds a row. `arrival` holds the logs of the start for the first row, and then of the edges.
-    pub fn push(&mut self, wiring: &Wiring, arrival: &[f64], log_density: impl Fn(usize) -> f64) {
-        let (cells, rows) = (wiring.cells(), self.alive.len());
+    pub fn push(&mut self, graph: &Graph, arrival: &[f64], log_density: impl Fn(usize) -> f64) {
+        let (substates, rows) = (graph.substates(), self.alive.len());
         let (mut scores, mut alive) = (std::mem::take(&mut self.spare), 0);
         scores.clear();
-        for cell in 0..cells {
+        for substate in 0..substates {
             let mut best = (0, f64::NEG_INFINITY);
             if self.scores.is_empty() {
-                best.1 = arrival[cell];
+                best.1 = arrival[substate];
             } else {
-                wiring.for_each_route(cell, &self.scores, arrival, |source, score| {
+                graph.for_each_route(substate, &self.scores, arrival, |source, score| {
                     best = if score > best.1 { (source, score) } else { best };
                 });
             }
-            let score = best.1 + log_density(wiring.state(cell));
+            let score = best.1 + log_density(graph.state(substate));
             let holders = u32::from(score > f64::NEG_INFINITY);
             if rows > 0 {
-                self.nodes[(rows - 1) * cells + best.0].holders += holders;
+                self.nodes[(rows - 1) * substates + best.0].holders += holders;
             }
             self.nodes.push_back(Node { parent: best.0 as u32, holders });
             scores.push(score);
             alive += holders;
         }
         self.alive.push_back(alive);
-        for cell in 0..if rows > 0 { cells } else { 0 } {
-            if self.scores[cell] > f64::NEG_INFINITY {
-                self.release(rows - 1, cell);
+        for substate in 0..if rows > 0 { substates } else { 0 } {
+            if self.scores[substate] > f64::NEG_INFINITY {
+                self.release(rows - 1, substate);
             }
         }
         let peak = scores.iter().copied().fold(f64::MIN, f64::max);
         scores.iter_mut().for_each(|score| *score -= peak);
         self.spare = std::mem::replace(&mut self.scores, scores);
         while self.alive.front() == Some(&1) {
-            let cell = self.nodes.iter().position(|node| node.holders > 0).unwrap_or(0);
-            self.decide(wiring, cell);
+            let substate = self.nodes.iter().position(|node| node.holders > 0).unwrap_or(0);
+            self.decide(graph, substate);
         }
     }
 
     /// Drops one hold on a node, and on each ancestor that then has no other child.
-    fn release(&mut self, row: usize, mut cell: usize) {
+    fn release(&mut self, row: usize, mut substate: usize) {
         for row in (0..=row).rev() {
-            let node = &mut self.nodes[row * self.scores.len() + cell];
+            let node = &mut self.nodes[row * self.scores.len() + substate];
             node.holders -= 1;
             if node.holders > 0 {
                 return;
             }
             self.alive[row] -= 1;
-            cell = node.parent as usize;
+            substate = node.parent as usize;
         }
     }
 
-    fn decide(&mut self, wiring: &Wiring, cell: usize) {
-        self.decided.push(wiring.state_of[cell]);
-        self.nodes.drain(..wiring.cells());
+    fn decide(&mut self, graph: &Graph, substate: usize) {
+        self.decided.push(graph.state_of[substate]);
+        self.nodes.drain(..graph.substates());
         self.alive.pop_front();
         self.traced.pop_front();
     }
 
     /// Decides all but the newest `kept` rows by the path that is best now.
-    pub fn force(&mut self, wiring: &Wiring, kept: usize) {
+    pub fn force(&mut self, graph: &Graph, kept: usize) {
         let forced = self.alive.len().saturating_sub(kept);
         if forced == 0 {
             return;
         }
-        let mut cell = self.scores.iter().position(|&score| score == 0.0).unwrap_or(0);
+        let mut substate = self.scores.iter().position(|&score| score == 0.0).unwrap_or(0);
         // The best path seldom changes far back, so the walk stops where it meets the last one.
         self.traced.resize(self.alive.len(), usize::MAX);
         for row in (0..self.alive.len()).rev() {
-            if std::mem::replace(&mut self.traced[row], cell) == cell {
+            if std::mem::replace(&mut self.traced[row], substate) == substate {
                 break;
             }
-            cell = self.nodes[row * wiring.cells() + cell].parent as usize;
+            substate = self.nodes[row * graph.substates() + substate].parent as usize;
         }
-        (0..forced).for_each(|_| self.decide(wiring, self.traced[0]));
+        (0..forced).for_each(|_| self.decide(graph, self.traced[0]));
     }
 }

@@ -20,11 +20,13 @@ impl Pass for BestPath {
     const BACKWARD: bool = true;
 
     fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [u64]]) -> Outcome<()> {
-        let (level, wiring) = (sweep.level(), &sweep.job.models[0].chain.wiring);
+        let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         sweep.trace(&mut |first, path| {
-            if !wiring.is_dense() {
-                let cells: &mut [u64] = bytemuck::cast_slice_mut(path);
-                cells.iter_mut().for_each(|cell| *cell = wiring.state(*cell as usize) as u64);
+            if !graph.is_dense() {
+                let substates: &mut [u64] = bytemuck::cast_slice_mut(path);
+                substates
+                    .iter_mut()
+                    .for_each(|substate| *substate = graph.state(*substate as usize) as u64);
             }
             write_rows(level, path, 1, first, out);
         })
@@ -49,10 +51,10 @@ impl Model {
         match limits {
             Some(limits) => {
                 let chain = limits.apply(&self.chain, data.longest())?;
-                let (rows, cells) = (data.longest(), chain.wiring.cells());
+                let (rows, substates) = (data.longest(), chain.graph.substates());
                 ensure!(
-                    rows as u64 * cells as u64 <= MAX_LIMITED_WORK,
-                    "{rows} rows of {cells} combinations of state and run length are too many to \
+                    rows as u64 * substates as u64 <= MAX_LIMITED_WORK,
+                    "{rows} rows of {substates} combinations of state and run length are too many to \
                      decode: shorten the limits or split the sequence"
                 );
                 self.with_chain(chain).decode_into(data, None, runtime, path)

@@ -78,6 +78,19 @@ impl Basis {
         }
     }
 
+    /// A term in these coordinates, counting any `intercept` first among both.
+    pub fn column(&self, term: usize, intercept: bool) -> Vec<f64> {
+        let first = usize::from(intercept);
+        let mut column = vec![0.0; first + self.len()];
+        column[0] = 1.0;
+        if let Some(own) = term.checked_sub(first) {
+            column[0] = self.centres[own];
+            column[first..].iter_mut().zip(self.loadings(own)).for_each(|(to, l)| *to = *l);
+            column[term] = self.sds[own];
+        }
+        column
+    }
+
     /// Orthonormal directions that move all the `free` coefficients and no others. The first
     /// coefficient is the intercept, if there is one. Without one the centres must be zero.
     pub fn directions(&self, free: &[bool]) -> Vec<Direction> {
@@ -94,18 +107,8 @@ impl Basis {
             };
             return terms.map(direction).collect();
         }
-        let column = |term: usize| {
-            let mut column = vec![0.0; free.len()];
-            column[0] = 1.0;
-            if let Some(own) = term.checked_sub(first) {
-                column[0] = self.centres[own];
-                column[first..].iter_mut().zip(self.loadings(own)).for_each(|(to, l)| *to = *l);
-                column[term] = self.sds[own];
-            }
-            column
-        };
         let terms: Vec<usize> = terms.collect();
-        let columns: Vec<_> = terms.iter().map(|&term| column(term)).collect();
+        let columns: Vec<_> = terms.iter().map(|&term| self.column(term, first == 1)).collect();
         let is_entry = |entry: &(usize, f64)| entry.1 != 0.0;
         let direction = |Axis { unit, weights }| Direction {
             along: (0..).zip(unit).filter(is_entry).collect(),
@@ -116,13 +119,13 @@ impl Basis {
 }
 
 /// A unit vector, and the weights on some columns that make it.
-struct Axis {
+pub(crate) struct Axis {
     unit: Vec<f64>,
-    weights: Vec<f64>,
+    pub weights: Vec<f64>,
 }
 
 /// Gram-Schmidt: what each column adds to the earlier ones, if that is more than the `rounding`.
-fn axes(columns: &[Vec<f64>], rounding: f64) -> Vec<Option<Axis>> {
+pub(crate) fn axes(columns: &[Vec<f64>], rounding: f64) -> Vec<Option<Axis>> {
     let norms: Vec<f64> = columns.iter().map(|column| dot(column, column).sqrt()).collect();
     let mut axes: Vec<Option<Axis>> = Vec::new();
     for (at, column) in columns.iter().enumerate() {

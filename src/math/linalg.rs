@@ -2,6 +2,8 @@
 
 use nalgebra::{DMatrix, DVector};
 
+use super::dot;
+
 fn matrix(values: &[f64], size: usize) -> DMatrix<f64> {
     DMatrix::from_row_slice(size, size, values)
 }
@@ -108,6 +110,37 @@ pub(crate) fn raised_to(values: &[f64], floor: &[f64]) -> Vec<f64> {
     let shortfall = map_eigenvalues(white.as_slice(), size, |value| (1.0 - value).max(0.0));
     let added = &factor * matrix(&shortfall, size) * factor.transpose();
     row_major(&(matrix(values, size) + (&added + added.transpose()) / 2.0))
+}
+
+/// The columns of an upper triangle `R` with `Rᵀ R` equal to a matrix that may be singular.
+pub(crate) fn semidefinite_root(size: usize, entry: impl Fn(usize, usize) -> f64) -> Vec<Vec<f64>> {
+    let mut columns: Vec<Vec<f64>> = Vec::with_capacity(size);
+    for j in 0..size {
+        let mut own = vec![0.0; size];
+        for (i, earlier) in columns.iter().enumerate().filter(|(i, earlier)| earlier[*i] > 0.0) {
+            own[i] = (entry(i, j) - dot(&earlier[..i], &own)) / earlier[i];
+        }
+        let left = entry(j, j) - dot(&own, &own);
+        own[j] = if left > 1e-14 * entry(j, j) { left.sqrt() } else { 0.0 };
+        columns.push(own);
+    }
+    columns
+}
+
+/// `A M Aᵀ`, for square matrices.
+pub(crate) fn sandwich(outer: &[f64], middle: &[f64]) -> Vec<f64> {
+    let size = outer.len().isqrt();
+    let outer = matrix(outer, size);
+    row_major(&(&outer * matrix(middle, size) * outer.transpose()))
+}
+
+/// The sum of some `columns` with these `weights`.
+pub(crate) fn combined(columns: &[Vec<f64>], weights: &[f64]) -> Vec<f64> {
+    let mut sum = vec![0.0; columns.first().map_or(0, Vec::len)];
+    for (column, weight) in columns.iter().zip(weights).filter(|(_, weight)| **weight != 0.0) {
+        sum.iter_mut().zip(column).for_each(|(sum, entry)| *sum += weight * entry);
+    }
+    sum
 }
 
 /// Inverts a matrix of cross products in the directions that the data determines, and gives zero

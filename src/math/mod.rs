@@ -4,6 +4,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod basis;
 pub(crate) mod elementary;
 pub(crate) mod grid;
+pub(crate) mod groups;
 pub(crate) mod kmeans;
 pub(crate) mod lanes;
 pub(crate) mod linalg;

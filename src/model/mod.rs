@@ -1,24 +1,26 @@
 //! A model: a structure and the values of its parameters, ready to score rows.
 
+mod constants;
 mod order;
 mod spec;
 mod structure;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ndarray::Array1;
 pub use spec::{Part, Spec};
-pub(crate) use structure::{Placed, Structure};
+pub(crate) use structure::{Placed, Statistics, Structure};
 
-use crate::chain::{Chain, stationary};
+use crate::chain::Chain;
 use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
 use crate::emission::Density;
 use crate::error::{Result, ensure};
+use crate::math::add_to;
 use crate::math::grid::Order;
 use crate::math::lanes::*;
-use crate::math::normalise;
-use crate::parameter::Parameters;
+use crate::params::{Derivatives, Parameters};
 
 /// A hidden Markov model. It never changes, and is cheap to clone and safe to share.
 #[derive(Clone)]
@@ -47,7 +49,7 @@ impl Model {
     }
 
     pub(crate) fn from_values(structure: &Arc<Structure>, mut values: Vec<f64>) -> Result<Self> {
-        let chain = structure.form.chain(&mut values[structure.chain_values.clone()])?;
+        let chain = structure.chain.chain(&mut values[structure.chain_values.clone()])?;
         let densities =
             structure.parts.iter().map(|part| part.family.density(&values[part.values.clone()]));
         Ok(Self {
@@ -86,28 +88,22 @@ impl Model {
 
     /// The mean number of rows in a stay in each state. It is infinite if the state is never left.
     pub fn expected_durations(&self) -> Result<Array1<f64>> {
-        Ok(self.structure.form.expected_durations(&self.values)?.into())
+        Ok(self.structure.chain.transitions.mean_sojourns(self.transition_values())?.into())
     }
 
     /// For each state with a duration family, the share of its stays that outlast the ages that
     /// are tracked exactly. Those go on with a constant chance of leaving. Other states have zero.
     pub fn untracked_stays(&self) -> Array1<f64> {
-        self.structure.form.untracked_stays(&self.chain).into()
+        self.structure.chain.transitions.untracked_sojourns(&self.chain).into()
     }
 
     /// The long-run share of rows in each state. It is an error if that depends on the start.
     pub fn stationary_distribution(&self) -> Result<Array1<f64>> {
-        let (states, durations) = (self.states(), self.expected_durations()?);
-        let transmat = &self.values[self.structure.moves().range()];
-        let mut shares = stationary::distribution(transmat, states)?;
-        for (state, share) in shares.iter_mut().enumerate() {
-            // A state that cannot move to itself is visited once a stay, however long that is.
-            if transmat[state * (states + 1)] == 0.0 {
-                *share *= durations[state];
-            }
-        }
-        normalise(&mut shares);
-        Ok(shares.into())
+        Ok(self.structure.chain.transitions.long_run_shares(self.transition_values())?.into())
+    }
+
+    pub(crate) fn transition_values(&self) -> &[f64] {
+        &self.values[self.states()..self.structure.chain_values.end]
     }
 
     pub(crate) fn parts(&self) -> impl Iterator<Item = (&Placed, &dyn Density)> {
@@ -149,21 +145,52 @@ impl Model {
 
     /// Rough nanoseconds of a forward pass over one row.
     pub(crate) fn cost(&self) -> f64 {
-        let wiring = &self.chain.wiring;
+        let graph = &self.chain.graph;
         let per_edge = if self.chain.is_varying() {
             2.0
-        } else if wiring.is_dense() {
+        } else if graph.is_dense() {
             0.05
         } else {
             0.5
         };
-        self.structure.cost(per_edge * wiring.edge_count() as f64)
+        self.structure.cost(per_edge * graph.edge_count() as f64)
     }
 
-    /// The expected moves between each pair of states, from the statistics of an E-step.
-    pub(crate) fn move_counts(&self, statistics: &[f64]) -> Vec<f64> {
-        let moves = &statistics[self.structure.emission_statistics + self.states()..];
-        self.structure.form.move_counts(&self.chain, moves)
+    /// The K x K expected transitions between states.
+    pub(crate) fn counts<'a>(&self, statistics: Statistics<'a>) -> Cow<'a, [f64]> {
+        self.chain.transition_counts(statistics.chain.transitions)
+    }
+
+    /// The expected rows in each state.
+    pub(crate) fn occupancy(&self, statistics: Statistics) -> Vec<f64> {
+        let mut rows = statistics.chain.starts.to_vec();
+        self.counts(statistics).chunks_exact(self.states()).for_each(|row| add_to(&mut rows, row));
+        rows
+    }
+
+    /// Adds the derivatives of the log-likelihood, from the statistics of an E-step under this model.
+    pub(crate) fn derivatives(&self, statistics: Statistics, out: &mut Derivatives) -> Result<()> {
+        for Placed { family, values, statistics: own, .. } in &self.structure.parts {
+            let own = &statistics.emissions[own.clone()];
+            family.derivatives(&self.values[values.clone()], own, &mut out.part(values.clone()));
+        }
+        let own = self.structure.chain_values.clone();
+        self.structure.chain.derivatives(
+            (&self.chain, &self.values[own.clone()]),
+            statistics.chain,
+            &mut out.part(own),
+        )
+    }
+
+    /// The gradient alone, from the flat statistics of such an E-step.
+    pub(crate) fn gradient_from(&self, statistics: &[f64]) -> Result<Vec<f64>> {
+        let (mut gradient, wanted) = (vec![0.0; self.values.len()], vec![false; self.values.len()]);
+        let statistics = self.structure.statistics(statistics);
+        self.derivatives(
+            statistics,
+            &mut Derivatives::new(&mut gradient, &wanted, &mut Vec::new()),
+        )?;
+        Ok(gradient)
     }
 
     /// The statistics of an E-step are the emissions', the starts' and the moves'.

@@ -4,33 +4,58 @@ use std::ops::Range;
 
 use ndarray::Axis;
 
-use super::{Model, Spec};
-use crate::chain::Transitions;
-use crate::error::{Result, ensure};
-use crate::parameter::{Domain, Parameters, Slot};
+use super::{Model, Spec, Structure};
+use crate::chain::renumbered_pairs;
+use crate::error::{Result, ensure, invalid};
+use crate::params::{Domain, ParameterBlock, Parameters, Role};
+
+impl Structure {
+    /// The values of a block that belong to one state, if it has any of its own.
+    pub fn state_range(&self, block: &ParameterBlock, state: usize) -> Option<Range<usize>> {
+        if block.state_axes == 0 {
+            return (block.role == Role::Sojourn(state)).then(|| block.range());
+        }
+        let len = block.len() / self.spec.states;
+        Some(block.offset + state * len..block.offset + (state + 1) * len)
+    }
+
+    /// Where each value comes from once state `order[i]` is state `i`. There is no such list if the
+    /// states differ in the kind of their transitions.
+    pub fn permutation(&self, order: &[usize]) -> Option<Vec<usize>> {
+        let sojourns =
+            |state| self.blocks.iter().filter(move |block| block.role == Role::Sojourn(state));
+        self.spec.transitions.renumbered(order)?;
+        let mut from = Vec::with_capacity(self.len());
+        for block in &self.blocks {
+            if let Role::Sojourn(state) = block.role {
+                let is_like =
+                    |old: &&ParameterBlock| old.stem() == block.stem() && old.shape == block.shape;
+                from.extend(sojourns(order[state]).find(is_like)?.range());
+                continue;
+            }
+            let (mut firsts, mut len) = (vec![block.offset], block.len());
+            for _ in 0..block.state_axes {
+                len /= order.len();
+                firsts = firsts
+                    .iter()
+                    .flat_map(|first| order.iter().map(move |old| first + old * len))
+                    .collect();
+            }
+            from.extend(firsts.into_iter().flat_map(|first| first..first + len));
+        }
+        Some(from)
+    }
+}
 
 impl Model {
     /// The same model with its state `order[i]` as state `i`.
     pub fn reordered(&self, order: &[usize]) -> Result<Self> {
-        let parameters = self.reordered_values(self.parameters(), order)?;
-        let mut place = vec![0; order.len()];
-        order.iter().enumerate().for_each(|(new, &old)| place[old] = new);
-        let renumber = |moves: &mut Option<Vec<(usize, usize)>>| {
-            moves
-                .iter_mut()
-                .flatten()
-                .for_each(|(from, to)| (*from, *to) = (place[*from], place[*to]));
-        };
-        let mut spec: Spec = self.spec().clone();
-        renumber(&mut spec.topology);
-        match &mut spec.transitions {
-            Transitions::Constant => {}
-            Transitions::Logistic { moves, .. } => renumber(moves),
-            Transitions::SemiMarkov { durations, .. } => {
-                *durations = order.iter().map(|&old| durations[old].clone()).collect();
-            }
-        }
-        Self::new(spec, &parameters)
+        let (parameters, spec) = (self.reordered_values(self.parameters(), order)?, self.spec());
+        let transitions = (spec.transitions.renumbered(order)).ok_or_else(|| {
+            invalid!("these transitions give each state its place, so they cannot be reordered")
+        })?;
+        let topology = spec.topology.as_ref().map(|pairs| renumbered_pairs(pairs, order));
+        Self::new(Spec { transitions, topology, ..spec.clone() }, &parameters)
     }
 
     /// Arrays named and shaped like this model's parameters, with the states in `order`.
@@ -41,28 +66,18 @@ impl Model {
             sorted.into_iter().eq(0..states),
             "order must list each of the {states} states once"
         );
-        let renamed = |name: &str| {
-            let (old, rest) = name.strip_prefix("durations.")?.split_once('.')?;
-            let new = order.iter().position(|state| old.parse() == Ok(*state))?;
-            Some(format!("durations.{new}.{rest}"))
+        let renamed = |block: &ParameterBlock| {
+            let new = order.iter().position(|&old| block.role == Role::Sojourn(old))?;
+            Some(format!("durations.{new}.{}", block.stem()))
         };
         let reordered = values.into_iter().map(|(name, array)| {
-            let slot = self.structure.slot(&name)?;
-            ensure!(array.shape() == slot.shape, "{name} must have shape {:?}", slot.shape);
+            let block = self.structure.block(&name)?;
+            ensure!(array.shape() == block.shape, "{name} must have shape {:?}", block.shape);
             let array =
-                (0..slot.state_axes).fold(array, |array, axis| array.select(Axis(axis), order));
-            Ok((renamed(&name).unwrap_or(name), array.as_standard_layout().into_owned()))
+                (0..block.state_axes).fold(array, |array, axis| array.select(Axis(axis), order));
+            Ok((renamed(block).unwrap_or(name), array.as_standard_layout().into_owned()))
         });
         reordered.collect()
-    }
-
-    /// The values of a slot that belong to one state, if it has any of its own.
-    pub(crate) fn state_range(&self, slot: &Slot, state: usize) -> Option<Range<usize>> {
-        if slot.state_axes == 0 {
-            return slot.name.starts_with(&format!("durations.{state}.")).then(|| slot.range());
-        }
-        let len = slot.len() / self.states();
-        Some(slot.offset + state * len..slot.offset + (state + 1) * len)
     }
 
     /// The states by the mean of the first emitted column, with regressors at `inputs`. Ties go by
@@ -73,12 +88,12 @@ impl Model {
                 (0..part.outputs)
                     .map(move |column| density.mean(state, column, &inputs[part.inputs.clone()]))
             });
-            let slots = self.structure.state_slots().iter();
-            let rest = slots
-                .filter(|slot| slot.state_axes == 1 && slot.domain != Domain::Simplex)
-                .flat_map(|slot| {
-                    let len = slot.len() / self.states();
-                    self.values[slot.offset + state * len..][..len].iter().copied()
+            let blocks = self.structure.blocks.iter().filter(|block| block.role.is_emission());
+            let rest = blocks
+                .filter(|block| block.state_axes == 1 && block.domain != Domain::Simplex)
+                .flat_map(|block| {
+                    let len = block.len() / self.states();
+                    self.values[block.offset + state * len..][..len].iter().copied()
                 });
             means.chain(rest).map(|value| if value.is_nan() { 0.0 } else { value }).collect()
         };

@@ -27,6 +27,10 @@ pub struct Spec {
     /// What a fit found out about lags and covariates. A fit replaces it, so leave it empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub learned: Vec<Learned>,
+    /// `(column, least, most)` for each column that had one value in training. A value further from
+    /// it is read as the nearer of these. A fit replaces this too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub constants: Vec<(usize, f64, f64)>,
 }
 
 /// One family over some columns.

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Spec;
-use crate::chain::{Form, Transitions};
-use crate::data::input::Inputs;
+use crate::chain::{ChainModel, ChainStatistics, TransitionSetting};
+use crate::data::input::{Input, Inputs};
 use crate::data::lacking::Regressed;
 use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
@@ -13,46 +13,50 @@ use crate::emission::{Family, Setting};
 use crate::error::{Result, ensure, invalid};
 use crate::limits::{MAX_FEATURES, MAX_STATES, MAX_VALUES};
 use crate::math::lanes::*;
-use crate::parameter::{Parameters, Slot};
+use crate::params::{ParameterBlock, Parameters, Role, block_of};
 
 pub(crate) struct Placed {
     pub family: Box<dyn Family>,
     /// How many of its inputs it emits.
     pub outputs: usize,
     pub inputs: Range<usize>,
-    pub slots: Range<usize>,
+    pub blocks: Range<usize>,
     pub values: Range<usize>,
     pub statistics: Range<usize>,
 }
 
-/// Values and slots are the chain's and then each part's. Inputs and statistics are each part's and
+/// Values and blocks are the chain's and then each part's. Inputs and statistics are each part's and
 /// then the chain's.
 pub(crate) struct Structure {
     pub spec: Spec,
-    pub form: Form,
+    pub chain: ChainModel,
     pub parts: Vec<Placed>,
-    pub slots: Vec<Slot>,
+    pub blocks: Vec<ParameterBlock>,
     pub inputs: Inputs,
     pub chain_values: Range<usize>,
     pub chain_inputs: Range<usize>,
     pub emission_statistics: usize,
 }
 
+/// What an E-step gathered. As one flat vector, those of separate data merge by addition.
+#[derive(Clone, Copy)]
+pub(crate) struct Statistics<'a> {
+    /// Each part's, at its [`Placed::statistics`].
+    pub emissions: &'a [f64],
+    pub chain: ChainStatistics<'a>,
+}
+
+pub(crate) struct StatisticsMut<'a> {
+    pub emissions: &'a mut [f64],
+    pub starts: &'a mut [f64],
+    pub transitions: &'a mut [f64],
+}
+
 impl Spec {
     /// The terms of the emission at this place if it is a regression, or with `None` of the moves.
     pub(crate) fn terms(&self, part: Option<usize>) -> Option<Terms> {
-        match (part, &self.transitions) {
-            (Some(part), _) => {
-                self.emissions.get(part).and_then(|part| part.family.terms(&part.columns))
-            }
-            (None, Transitions::Logistic { covariates, .. }) => Some(Terms {
-                emitted: Vec::new(),
-                lags: 0,
-                covariates: covariates.clone(),
-                intercept: true,
-            }),
-            (None, _) => None,
-        }
+        let Some(part) = part else { return self.transitions.terms() };
+        self.emissions.get(part).and_then(|part| part.family.terms(&part.columns))
     }
 
     fn learned(&self, part: Option<usize>) -> Option<&Learned> {
@@ -72,25 +76,21 @@ impl Structure {
         );
         let of_moves = spec.learned(None).zip(spec.terms(None));
         of_moves.as_ref().map(|(learned, terms)| learned.check(terms)).transpose()?;
-        let form = Form::new(
-            states,
-            &spec.transitions,
-            spec.stationary,
-            allowed_moves(&spec, given)?,
-            known,
-            of_moves.and_then(|(learned, _)| learned.basis.as_ref()),
-        )?;
-        let (mut slots, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
-        let chain_values = place(&mut slots, "", form.slots())?;
+        let basis = of_moves.and_then(|(learned, _)| learned.basis.as_ref());
+        let setting =
+            TransitionSetting { states, allowed: allowed_moves(&spec, given)?, known, basis };
+        let chain = ChainModel::new(&spec.transitions, spec.stationary, setting)?;
+        let (mut blocks, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
+        let chain_values = place(&mut blocks, "", chain.blocks())?;
         let (mut statistics, mut regressions) = (0, Vec::new());
         for (at, part) in spec.emissions.iter().enumerate() {
             ensure!(part.columns.len() <= width, "an emission reads more columns than X has");
             let setting =
                 Setting { states, components: None, columns: &part.columns, scales: &known.scales };
             let family = part.family.build_with(&setting, spec.learned(Some(at)))?;
-            let (first_input, first_slot, first_statistic) =
-                (inputs.len(), slots.len(), statistics);
-            let values = place(&mut slots, &part.name, family.slots())?;
+            let (first_input, first_block, first_statistic) =
+                (inputs.len(), blocks.len(), statistics);
+            let values = place(&mut blocks, &part.name, family.blocks())?;
             inputs.extend(family.inputs());
             statistics += family.statistics_len();
             ensure!(
@@ -103,20 +103,29 @@ impl Structure {
                 family,
                 outputs: part.columns.len(),
                 inputs: first_input..inputs.len(),
-                slots: first_slot..slots.len(),
+                blocks: first_block..blocks.len(),
                 values,
                 statistics: first_statistic..statistics,
             });
         }
-        let chain_inputs = inputs.len()..inputs.len() + form.inputs().len();
-        inputs.extend(form.inputs());
+        let chain_inputs = inputs.len()..inputs.len() + chain.transitions.inputs().len();
+        inputs.extend(chain.transitions.inputs());
         if let Some(input) = inputs.iter().find(|input| input.column >= width) {
             return Err(invalid!(
                 "the model reads column {} but X has {width} columns",
                 input.column
             ));
         }
-        let inputs = Inputs { list: inputs, width, names: spec.column_names.clone(), regressions };
+        ensure!(
+            spec.constants.iter().all(|(_, low, high)| low <= high),
+            "constants has an empty range"
+        );
+        let range = |input: &Input| spec.constants.iter().find(|each| each.0 == input.column);
+        let clamps = (0..)
+            .zip(&inputs)
+            .filter_map(|(at, input)| range(input).map(|each| (at, each.1, each.2)));
+        let (clamps, names) = (clamps.collect(), spec.column_names.clone());
+        let inputs = Inputs { list: inputs, width, names, regressions, clamps };
         let emitted = || spec.emissions.iter().flat_map(|part| &part.columns);
         let drivers = inputs.list[chain_inputs.clone()]
             .iter()
@@ -133,9 +142,9 @@ impl Structure {
         }
         Ok(Self {
             spec,
-            form,
+            chain,
             parts,
-            slots,
+            blocks,
             inputs,
             chain_values,
             chain_inputs,
@@ -143,16 +152,20 @@ impl Structure {
         })
     }
 
-    pub fn slot(&self, name: &str) -> Result<&Slot> {
-        self.slots.iter().find(|slot| slot.name == name).ok_or_else(|| {
-            let names: Vec<_> = self.slots.iter().map(|slot| &slot.name).collect();
+    pub fn block(&self, name: &str) -> Result<&ParameterBlock> {
+        self.blocks.iter().find(|block| block.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.blocks.iter().map(|block| &block.name).collect();
             invalid!("the model has no parameter {name:?}: its parameters are {names:?}")
         })
     }
 
     /// The coefficients of the emission at this place, or with `None` of the moves.
-    fn coefficients(&self, part: Option<usize>) -> &Slot {
-        part.map_or(self.moves(), |part| &self.slots[self.parts[part].slots.start])
+    fn coefficients(&self, part: Option<usize>) -> &ParameterBlock {
+        let (role, among) = match part {
+            Some(part) => (Role::Location, &self.blocks[self.parts[part].blocks.clone()]),
+            None => (Role::Transitions, &self.blocks[..]),
+        };
+        among.iter().find(|block| block.role == role).unwrap_or(&among[0])
     }
 
     /// The values that are coefficients of terms which the training data could not tell from
@@ -162,8 +175,8 @@ impl Structure {
         let found =
             parts.filter_map(|part| Some((self.spec.learned(part)?, self.spec.terms(part)?)));
         found.flat_map(|(learned, terms)| {
-            let slot = self.coefficients(learned.part);
-            let rows = slot.range().skip(usize::from(terms.intercept)).step_by(slot.row_len());
+            let block = self.coefficients(learned.part);
+            let rows = block.range().skip(usize::from(terms.intercept)).step_by(block.row_len());
             rows.flat_map(|first| learned.aliased.iter().map(move |term| first + term))
         })
     }
@@ -190,66 +203,85 @@ impl Structure {
         1.0 + 0.3 * self.inputs.list.len() as f64 + emissions * self.spec.states as f64 + moves
     }
 
-    /// The slot of the moves between states.
-    pub fn moves(&self) -> &Slot {
-        &self.slots[1]
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.range().end)
     }
 
-    /// The slots after the start and the moves: those of any durations, and of the emissions.
-    pub fn state_slots(&self) -> &[Slot] {
-        &self.slots[2..]
+    /// The probabilities of the transitions, if they are parameters themselves.
+    pub fn transmat(&self) -> Option<&ParameterBlock> {
+        self.blocks.iter().find(|block| block.role == Role::Transmat)
+    }
+
+    /// Whether a block's values follow from the others.
+    pub fn is_derived(&self, block: &ParameterBlock) -> bool {
+        block.role == Role::Start && self.chain.initial.is_derived()
+    }
+
+    /// Whether a value is anything but a structural zero.
+    pub fn exists(&self, at: usize) -> bool {
+        let block = block_of(&self.blocks, at);
+        block.exists.get(at - block.offset) != Some(&false)
+    }
+
+    /// Names the parts of what an E-step gathered.
+    pub fn statistics<'a>(&self, flat: &'a [f64]) -> Statistics<'a> {
+        let (emissions, chain) = flat.split_at(self.emission_statistics);
+        let (starts, transitions) = chain.split_at(self.spec.states);
+        Statistics { emissions, chain: ChainStatistics { starts, transitions } }
+    }
+
+    /// The same, to add to: those of the emissions, the starts and the transitions.
+    pub fn statistics_mut<'a>(&self, flat: &'a mut [f64]) -> StatisticsMut<'a> {
+        let (emissions, chain) = flat.split_at_mut(self.emission_statistics);
+        let (starts, transitions) = chain.split_at_mut(self.spec.states);
+        StatisticsMut { emissions, starts, transitions }
     }
 
     /// Valid values that treat all states alike, overwritten by those that are given.
     pub fn values_from(&self, given: &Parameters) -> Result<Vec<f64>> {
-        let mut values = self.form.neutral();
+        let mut values = self.chain.neutral();
         self.parts.iter().for_each(|part| values.extend(part.family.neutral()));
         for (name, array) in given {
-            self.slot(name)?.assign(array, &mut values)?;
-        }
-        let moves = values[self.moves().range()].iter().zip(self.form.open_moves());
-        if let Some((at, (value, _))) =
-            moves.enumerate().find(|(_, (value, open))| **value != 0.0 && !open)
-        {
-            return Err(invalid!(
-                "{} is {value} but must be 0: the topology or moves rule it out, or it is the \
-                 diagonal of coef or of a state with a duration family",
-                self.moves().place(at, 0)
-            ));
+            self.block(name)?.assign(array, &mut values)?;
         }
         Ok(values)
     }
 
     /// The parameters that a model needs and that are not among `given`.
     pub fn missing<'a>(&'a self, given: &Parameters) -> Vec<&'a str> {
-        let needed = self.slots.iter().skip(usize::from(self.form.stationary));
-        needed.map(|slot| slot.name.as_str()).filter(|name| !given.contains_key(*name)).collect()
+        let needed = self.blocks.iter().filter(|block| !self.is_derived(block));
+        needed.map(|block| block.name.as_str()).filter(|name| !given.contains_key(*name)).collect()
     }
 
     pub fn parameters(&self, values: &[f64]) -> Parameters {
-        self.slots.iter().map(|slot| (slot.name.clone(), slot.array(values))).collect()
+        self.blocks.iter().map(|block| (block.name.clone(), block.array(values))).collect()
     }
 }
 
-/// Appends slots, and returns the values that they cover.
-fn place(slots: &mut Vec<Slot>, prefix: &str, new: Vec<Slot>) -> Result<Range<usize>> {
-    let start = slots.last().map_or(0, |last| last.range().end);
+/// Appends blocks, and returns the values that they cover.
+fn place(
+    blocks: &mut Vec<ParameterBlock>,
+    prefix: &str,
+    new: Vec<ParameterBlock>,
+) -> Result<Range<usize>> {
+    let start = blocks.last().map_or(0, |last| last.range().end);
     let mut end = start;
-    for slot in new {
+    for block in new {
         let name =
-            if prefix.is_empty() { slot.name.clone() } else { format!("{prefix}.{}", slot.name) };
+            if prefix.is_empty() { block.name.clone() } else { format!("{prefix}.{}", block.name) };
         ensure!(
-            slots.iter().all(|other| other.name != name),
+            blocks.iter().all(|other| other.name != name),
             "two parameters are named {name:?}: name the parts"
         );
         ensure!(
-            end.saturating_add(slot.len()) <= MAX_VALUES,
+            end.saturating_add(block.len()) <= MAX_VALUES,
             "{name} of shape {:?} takes the model past {MAX_VALUES} values: make it smaller",
-            slot.shape
+            block.shape
         );
         let offset = end;
-        end += slot.len();
-        slots.push(Slot { name, offset, ..slot });
+        end += block.len();
+        blocks.push(ParameterBlock { name, offset, ..block });
     }
     Ok(start..end)
 }

@@ -225,9 +225,9 @@ impl Block {
         let Weights::Varying { entries, .. } = &first.chain.weights else { return };
         let rows = self.loaded.rows(level, first.structure.chain_inputs.clone());
         for (model, panel) in job.models.iter().zip(&mut *panels) {
-            if let Weights::Varying { odds, .. } = &model.chain.weights {
+            if let Weights::Varying { by_row, .. } = &model.chain.weights {
                 panel.reshape(first.states().pow(2), rows.chunks());
-                odds.write(&rows, A::KIND != Kind::Scaled, panel.all_mut());
+                by_row.write(&rows, A::KIND != Kind::Scaled, panel.all_mut());
             }
         }
         let (grid, entries) =

@@ -45,7 +45,7 @@ pub(crate) struct Sweep<'a, A> {
     pub(super) stride: usize,
     pub(super) workspace: Workspace,
     pub(super) block_steps: usize,
-    /// By cell: the probability at the next step given the rows before it.
+    /// By substate: the probability at the next step given the rows before it.
     pub(super) predicted: Pooled<A>,
     pub(super) seams: Vec<Seam>,
     pub(super) score: Lanes,
@@ -55,13 +55,13 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
     pub(super) fn new(job: Job<'a>, group: &'a Group) -> Self {
         let seating = Seating::new(job.models.len(), group.pieces.len());
         let chains = std::array::from_fn(|lane| &*job.models[seating.model(lane)].chain);
-        let (level, wiring) = (job.runtime.level(), &job.models[0].chain.wiring);
+        let (level, graph) = (job.runtime.level(), &job.models[0].chain.graph);
         let choice = Choice::new::<A>(chains[0], seating.models == 1, seating.lanes());
         let seated = Seated::new(level, chains, &choice);
         let mut predicted = Pooled::copy_of(&seated.start);
         if group.margin > 0 || group.is_relay {
-            // The guess rules out no cell, so it never makes a possible sequence impossible.
-            let even = vec![1.0 / wiring.cells() as f64; wiring.cells()];
+            // The guess rules out no substate, so it never makes a possible sequence impossible.
+            let even = vec![1.0 / graph.substates() as f64; graph.substates()];
             let at_start = |lane| {
                 let row = group.pieces[seating.piece(lane)].start.saturating_sub(group.margin);
                 job.data.is_bound(row)
@@ -75,7 +75,7 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
         }
         let stride = chains[0].varying_edges();
         // An odd number of chunks keeps the columns of a panel out of each other's cache sets.
-        let chunks = match wiring.nodes().max(stride).max(job.models[0].spec().width / 4) {
+        let chunks = match graph.nodes().max(stride).max(job.models[0].spec().width / 4) {
             ..=2 => 11,
             3..=4 => 9,
             5..=32 => 7,
@@ -135,26 +135,26 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
     }
 
     /// Runs the forward recursion over some steps, into one of the held blocks.
-    pub(super) fn advance(&mut self, steps: Range<isize>, slot: usize) -> Outcome<()> {
-        self.prepare(steps, slot)?;
-        self.predict(slot)
+    pub(super) fn advance(&mut self, steps: Range<isize>, block: usize) -> Outcome<()> {
+        self.prepare(steps, block)?;
+        self.predict(block)
     }
 
     /// Loads and scores the rows of some steps.
     #[inline(never)]
-    pub(super) fn prepare(&mut self, steps: Range<isize>, slot: usize) -> Outcome<()> {
+    pub(super) fn prepare(&mut self, steps: Range<isize>, block: usize) -> Outcome<()> {
         self.watch()?;
-        let (block, scratch) = self.workspace.slot(slot);
+        let (block, scratch) = self.workspace.block(block);
         block.load(&self.job, self.group, steps, &mut scratch.panels[0])?;
         block.weigh_moves::<A>(&self.job, self.seating, &mut scratch.panels);
         block.score::<A>(&self.job, self.seating, scratch);
         Ok(())
     }
 
-    /// Carries the predicted cells through a prepared block.
+    /// Carries the predicted substates through a prepared block.
     #[inline(never)]
-    pub(super) fn predict(&mut self, slot: usize) -> Outcome<()> {
-        let (level, (block, scratch)) = (self.level(), self.workspace.slot(slot));
+    pub(super) fn predict(&mut self, block: usize) -> Outcome<()> {
+        let (level, (block, scratch)) = (self.level(), self.workspace.block(block));
         let chain = (&self.seated.start[..], &self.seated.weights[..], self.stride);
         let predicted = &mut self.predicted[..];
         let next_row =
@@ -171,9 +171,9 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
     }
 
     /// Adds up a block's score and notes its seams. Each block of the pieces needs it once.
-    pub(super) fn note(&mut self, slot: usize) {
+    pub(super) fn note(&mut self, block: usize) {
         let (level, body, (block, scratch)) =
-            (self.level(), self.body(), self.workspace.slot(slot));
+            (self.level(), self.body(), self.workspace.block(block));
         if (0..body).contains(&block.steps.start) {
             let is_weighted = self.job.data.weights().is_some();
             add_to(&mut self.score.0, &block.sum::<A>(level, is_weighted, scratch).0);
@@ -199,7 +199,7 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
             first = steps.end;
             self.advance(steps, 0)?;
             self.note(0);
-            let (block, scratch) = self.workspace.slot(0);
+            let (block, scratch) = self.workspace.block(0);
             visit(block, scratch);
         }
         Ok(())
@@ -207,9 +207,9 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
 
     fn forward(&mut self, mut visit: impl FnMut(&mut Block, &mut Scratch)) -> Outcome<()> {
         if self.group.is_relay {
-            for slot in 0..self.relay_forward()? {
-                self.note(slot);
-                let (block, scratch) = self.workspace.slot(slot);
+            for block in 0..self.relay_forward()? {
+                self.note(block);
+                let (block, scratch) = self.workspace.block(block);
                 visit(block, scratch);
             }
             return Ok(());
@@ -234,7 +234,7 @@ impl<'a, A: Arithmetic> Sweep<'a, A> {
 
     /// The forward pass, showing `visit` each block of the pieces.
     pub fn filter(&mut self, mut visit: impl FnMut(Filtered<A>)) -> Outcome<()> {
-        let (level, nodes) = (self.level(), self.job.models[0].chain.wiring.nodes());
+        let (level, nodes) = (self.level(), self.job.models[0].chain.graph.nodes());
         self.forward(|block, _| {
             let (first, steps) = (block.steps.start as usize, block.len());
             visit(Filtered { first, steps, filtered: block.normalise(level, nodes) })

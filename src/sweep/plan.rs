@@ -77,16 +77,16 @@ pub(super) struct Shape {
 
 impl Shape {
     pub fn new(model: &Model, backward: bool, summary_len: usize) -> Self {
-        let wiring = &model.chain.wiring;
+        let graph = &model.chain.graph;
         let step_bytes = size_of::<Lanes>()
-            * (wiring.nodes() + wiring.states + model.structure.inputs.list.len() + 2);
+            * (graph.nodes() + graph.states + model.structure.inputs.list.len() + 2);
         let moves = model.chain.varying_edges();
         Self {
             cost: model.cost() * if backward { 2.0 } else { 1.0 },
             cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
             held_rows: if backward { OUTER_CACHED_BYTES / step_bytes } else { usize::MAX },
             relayed_rows: HELD_BYTES / (4 * step_bytes + 2 * size_of::<Lanes>() * moves),
-            is_small: wiring.is_dense() && wiring.states <= 2 * LANES,
+            is_small: graph.is_dense() && graph.states <= 2 * LANES,
             summary_len,
         }
     }

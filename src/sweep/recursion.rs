@@ -1,13 +1,13 @@
 //! The forward, backward and trace-back loops over one block. Each is written once, here.
 
 use super::Block;
-use crate::chain::kernel::{Best, Cells, Kernel, MOST_UNROLLED, Moves};
+use crate::chain::kernel::{Best, Kernel, MOST_UNROLLED, Moves, Substates};
 use crate::data::abreast::Upcoming;
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus, Scaled};
 use crate::math::grid::Order;
 use crate::math::lanes::*;
 
-/// Weighs the predicted cells by a row's densities, and returns their sum.
+/// Weighs the predicted substates by a row's densities, and returns their sum.
 #[inline(always)]
 pub(crate) fn weigh<S: Simd, A: Arithmetic>(
     simd: S,
@@ -16,13 +16,13 @@ pub(crate) fn weigh<S: Simd, A: Arithmetic>(
     density: impl Fn(usize) -> A,
     out: &mut [A],
 ) -> A {
-    let cells = kernel.cells();
-    let (predicted, out) = (&predicted[..cells], &mut out[..cells]);
+    let substates = kernel.substates();
+    let (predicted, out) = (&predicted[..substates], &mut out[..substates]);
     let mut total = predicted[0].mul(simd, density(kernel.state(0))).tidy(simd);
     out[0] = total;
-    for cell in 1..cells {
-        out[cell] = predicted[cell].mul(simd, density(kernel.state(cell))).tidy(simd);
-        total = total.add(simd, out[cell]);
+    for substate in 1..substates {
+        out[substate] = predicted[substate].mul(simd, density(kernel.state(substate))).tidy(simd);
+        total = total.add(simd, out[substate]);
     }
     total
 }
@@ -62,8 +62,8 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
     (block, logs, upcoming): (&mut Block, &Buffer, &Upcoming),
     predicted: &mut [A],
 ) -> u8 {
-    let (steps, states, cells, nodes) =
-        (block.len(), kernel.states(), kernel.cells(), kernel.nodes());
+    let (steps, states, substates, nodes) =
+        (block.len(), kernel.states(), kernel.substates(), kernel.nodes());
     let moves = Moves::of(constant, &block.moves, stride, steps);
     let (densities, order) = match A::KIND {
         Kind::MaxPlus => (logs, Order::by_column(states, steps)),
@@ -72,7 +72,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
     let densities = densities.view::<A>(steps * states);
     let mut unwritten = block.filtered.sized::<A>(steps * nodes);
     let marks = block.totals.sized::<A>(steps).iter_mut().zip(&block.starts[1..]);
-    let (start, predicted) = (&start[..cells], &mut predicted[..cells]);
+    let (start, predicted) = (&start[..substates], &mut predicted[..substates]);
     let (mut safe, mut factor) = (Mask::splat(simd, true), A::ONE);
     in_registers!(K, predicted, {
         for (step, (total, &ends)) in marks.enumerate() {
@@ -96,7 +96,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
             );
             if A::KIND == Kind::MaxPlus {
                 // At once, so that two runs that agree on the past come to the same bits.
-                rescale(simd, &mut filtered[..cells], sum.recip(simd));
+                rescale(simd, &mut filtered[..substates], sum.recip(simd));
             }
             kernel.forward(
                 simd,
@@ -107,15 +107,15 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
             );
             (*total, factor) = (sum, sum.rough_recip(simd));
             let mut least = predicted[0].plain(simd);
-            for cell in 1..cells {
-                least = least.min(predicted[cell].plain(simd));
+            for substate in 1..substates {
+                least = least.min(predicted[substate].plain(simd));
             }
             if ends != 0 {
                 let ended = Mask::from_bitmask(simd, ends.into());
                 least = ended.select(sum.plain(simd), least);
                 factor = A::select(ended, A::ONE, factor);
-                for cell in 0..cells {
-                    predicted[cell] = A::select(ended, start[cell], predicted[cell]);
+                for substate in 0..substates {
+                    predicted[substate] = A::select(ended, start[substate], predicted[substate]);
                 }
             }
             if A::KIND == Kind::Scaled {
@@ -134,7 +134,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
 /// Runs back through a block, and fills in the grids of [`super::Smoothed`].
 ///
 /// `carried` describes the step after the block, and then its first: each state's density, and each
-/// cell's *gain*, which is its posterior over its filtered value.
+/// substate's *gain*, which is its posterior over its filtered value.
 ///
 /// The ratios are at most the reciprocal of a predicted value, so they cannot overflow where the
 /// forward pass was safe.
@@ -147,13 +147,13 @@ pub(super) fn backward<S: Simd, A: Arithmetic, K: Kernel>(
     carried: &mut [A],
     (ratios, (posteriors, order)): (&mut [A], (&mut [Lanes], Order)),
 ) {
-    let (steps, states, cells, nodes) =
-        (block.len(), kernel.states(), kernel.cells(), kernel.nodes());
+    let (steps, states, substates, nodes) =
+        (block.len(), kernel.states(), kernel.substates(), kernel.nodes());
     let (densities, filtered) =
         (block.densities.view::<A>(steps * states), block.filtered.view::<A>(steps * nodes));
     let (totals, ends) = (block.totals.view::<A>(steps), &block.starts[1..=steps]);
     let (next_densities, gain) = carried.split_at_mut(states);
-    let (mut later, gain) = (&*next_densities, &mut gain[..cells]);
+    let (mut later, gain) = (&*next_densities, &mut gain[..substates]);
     let order = Order { columns: states, ..order };
     // The forward pass divided the last step by all of its total.
     rescale(simd, gain, totals[steps - 1].leftover(simd).recip(simd));
@@ -164,31 +164,31 @@ pub(super) fn backward<S: Simd, A: Arithmetic, K: Kernel>(
             held.zip(ratios.rchunks_exact_mut(nodes)).zip(marks)
         {
             let factor = total.rough_recip(simd);
-            for cell in 0..cells {
-                let density = later[kernel.state(cell)].mul(simd, factor);
-                ratios[cell] = density.mul(simd, gain[cell]).tidy(simd);
+            for substate in 0..substates {
+                let density = later[kernel.state(substate)].mul(simd, factor);
+                ratios[substate] = density.mul(simd, gain[substate]).tidy(simd);
             }
             kernel.backward(simd, moves.at(step), ratios, gain, [filtered, densities]);
             if ends != 0 {
                 let (ended, last) = (Mask::from_bitmask(simd, ends.into()), total.recip(simd));
-                for cell in 0..cells {
-                    gain[cell] = A::select(ended, last, gain[cell]);
+                for substate in 0..substates {
+                    gain[substate] = A::select(ended, last, gain[substate]);
                 }
                 for node in 0..nodes {
                     ratios[node] = A::select(ended, A::ZERO, ratios[node]);
                 }
             }
-            let filtered = &filtered[..cells];
+            let filtered = &filtered[..substates];
             let posteriors = &mut posteriors[order.span(step)];
             if nodes != states {
                 (0..states).for_each(|state| posteriors[order.at(0, state)] = Lanes::ZERO);
             }
-            for cell in 0..cells {
-                let posterior = filtered[cell].mul(simd, gain[cell]).plain(simd);
+            for substate in 0..substates {
+                let posterior = filtered[substate].mul(simd, gain[substate]).plain(simd);
                 if nodes == states {
-                    posteriors[order.at(0, cell)] = posterior.into()
+                    posteriors[order.at(0, substate)] = posterior.into()
                 } else {
-                    posteriors[order.at(0, kernel.state(cell))].add(posterior)
+                    posteriors[order.at(0, kernel.state(substate))].add(posterior)
                 }
             }
             later = densities;
@@ -203,17 +203,17 @@ pub(super) fn backward<S: Simd, A: Arithmetic, K: Kernel>(
     rescale(simd, gain, A::from_weight(total.max(0.5).recip()));
 }
 
-/// Follows the best path back through a block from `cells`, and writes the cell at each step.
+/// Follows the best path back through a block from `substates`, and writes the substate at each step.
 ///
-/// The source of one cell is found again from the stored scores, so no back-pointers are kept.
+/// The source of one substate is found again from the stored scores, so no back-pointers are kept.
 #[inline(always)]
 pub(super) fn trace<S: Simd>(
     simd: S,
     kernel: &impl Kernel,
     moves: Moves<MaxPlus>,
     block: &Block,
-    mut cells: Cells,
-    path: &mut [Cells],
+    mut substates: Substates,
+    path: &mut [Substates],
 ) {
     let (steps, nodes) = (block.len(), kernel.nodes());
     let (filtered, ends, path) = (
@@ -223,19 +223,19 @@ pub(super) fn trace<S: Simd>(
     );
     for step in (0..steps).rev() {
         let scores = &filtered[step * nodes..][..nodes];
-        cells = kernel.trace(simd, moves.at(step), scores, cells);
+        substates = kernel.trace(simd, moves.at(step), scores, substates);
         if ends[step] != 0 {
             let mut best = Best::new(scores[0].ln(simd));
-            for cell in 1..kernel.cells() {
-                best.offer(cell, scores[cell].ln(simd));
+            for substate in 1..kernel.substates() {
+                best.offer(substate, scores[substate].ln(simd));
             }
-            let [last, traced] = [best.cells(), cells];
+            let [last, traced] = [best.substates(), substates];
             let (last, traced) = (
                 fearless_simd::u64x8::load_array(simd, last),
                 fearless_simd::u64x8::load_array(simd, traced),
             );
-            cells = Mask::from_bitmask(simd, ends[step].into()).select(last, traced).to_array();
+            substates = Mask::from_bitmask(simd, ends[step].into()).select(last, traced).to_array();
         }
-        path[step] = cells;
+        path[step] = substates;
     }
 }

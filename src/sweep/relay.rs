@@ -27,9 +27,9 @@ impl<A: Arithmetic> Sweep<'_, A> {
             held += 1;
         }
         let guess = Pooled::copy_of(&self.predicted);
-        self.relay(Direction::Forward, held, guess, |sweep, slot, predicted| {
+        self.relay(Direction::Forward, held, guess, |sweep, block, predicted| {
             std::mem::swap(&mut sweep.predicted, predicted);
-            let outcome = sweep.predict(slot);
+            let outcome = sweep.predict(block);
             std::mem::swap(&mut sweep.predicted, predicted);
             outcome
         })?;
@@ -50,8 +50,8 @@ impl<A: Arithmetic> Sweep<'_, A> {
         for round in 0..lanes {
             for (turn, earlier) in noted.chunks_exact_mut(len).enumerate() {
                 self.watch()?;
-                let slot = if direction == Direction::Forward { turn } else { held - 1 - turn };
-                run(self, slot, &mut carried)?;
+                let block = if direction == Direction::Forward { turn } else { held - 1 - turn };
+                run(self, block, &mut carried)?;
                 if round > 0 && agree(&carried, earlier, lanes) {
                     return Ok(());
                 }

@@ -3,7 +3,7 @@
 use super::block::Scratch;
 use super::relay::Direction;
 use super::{Outcome, Smoothed, Sweep, recursion};
-use crate::chain::kernel::{Cells, Choice, Moves, with_kernel};
+use crate::chain::kernel::{Choice, Moves, Substates, with_kernel};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SWEEP_BYTES;
 use crate::math::arithmetic::{Arithmetic, MaxPlus};
@@ -17,17 +17,17 @@ pub(super) const HELD_BYTES: usize = 32 << 20;
 
 /// How many of so many steps to hold at once, or an error if that takes too much memory.
 pub(super) fn span<A: Arithmetic>(model: &Model, steps: usize) -> Result<usize> {
-    let (wiring, inputs) = (&model.chain.wiring, model.structure.inputs.list.len());
+    let (graph, inputs) = (&model.chain.graph, model.structure.inputs.list.len());
     let moves = model.chain.varying_edges();
     let step_bytes =
-        size_of::<A>() * (wiring.nodes() + wiring.states + moves + 2) + size_of::<Lanes>() * inputs;
+        size_of::<A>() * (graph.nodes() + graph.states + moves + 2) + size_of::<Lanes>() * inputs;
     // With huge steps, the square root balances the held span against the checkpoints.
     let span = (HELD_BYTES / step_bytes).max(steps.isqrt());
-    let bytes = span.min(steps) * step_bytes + steps / span * size_of::<A>() * wiring.cells();
+    let bytes = span.min(steps) * step_bytes + steps / span * size_of::<A>() * graph.substates();
     if bytes > MAX_SWEEP_BYTES {
-        let (cells, gigabytes) = (wiring.cells(), bytes >> 30);
+        let (substates, gigabytes) = (graph.substates(), bytes >> 30);
         return Err(Error::OutOfMemory(format!(
-            "{steps} rows of {cells} combinations of state and run length need {gigabytes} GB: \
+            "{steps} rows of {substates} combinations of state and run length need {gigabytes} GB: \
              shorten the limits or split the sequence"
         )));
     }
@@ -45,13 +45,13 @@ impl<A: Arithmetic> Sweep<'_, A> {
     ) -> Outcome<()> {
         if self.group.is_relay {
             let held = self.relay_forward()?;
-            self.relay(Direction::Backward, held, carried, |sweep, slot, carried| {
-                retreat(sweep, slot, carried);
+            self.relay(Direction::Backward, held, carried, |sweep, block, carried| {
+                retreat(sweep, block, carried);
                 Ok(())
             })?;
-            return (0..held).rev().try_for_each(|slot| {
-                self.note(slot);
-                show(self, slot);
+            return (0..held).rev().try_for_each(|block| {
+                self.note(block);
+                show(self, block);
                 self.watch()
             });
         }
@@ -80,14 +80,14 @@ impl<A: Arithmetic> Sweep<'_, A> {
             }
             if last == end {
                 // Nothing is known past the last step, as at the end of a sequence.
-                let block = self.workspace.slot(held - 1).0;
+                let block = self.workspace.block(held - 1).0;
                 block.starts.last_mut().into_iter().for_each(|starts| *starts = u8::MAX);
             }
-            for slot in (0..held).rev() {
+            for block in (0..held).rev() {
                 self.watch()?;
-                retreat(self, slot, &mut carried);
-                if self.workspace.slot(slot).0.steps.start < self.body() {
-                    show(self, slot);
+                retreat(self, block, &mut carried);
+                if self.workspace.block(block).0.steps.start < self.body() {
+                    show(self, block);
                 }
             }
             let Some(checkpoint) = checkpoints.pop() else { return Ok(()) };
@@ -104,10 +104,10 @@ impl<A: Arithmetic> Sweep<'_, A> {
         by_column: bool,
         visit: &mut dyn FnMut(&Choice, Smoothed<A>),
     ) -> Outcome<()> {
-        let (level, wiring) = (self.level(), &self.job.models[0].chain.wiring);
-        let (states, nodes) = (wiring.states, wiring.nodes());
-        let mut retreat = |sweep: &mut Self, slot, carried: &mut [A]| {
-            let (block, Scratch { ratios, posteriors, .. }) = sweep.workspace.slot(slot);
+        let (level, graph) = (self.level(), &self.job.models[0].chain.graph);
+        let (states, nodes) = (graph.states, graph.nodes());
+        let mut retreat = |sweep: &mut Self, block, carried: &mut [A]| {
+            let (block, Scratch { ratios, posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
             let order =
                 if by_column { Order::by_column(states, steps) } else { Order::by_step(states) };
@@ -123,8 +123,8 @@ impl<A: Arithmetic> Sweep<'_, A> {
                 factors.map(|(a, b)| a.0 * b.0 * (a.1 + b.1).exp2()).collect()
             });
         };
-        let mut show = |sweep: &mut Self, slot| {
-            let (block, Scratch { panels, ratios, posteriors, .. }) = sweep.workspace.slot(slot);
+        let mut show = |sweep: &mut Self, block| {
+            let (block, Scratch { panels, ratios, posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
             let smoothed = Smoothed {
                 block,
@@ -137,33 +137,33 @@ impl<A: Arithmetic> Sweep<'_, A> {
             visit(&sweep.choice, smoothed);
         };
         self.there_and_back(
-            Pooled::filled(A::ONE, states + wiring.cells()),
+            Pooled::filled(A::ONE, states + graph.substates()),
             &mut retreat,
             &mut show,
         )
     }
 
-    /// Viterbi, showing `visit` the first step of each block and the best path's cells, as bits.
+    /// Viterbi, showing `visit` the first step of each block and the best path's substates, as bits.
     /// The arithmetic must be [`MaxPlus`].
     pub fn trace(&mut self, visit: &mut dyn FnMut(usize, &mut [Lanes])) -> Outcome<()> {
         let level = self.level();
-        let mut retreat = |sweep: &mut Self, slot, carried: &mut [A]| {
-            let (block, Scratch { posteriors, .. }) = sweep.workspace.slot(slot);
+        let mut retreat = |sweep: &mut Self, block, carried: &mut [A]| {
+            let (block, Scratch { posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
-            let cells: &mut Lanes = &mut bytemuck::cast_slice_mut(carried)[0];
-            let later = cells.0.map(|cell| cell as u64);
-            let path: &mut [Cells] = bytemuck::cast_slice_mut(posteriors.sized::<Lanes>(steps));
+            let substates: &mut Lanes = &mut bytemuck::cast_slice_mut(carried)[0];
+            let later = substates.0.map(|substate| substate as u64);
+            let path: &mut [Substates] = bytemuck::cast_slice_mut(posteriors.sized::<Lanes>(steps));
             let weights = bytemuck::cast_slice(&sweep.seated.weights);
             let moves = Moves::<MaxPlus>::of(weights, &block.moves, sweep.stride, steps);
             with_kernel!(level, &sweep.choice, MaxPlus, |simd, kernel| {
                 recursion::trace(simd, kernel, moves, block, later, path)
             });
-            *cells = Lanes(path[0].map(|cell| cell as f64));
-            let found = |lane: usize| vec![cells.0[lane]];
+            *substates = Lanes(path[0].map(|substate| substate as f64));
+            let found = |lane: usize| vec![substates.0[lane]];
             sweep.group.note_backward(&mut sweep.seams, block.steps.start, found);
         };
-        let mut show = |sweep: &mut Self, slot| {
-            let (block, scratch) = sweep.workspace.slot(slot);
+        let mut show = |sweep: &mut Self, block| {
+            let (block, scratch) = sweep.workspace.block(block);
             visit(block.steps.start as usize, scratch.posteriors.sized(block.len()));
         };
         self.there_and_back(Pooled::filled(A::zeroed(), 1), &mut retreat, &mut show)

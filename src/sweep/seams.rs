@@ -9,7 +9,7 @@ use crate::data::Data;
 use crate::math::arithmetic::{Arithmetic, Kind};
 use crate::math::lanes::LANES;
 
-/// How closely two sides of a cut must agree: forward in each cell, relatively; backward in sum.
+/// How closely two sides of a cut must agree: forward in each substate, relatively; backward in sum.
 pub(crate) const SEAM_TOLERANCE: f64 = 1e-13;
 
 /// The probe stops at this looser agreement, which takes a small part of a margin.
@@ -26,11 +26,11 @@ const SPARE_ROWS: usize = 64;
 /// The most steps to wait for a chain to forget.
 const MAX_PROBE: usize = 1 << 15;
 
-/// One cell's value, exactly, as [`Arithmetic::parts`].
+/// One substate's value, exactly, as [`Arithmetic::parts`].
 type Exact = (f64, f64);
 
-pub(super) fn exact<A: Arithmetic>(cells: &[A], lane: usize) -> impl Iterator<Item = Exact> {
-    cells.iter().map(move |cell| cell.parts(lane))
+pub(super) fn exact<A: Arithmetic>(substates: &[A], lane: usize) -> impl Iterator<Item = Exact> {
+    substates.iter().map(move |substate| substate.parts(lane))
 }
 
 /// Whether two vectors are as close, in each of the first `lanes`, as the sides of a cut must be.
@@ -46,7 +46,7 @@ pub(crate) struct Seam {
     /// The predicted vector at its first row, and at the row after its last.
     pub(super) entry: Vec<Exact>,
     pub(super) exit: Vec<Exact>,
-    /// The posterior, or the best cell, at those two rows.
+    /// The posterior, or the best substate, at those two rows.
     first: Vec<f64>,
     next: Vec<f64>,
 }
@@ -69,7 +69,7 @@ impl Group {
     }
 }
 
-/// The largest relative difference in any cell. Best paths need equal bits, so that ties break as
+/// The largest relative difference in any substate. Best paths need equal bits, so that ties break as
 /// they would without the cut.
 fn difference(pairs: impl Iterator<Item = (Exact, Exact)>, best_path: bool) -> f64 {
     let differences =
@@ -100,8 +100,9 @@ pub(super) fn probe_group(data: &Data, limit: usize) -> Group {
 
 /// Runs each place from two different guesses until they agree.
 pub(super) fn probe<A: Arithmetic>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<Option<usize>> {
-    let cells = sweep.predicted.len();
-    let rising: Vec<f64> = (1..=cells).map(|cell| cell as f64 / (cells * cells) as f64).collect();
+    let substates = sweep.predicted.len();
+    let rising: Vec<f64> =
+        (1..=substates).map(|substate| substate as f64 / (substates * substates) as f64).collect();
     let falling: Vec<f64> = rising.iter().rev().copied().collect();
     let guesses =
         std::array::from_fn(|lane| if lane % 2 == 0 { &rising[..] } else { &falling[..] });

@@ -8,7 +8,7 @@ use crate::math::lanes::*;
 use crate::math::product::sum_of;
 
 impl Block {
-    /// Makes the cells of each step sum to one.
+    /// Makes the substates of each step sum to one.
     pub(super) fn normalise<A: Arithmetic>(&mut self, level: Level, nodes: usize) -> &[A] {
         let (totals, steps) = (self.totals.view::<A>(self.steps.len()), self.steps.len());
         let filtered = self.filtered.sized::<A>(steps * nodes);

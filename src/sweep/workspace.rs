@@ -7,7 +7,7 @@ use super::block::{Block, Scratch};
 /// A thread keeps no more than this.
 const KEPT_BYTES: usize = 48 << 20;
 
-/// The slots that are kept beyond twice what the last sweep used.
+/// The blocks that are kept beyond twice what the last sweep used.
 const SPARE_SLOTS: usize = 256;
 
 thread_local! {
@@ -20,7 +20,7 @@ pub(super) struct Workspace {
     /// Whether each block keeps its own scratch. Otherwise they share one, which stays in the
     /// cache.
     holds_scratch: bool,
-    /// The slots that this sweep has used.
+    /// The blocks that this sweep has used.
     used: usize,
 }
 
@@ -31,16 +31,16 @@ impl Workspace {
     }
 
     #[inline]
-    pub fn slot(&mut self, slot: usize) -> (&mut Block, &mut Scratch) {
-        let scratch = if self.holds_scratch { slot } else { 0 };
-        self.used = self.used.max(slot + 1);
-        if self.blocks.len() <= slot {
-            self.blocks.resize_with(slot + 1, Default::default);
+    pub fn block(&mut self, block: usize) -> (&mut Block, &mut Scratch) {
+        let scratch = if self.holds_scratch { block } else { 0 };
+        self.used = self.used.max(block + 1);
+        if self.blocks.len() <= block {
+            self.blocks.resize_with(block + 1, Default::default);
         }
         if self.scratches.len() <= scratch {
             self.scratches.resize_with(scratch + 1, Default::default);
         }
-        (&mut self.blocks[slot], &mut self.scratches[scratch])
+        (&mut self.blocks[block], &mut self.scratches[scratch])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::{Best, Cells, Kernel, Wanted, fetch};
+use super::{Best, Kernel, Substates, Wanted, fetch};
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
 use crate::math::elementary::ln_all;
 use crate::math::lanes::*;
@@ -126,7 +126,13 @@ impl Kernel for Blocked<'_> {
     }
 
     #[inline(always)]
-    fn trace<S: Simd>(&self, simd: S, _: &[MaxPlus], nodes: &[MaxPlus], next: Cells) -> Cells {
+    fn trace<S: Simd>(
+        &self,
+        simd: S,
+        _: &[MaxPlus],
+        nodes: &[MaxPlus],
+        next: Substates,
+    ) -> Substates {
         let tiles = self.states.div_ceil(LANES);
         let rows: [&[[f64; LANES]]; LANES] = per_lane(|lane| {
             &self.matrices.by_target[next[lane] as usize * self.states..].as_chunks().0[..tiles]
@@ -140,6 +146,6 @@ impl Kernel for Blocked<'_> {
                 }
             }
         }
-        best.cells()
+        best.substates()
     }
 }

@@ -10,13 +10,13 @@ pub(crate) use sparse::Sparse;
 
 use prefetch_index::prefetch_index;
 
-use super::{Chain, Weights, Wiring};
+use super::{Chain, Graph, Weights};
 use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
 use crate::math::lanes::*;
 use crate::math::spare::Pooled;
 
-/// A cell for each lane.
-pub(crate) type Cells = [u64; LANES];
+/// A substate for each lane.
+pub(crate) type Substates = [u64; LANES];
 
 /// The most states of an unrolled kernel.
 pub(crate) const MOST_UNROLLED: usize = 6;
@@ -53,7 +53,7 @@ fn fetch<A>(wanted: Wanted<A>, states: std::ops::Range<usize>) {
 }
 
 /// `weights` holds each edge's probability in each lane. A vector over nodes arrives with its
-/// cells set, and the kernel fills in its hubs.
+/// substates set, and the kernel fills in its hubs.
 pub(crate) trait Kernel {
     /// Whether the number of states is a constant.
     const UNROLLED: bool = false;
@@ -61,7 +61,7 @@ pub(crate) trait Kernel {
     fn states(&self) -> usize;
 
     #[inline(always)]
-    fn cells(&self) -> usize {
+    fn substates(&self) -> usize {
         self.states()
     }
 
@@ -71,8 +71,8 @@ pub(crate) trait Kernel {
     }
 
     #[inline(always)]
-    fn state(&self, cell: usize) -> usize {
-        cell
+    fn state(&self, substate: usize) -> usize {
+        substate
     }
 
     /// `next[j]` is the sum over `i` of `nodes[i]` times the probability of moving from `i` to `j`.
@@ -122,33 +122,38 @@ pub(crate) trait Kernel {
         }
     }
 
-    /// The best cell to have come from into `next`. Ties go to the lowest.
-    fn trace<S: Simd>(&self, simd: S, weights: &[MaxPlus], nodes: &[MaxPlus], next: Cells)
-    -> Cells;
+    /// The best substate to have come from into `next`. Ties go to the lowest.
+    fn trace<S: Simd>(
+        &self,
+        simd: S,
+        weights: &[MaxPlus],
+        nodes: &[MaxPlus],
+        next: Substates,
+    ) -> Substates;
 }
 
-/// Keeps the best score offered in each lane, and the first cell that offered it.
+/// Keeps the best score offered in each lane, and the first substate that offered it.
 pub(crate) struct Best<S: Simd> {
     score: Vector<S>,
-    cell: fearless_simd::u64x8<S>,
+    substate: fearless_simd::u64x8<S>,
 }
 
 impl<S: Simd> Best<S> {
     #[inline(always)]
     pub fn new(first: Vector<S>) -> Self {
-        Self { score: first, cell: fearless_simd::u64x8::splat(first.simd, 0) }
+        Self { score: first, substate: fearless_simd::u64x8::splat(first.simd, 0) }
     }
 
     #[inline(always)]
-    pub fn offer(&mut self, cell: usize, score: Vector<S>) {
-        let cell = fearless_simd::u64x8::splat(score.simd, cell as u64);
-        self.cell = score.simd_gt(self.score).select(cell, self.cell);
+    pub fn offer(&mut self, substate: usize, score: Vector<S>) {
+        let substate = fearless_simd::u64x8::splat(score.simd, substate as u64);
+        self.substate = score.simd_gt(self.score).select(substate, self.substate);
         self.score = self.score.max(score);
     }
 
     #[inline(always)]
-    pub fn cells(&self) -> Cells {
-        self.cell.to_array()
+    pub fn substates(&self) -> Substates {
+        self.substate.to_array()
     }
 }
 
@@ -159,11 +164,11 @@ pub(crate) enum Choice<'a> {
 }
 
 impl<'a> Choice<'a> {
-    /// The fastest kernel for chains with the same wiring, one to a lane or one for all `lanes`.
+    /// The fastest kernel for chains with the same graph, one to a lane or one for all `lanes`.
     pub fn new<A: Arithmetic>(chain: &'a Chain, shared: bool, lanes: usize) -> Self {
-        let Wiring { states, .. } = *chain.wiring;
+        let Graph { states, .. } = *chain.graph;
         match &chain.weights {
-            _ if !chain.wiring.is_dense() => {}
+            _ if !chain.graph.is_dense() => {}
             _ if (2..=MOST_UNROLLED).contains(&states) && A::KIND != Kind::Wide => {
                 return Self::Small(states);
             }
@@ -175,7 +180,7 @@ impl<'a> Choice<'a> {
             }
             _ => {}
         }
-        Self::Sparse(Sparse { wiring: &chain.wiring, links: chain.wiring.links() })
+        Self::Sparse(Sparse { graph: &chain.graph, links: chain.graph.links() })
     }
 }
 

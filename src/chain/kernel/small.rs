@@ -2,7 +2,7 @@
 
 use fearless_simd::u64x8;
 
-use super::{Best, Cells, Kernel, Wanted};
+use super::{Best, Kernel, Substates, Wanted};
 use crate::math::arithmetic::{Arithmetic, MaxPlus};
 use crate::math::lanes::*;
 
@@ -95,8 +95,8 @@ impl<const K: usize> Kernel for Small<K> {
         simd: S,
         weights: &[MaxPlus],
         nodes: &[MaxPlus],
-        next: Cells,
-    ) -> Cells {
+        next: Substates,
+    ) -> Substates {
         let (weights, nodes, next) =
             (&weights[..K * K], &nodes[..K], u64x8::load_array(simd, next));
         let mut scores = [splat(simd, 0.0); K];
@@ -111,6 +111,6 @@ impl<const K: usize> Kernel for Small<K> {
         for i in 1..K {
             best.offer(i, scores[i]);
         }
-        best.cells()
+        best.substates()
     }
 }

@@ -1,13 +1,13 @@
-//! Any wiring, at a cost in proportion to its edges.
+//! Any graph, at a cost in proportion to its edges.
 
-use super::{Cells, Kernel, Wanted, fetch};
-use crate::chain::Wiring;
-use crate::chain::wiring::{Adjacency, Link, Links};
+use super::{Kernel, Substates, Wanted, fetch};
+use crate::chain::Graph;
+use crate::chain::graph::{Adjacency, Link, Links};
 use crate::math::arithmetic::{Arithmetic, MaxPlus};
 use crate::math::lanes::*;
 
 pub(crate) struct Sparse<'a> {
-    pub wiring: &'a Wiring,
+    pub graph: &'a Graph,
     pub links: &'a Links,
 }
 
@@ -32,30 +32,30 @@ fn spread<S: Simd, A: Arithmetic>(
     for hub in out.len()..nodes.len() {
         nodes[hub] = gather(simd, links.of(hub), weights, nodes);
     }
-    for (cell, out) in out.iter_mut().enumerate() {
-        *out = gather(simd, links.of(cell), weights, nodes);
+    for (substate, out) in out.iter_mut().enumerate() {
+        *out = gather(simd, links.of(substate), weights, nodes);
     }
 }
 
 impl Kernel for Sparse<'_> {
     #[inline(always)]
     fn states(&self) -> usize {
-        self.wiring.states
+        self.graph.states
     }
 
     #[inline(always)]
-    fn cells(&self) -> usize {
-        self.wiring.cells()
+    fn substates(&self) -> usize {
+        self.graph.substates()
     }
 
     #[inline(always)]
     fn nodes(&self) -> usize {
-        self.wiring.nodes()
+        self.graph.nodes()
     }
 
     #[inline(always)]
-    fn state(&self, cell: usize) -> usize {
-        self.wiring.state(cell)
+    fn state(&self, substate: usize) -> usize {
+        self.graph.state(substate)
     }
 
     #[inline(always)]
@@ -103,7 +103,13 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn trace<S: Simd>(&self, _: S, weights: &[MaxPlus], nodes: &[MaxPlus], next: Cells) -> Cells {
+    fn trace<S: Simd>(
+        &self,
+        _: S,
+        weights: &[MaxPlus],
+        nodes: &[MaxPlus],
+        next: Substates,
+    ) -> Substates {
         let source = |lane: usize, target: usize| {
             let mut best = (f64::NEG_INFINITY, 0);
             for link in self.links.incoming.of(target) {
@@ -116,8 +122,8 @@ impl Kernel for Sparse<'_> {
             best.1
         };
         std::array::from_fn(|lane| match source(lane, next[lane] as usize) {
-            hub if hub >= self.cells() => source(lane, hub) as u64,
-            cell => cell as u64,
+            hub if hub >= self.substates() => source(lane, hub) as u64,
+            substate => substate as u64,
         })
     }
 }

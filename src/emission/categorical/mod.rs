@@ -11,11 +11,11 @@ use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_SYMBOLS;
 use crate::math::random::{Random, gamma};
-use crate::parameter::{Domain, Slot, Update};
+use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
 
 pub(super) struct Categorical {
     layout: Layout,
-    slot: Slot,
+    block: ParameterBlock,
     inputs: Vec<Input>,
 }
 
@@ -29,15 +29,15 @@ impl Categorical {
         );
         Ok(Self {
             layout: Layout::new(states, symbols),
-            slot: setting.slot("emissionprob", &[symbols], Domain::Simplex),
+            block: setting.block("emissionprob", &[symbols], Domain::Simplex, Role::Location),
             inputs: setting.inputs(Support::symbols(symbols)),
         })
     }
 }
 
 impl Family for Categorical {
-    fn slots(&self) -> Vec<Slot> {
-        vec![self.slot.clone()]
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        vec![self.block.clone()]
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -61,8 +61,13 @@ impl Family for Categorical {
         }
     }
 
+    fn derivatives(&self, values: &[f64], counts: &[f64], out: &mut Derivatives) {
+        let (Layout { symbols, stride, .. }, counts) = (self.layout, self.layout.pooled(counts));
+        out.add_counts(0, values, |at| counts[at % symbols * stride + at / symbols]);
+    }
+
     fn neutral(&self) -> Vec<f64> {
-        vec![1.0 / self.layout.symbols as f64; self.slot.len()]
+        vec![1.0 / self.layout.symbols as f64; self.block.len()]
     }
 
     /// The guess's counts, smoothed toward the overall frequencies and shaken by a Dirichlet draw.

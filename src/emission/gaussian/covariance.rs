@@ -7,8 +7,8 @@ use crate::emission::{Footprint, Setting};
 use crate::error::{Result, ensure};
 use crate::limits::MAX_VALUES;
 use crate::math::add_to;
-use crate::math::linalg::{Cholesky, map_eigenvalues, raised_to, rescaled};
-use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
+use crate::math::linalg::{Cholesky, map_eigenvalues, raised_to, rescaled, sandwich, transposed};
+use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 /// The shape of a Gaussian's `covars`, which are variances, for K states and D columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ const WELL_CONDITIONED: f64 = 1e-4;
 
 pub(super) struct Spread {
     kind: Covariance,
-    pub slot: Slot,
+    pub block: ParameterBlock,
     /// How many consecutive states share one covariance.
     pub sharing: usize,
     pub scales: Vec<Scale>,
@@ -53,21 +53,29 @@ impl Spread {
         }
         let width = scales.len();
         let matrices = if width == 1 { Domain::Positive } else { Domain::Covariance };
-        let (slot, sharing) = match (kind, setting.components) {
-            (Covariance::Diag, _) => (setting.slot("covars", &[width], Domain::Positive), 1),
-            (Covariance::Spherical, _) => (setting.slot("covars", &[], Domain::Positive), 1),
-            (Covariance::Full, _) => (setting.slot("covars", &[width, width], matrices), 1),
+        let (block, sharing) = match (kind, setting.components) {
+            (Covariance::Diag, _) => {
+                (setting.block("covars", &[width], Domain::Positive, Role::Spread), 1)
+            }
+            (Covariance::Spherical, _) => {
+                (setting.block("covars", &[], Domain::Positive, Role::Spread), 1)
+            }
+            (Covariance::Full, _) => {
+                (setting.block("covars", &[width, width], matrices, Role::Spread), 1)
+            }
             (Covariance::Tied, None) => {
-                (Slot::new("covars", vec![width, width], matrices, 0), setting.states)
+                (ParameterBlock::new("covars", vec![width, width], matrices, 0), setting.states)
             }
-            (Covariance::Tied, Some(components)) => {
-                (Slot::new("covars", vec![setting.states, width, width], matrices, 1), components)
-            }
+            (Covariance::Tied, Some(components)) => (
+                ParameterBlock::new("covars", vec![setting.states, width, width], matrices, 1),
+                components,
+            ),
         };
-        let mut spread = Self { kind, slot: slot.conjugate(), sharing, scales };
+        let mut spread =
+            Self { kind, block: block.conjugate().with_role(Role::Spread), sharing, scales };
         // A model past the limit is refused once it is laid out.
-        if spread.has_correlations() && spread.slot.len() <= MAX_VALUES {
-            spread.slot.units = rescaled(&vec![1.0; width * width], &spread.sds());
+        if spread.has_correlations() && spread.block.len() <= MAX_VALUES {
+            spread.block.units = rescaled(&vec![1.0; width * width], &spread.sds());
         }
         Ok(spread)
     }
@@ -82,7 +90,7 @@ impl Spread {
     }
 
     pub fn has_correlations(&self) -> bool {
-        self.slot.domain == Domain::Covariance
+        self.block.domain == Domain::Covariance
     }
 
     /// The number of values in one covariance.
@@ -129,15 +137,15 @@ impl Spread {
     pub fn neutral(&self) -> Vec<f64> {
         if self.has_correlations() {
             self.diagonal(|column| self.scales[column].variance)
-                .repeat(self.slot.len() / self.len())
+                .repeat(self.block.len() / self.len())
         } else {
-            (0..self.slot.len()).map(|index| self.variance_scale(index).variance).collect()
+            (0..self.block.len()).map(|index| self.variance_scale(index).variance).collect()
         }
     }
 
     /// Without correlations: the M-step from a weight and a scatter for each state and column.
     pub fn update_variances(&self, moments: impl Iterator<Item = (f64, f64)>, update: &mut Update) {
-        let mut pooled = vec![(0.0, 0.0); self.slot.len()];
+        let mut pooled = vec![(0.0, 0.0); self.block.len()];
         for (at, (weight, scatter)) in moments.enumerate() {
             let pool = &mut pooled[self.variance_index(at / self.width(), at % self.width())];
             *pool = (pool.0 + weight, pool.1 + scatter);
@@ -162,12 +170,23 @@ impl Spread {
             });
             return self.update_variances(diagonals, update);
         }
-        for (group, moments) in moments.chunks_exact(self.sharing).enumerate() {
-            let weight: f64 = moments.iter().map(|(weight, _)| weight).sum();
-            let prior = &update.prior[group * self.len()..][..self.len()];
-            let mut matrix: Vec<f64> = prior.iter().map(|prior| prior.sum).collect();
-            moments.iter().for_each(|(_, scatter)| add_to(&mut matrix, scatter));
-            matrix.iter_mut().for_each(|entry| *entry /= weight + prior[0].count);
+        let ties = update.ties;
+        let leader = |group: usize| ties.get(group * self.len()).copied().unwrap_or(group);
+        for group in 0..moments.len() / self.sharing {
+            // Matrices that are tied pool their states' moments and their priors.
+            let among =
+                if ties.is_empty() { group..group + 1 } else { 0..moments.len() / self.sharing };
+            let (mut weight, mut count, mut matrix) = (0.0, 0.0, vec![0.0; self.len()]);
+            for other in among.filter(|&other| leader(other) == leader(group)) {
+                let prior = &update.prior[other * self.len()..][..self.len()];
+                matrix.iter_mut().zip(prior).for_each(|(entry, prior)| *entry += prior.sum);
+                count += prior[0].count;
+                for (own, scatter) in &moments[other * self.sharing..][..self.sharing] {
+                    weight += own;
+                    add_to(&mut matrix, scatter);
+                }
+            }
+            matrix.iter_mut().for_each(|entry| *entry /= weight + count);
             if weight <= NO_WEIGHT {
                 matrix.copy_from_slice(&update.values[group * self.len()..][..self.len()]);
             }
@@ -180,9 +199,61 @@ impl Spread {
         }
     }
 
+    /// Without correlations: adds the derivatives in the variance of one state and column, from the
+    /// `weight` and the `scatter` about its mean. `covars` and `out` begin at the first variance.
+    pub fn add_variance_derivatives(
+        &self,
+        covars: &[f64],
+        index: usize,
+        (weight, scatter): (f64, f64),
+        out: &mut Derivatives,
+    ) {
+        let variance = covars[index];
+        out.gradient[index] += (scatter / variance - weight) / (2.0 * variance);
+        out.add_root(index..index + 1, || vec![vec![(weight / 2.0).sqrt() / variance]]);
+    }
+
+    /// The same for all of one state's columns. `whitener` is the inverse of its covariance's factor.
+    pub fn add_derivatives(
+        &self,
+        covars: &[f64],
+        (state, whitener): (usize, &[f64]),
+        (weight, scatter): (f64, &[f64]),
+        out: &mut Derivatives,
+    ) {
+        let width = self.width();
+        if !self.has_correlations() {
+            for (column, &scatter) in scatter.iter().step_by(width + 1).enumerate() {
+                self.add_variance_derivatives(
+                    covars,
+                    self.variance_index(state, column),
+                    (weight, scatter),
+                    out,
+                );
+            }
+            return;
+        }
+        let first = state / self.sharing * self.len();
+        let excess = scatter
+            .iter()
+            .zip(&covars[first..])
+            .map(|(scatter, own)| (scatter - weight * own) / 2.0);
+        let white = sandwich(whitener, &excess.collect::<Vec<_>>());
+        add_to(&mut out.gradient[first..], &sandwich(&transposed(whitener, width), &white));
+        out.add_root(first..first + self.len(), || {
+            let entry = |at: usize, row: usize| {
+                whitener[row / width * width + at / width]
+                    * whitener[row % width * width + at % width]
+            };
+            let column =
+                |at| (0..self.len()).map(|row| (weight / 2.0).sqrt() * entry(at, row)).collect();
+            (0..self.len()).map(column).collect()
+        });
+    }
+
     /// The normal-inverse-Wishart prior, for a family's `values`: its means and then `covars`.
     pub fn log_prior(&self, values: &[f64], prior: &[Prior]) -> f64 {
-        let (width, split) = (self.width(), values.len() - self.slot.len());
+        let (width, split) = (self.width(), values.len() - self.block.len());
         let ((means, covars), (on_means, on_covars)) =
             (values.split_at(split), prior.split_at(split));
         let offsets = means
@@ -253,7 +324,7 @@ impl Spread {
         slopes: usize,
         centres_and_rows: impl Iterator<Item = (f64, f64)>,
     ) -> Vec<Footprint> {
-        let (width, first) = (self.width(), values.len() - self.slot.len());
+        let (width, first) = (self.width(), values.len() - self.block.len());
         let footprint = |(at, (centre, rows)): (usize, (f64, f64))| {
             let (state, column) = (at / width, at % width);
             let (place, index, floor, correlations) = if self.has_correlations() {

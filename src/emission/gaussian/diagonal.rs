@@ -1,5 +1,7 @@
 //! Gaussians with constant means and independent columns.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::Spread;
 use crate::data::input::Input;
 use crate::data::rows::Rows;
@@ -10,13 +12,22 @@ use crate::math::add_to;
 use crate::math::lanes::*;
 use crate::math::random::{Random, normal};
 use crate::math::special::{LN_TAU, Tails, normal_tails};
-use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
+use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
-/// For each state and column: the weight, and the first two moments about the current mean.
-const MOMENTS: usize = 3;
+/// The statistics of one state and column.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Moments {
+    weight: f64,
+    /// The weighted sums of the offsets from the current mean, and of their squares.
+    first: f64,
+    second: f64,
+}
+
+const MOMENTS: usize = size_of::<Moments>() / size_of::<f64>();
 
 pub(super) struct Diagonal {
-    means: Slot,
+    means: ParameterBlock,
     spread: Spread,
     inputs: Vec<Input>,
 }
@@ -24,7 +35,7 @@ pub(super) struct Diagonal {
 impl Diagonal {
     pub fn new(setting: &Setting, spread: Spread) -> Self {
         let means = setting
-            .slot("means", &[spread.width()], Domain::Real)
+            .block("means", &[spread.width()], Domain::Real, Role::Location)
             .conjugate()
             .in_units(spread.sds());
         Self { means, spread, inputs: setting.inputs(Support::REAL) }
@@ -32,8 +43,8 @@ impl Diagonal {
 }
 
 impl Family for Diagonal {
-    fn slots(&self) -> Vec<Slot> {
-        vec![self.means.clone(), self.spread.slot.clone()]
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        vec![self.means.clone(), self.spread.block.clone()]
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -60,9 +71,9 @@ impl Family for Diagonal {
     }
 
     fn update(&self, statistics: &[f64], update: &mut Update) {
-        let moments = statistics.as_chunks::<MOMENTS>().0;
+        let moments: &[Moments] = bytemuck::cast_slice(statistics);
         let mut scatters = Vec::with_capacity(moments.len());
-        for (at, &[weight, first, second]) in moments.iter().enumerate() {
+        for (at, &Moments { weight, first, second }) in moments.iter().enumerate() {
             let (assumed, offset) =
                 (update.prior[at].count, update.prior[at].offset_from(update.values[at]));
             let (first, second) = (first + assumed * offset, second + assumed * offset * offset);
@@ -85,6 +96,23 @@ impl Family for Diagonal {
         self.spread.update_variances(scatters.into_iter(), &mut update.part(covars));
     }
 
+    fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives) {
+        let (width, covars) = (self.spread.width(), self.means.len()..values.len());
+        for (at, &Moments { weight, first, second }) in
+            bytemuck::cast_slice(statistics).iter().enumerate()
+        {
+            let index = self.spread.variance_index(at / width, at % width);
+            let (own, variance) = (&values[covars.clone()], values[covars.start + index]);
+            out.add_single(at, first / variance, weight / variance);
+            self.spread.add_variance_derivatives(
+                own,
+                index,
+                (weight, second),
+                &mut out.part(covars.clone()),
+            );
+        }
+    }
+
     fn neutral(&self) -> Vec<f64> {
         let means = self.spread.scales.iter().map(|scale| scale.mean).cycle();
         means.take(self.means.len()).chain(self.spread.neutral()).collect()
@@ -95,7 +123,8 @@ impl Family for Diagonal {
     }
 
     fn footprints(&self, values: &[f64], statistics: &[f64]) -> Vec<Footprint> {
-        let rows = statistics.iter().step_by(MOMENTS).copied();
+        let rows =
+            bytemuck::cast_slice::<_, Moments>(statistics).iter().map(|moments| moments.weight);
         self.spread.footprints(values, 0, values.iter().copied().zip(rows))
     }
 

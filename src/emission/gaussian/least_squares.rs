@@ -2,7 +2,7 @@
 
 use crate::math::basis::{Basis, Direction};
 use crate::math::linalg::pseudo_inverse;
-use crate::parameter::Update;
+use crate::params::Update;
 
 const MOST_SWEEPS: usize = 200;
 
@@ -54,7 +54,7 @@ impl Products<'_> {
     }
 
     /// The products of a term, or past those of a residual, with the terms and the residuals.
-    fn row(&self, at: usize) -> &[f64] {
+    pub fn row(&self, at: usize) -> &[f64] {
         let (skipped, size) = (usize::from(!self.intercept), 1 + self.basis.len() + self.width);
         &self.values[(skipped + at) * size..][skipped..size]
     }
@@ -153,7 +153,7 @@ mod tests {
     use crate::math::basis::Triangle;
     use crate::math::dot;
     use crate::math::linalg::solve;
-    use crate::parameter::Prior;
+    use crate::params::Prior;
 
     /// Every mask over two columns' three terms, against one solve of the stacked equations.
     #[test]
@@ -177,7 +177,13 @@ mod tests {
             for mask in 1..64 {
                 let free: [bool; 6] = std::array::from_fn(|at| mask >> at & 1 == 1);
                 let (mut found, prior) = ([0.0; 6], [Prior::default(); 6]);
-                let mut update = Update { values: &mut found, free: &free, prior: &prior };
+                let mut update = Update {
+                    values: &mut found,
+                    free: &free,
+                    prior: &prior,
+                    least: &[],
+                    ties: &[],
+                };
                 let scatter = products.regress(&mut update, || Some(precision.to_vec()));
                 let (mut matrix, mut right) = ([0.0; 36], [0.0; 6]);
                 for i in 0..6 {

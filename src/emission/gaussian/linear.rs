@@ -16,8 +16,8 @@ use crate::error::{Result, ensure};
 use crate::limits::{MAX_FEATURES, MAX_VALUES};
 use crate::math::basis::Basis;
 use crate::math::dot;
-use crate::math::linalg::Cholesky;
-use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
+use crate::math::linalg::{Cholesky, combined, semidefinite_root};
+use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 /// What the means depend on.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Design {
 /// Its statistics are, for each state, the lower triangle of the weighted cross products of
 /// `[1, regressors in the basis, residuals]`.
 pub(super) struct Linear {
-    coefficients: Slot,
+    coefficients: ParameterBlock,
     spread: Spread,
     design: Design,
     emitted: Vec<Input>,
@@ -91,11 +91,11 @@ impl Linear {
                 let units =
                     spread.sds().into_iter().flat_map(|sd| per.iter().map(move |per| sd / per));
                 setting
-                    .slot("coef", &[spread.width(), design.len()], Domain::Real)
+                    .block("coef", &[spread.width(), design.len()], Domain::Real, Role::Location)
                     .in_units(units.collect())
             }
             None => setting
-                .slot("means", &[spread.width()], Domain::Real)
+                .block("means", &[spread.width()], Domain::Real, Role::Location)
                 .conjugate()
                 .in_units(spread.sds()),
         };
@@ -123,11 +123,35 @@ impl Linear {
         products
             .regress(update, || Cholesky::new(&covariance(), width).map(|factor| factor.inverse()))
     }
+
+    /// Gives a constant column its exact mean. Rounding would leave it a spread that differs between
+    /// the states.
+    fn pin_constants(&self, update: &mut Update, scatter: &mut [f64]) {
+        let (width, len) = (self.spread.width(), self.design.len());
+        for (column, scale) in
+            self.spread.scales.iter().enumerate().filter(|(_, scale)| scale.is_constant)
+        {
+            let (own, first) = (column * len..(column + 1) * len, column * len);
+            let is_loose = own.clone().all(|at| update.free[at] || update.values[at] == 0.0);
+            if self.design.intercept && update.free[first] && is_loose {
+                own.for_each(|at| update.set(at, if at == first { scale.mean } else { 0.0 }));
+                (0..width).for_each(|other| {
+                    (scatter[column * width + other], scatter[other * width + column]) = (0.0, 0.0)
+                });
+            }
+        }
+    }
+}
+
+/// A symmetric matrix from its lower triangle.
+fn mirrored(lower: &[f64], size: usize) -> Vec<f64> {
+    let row = |i: usize| (0..size).map(move |j| lower[i.max(j) * size + i.min(j)]);
+    (0..size).flat_map(row).collect()
 }
 
 impl Family for Linear {
-    fn slots(&self) -> Vec<Slot> {
-        vec![self.coefficients.clone(), self.spread.slot.clone()]
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        vec![self.coefficients.clone(), self.spread.block.clone()]
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -162,8 +186,7 @@ impl Family for Linear {
         let covars = update.values[self.coefficients.len()..].to_vec();
         let per_covariance = covars.len() * self.spread.sharing / self.states;
         for (state, lower) in statistics.chunks_exact(terms * terms).enumerate() {
-            let mirrored = |i: usize| (0..terms).map(move |j| lower[i.max(j) * terms + i.min(j)]);
-            let mut products: Vec<f64> = (0..terms).flat_map(mirrored).collect();
+            let mut products = mirrored(lower, terms);
             let own = state * per_state..(state + 1) * per_state;
             let (weight, mut update) = (products[0], update.part(own));
             // A mean that is held has no prior.
@@ -182,10 +205,72 @@ impl Family for Linear {
             }
             let stored = &covars[state / self.spread.sharing * per_covariance..][..per_covariance];
             let covariance = || self.spread.matrices(stored).flatten().collect();
-            moments.push((weight, self.regress(&products, &mut update, covariance)));
+            let mut scatter = self.regress(&products, &mut update, covariance);
+            if weight > NO_WEIGHT && count == 0.0 {
+                self.pin_constants(&mut update, &mut scatter);
+            }
+            moments.push((weight, scatter));
         }
         let covars = self.coefficients.len()..update.values.len();
         self.spread.update(&moments, &mut update.part(covars));
+    }
+
+    fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives) {
+        let (Design { basis, intercept, .. }, width) = (&self.design, self.spread.width());
+        let (len, covars) = (self.design.len(), self.coefficients.len()..values.len());
+        let columns: Vec<Vec<f64>> = (0..len).map(|term| basis.column(term, *intercept)).collect();
+        let factors =
+            self.spread.matrices(&values[covars.clone()]).map(|own| Cholesky::new(&own, width));
+        let inverses: Vec<_> =
+            factors.map(|own| own.map(|own| (own.inverse_factor(), own.inverse()))).collect();
+        for (state, lower) in statistics.chunks_exact(self.terms().pow(2)).enumerate() {
+            let Some((whitener, precision)) = &inverses[state / self.spread.sharing] else {
+                continue;
+            };
+            let products = Products {
+                values: &mirrored(lower, self.terms()),
+                basis,
+                intercept: *intercept,
+                width,
+            };
+            let own = state * width * len..(state + 1) * width * len;
+            let pulls: Vec<Vec<f64>> =
+                (0..width).map(|column| products.row(len + column)[..len].to_vec()).collect();
+            for (column, slopes) in out.gradient[own.clone()].chunks_exact_mut(len).enumerate() {
+                let pull = combined(&pulls, &precision[column * width..]);
+                slopes
+                    .iter_mut()
+                    .zip(&columns)
+                    .for_each(|(slope, term)| *slope += dot(term, &pull));
+            }
+            // The information is the precision times the terms' products, so its root is a product
+            // too. Columns that are independent have a root each.
+            let together = if self.spread.has_correlations() { width } else { 1 };
+            for first in (0..width).step_by(together) {
+                out.add_root(own.start + first * len..own.start + (first + together) * len, || {
+                    let root = semidefinite_root(len, |a, b| products.row(a)[b]);
+                    let terms: Vec<_> =
+                        columns.iter().map(|column| combined(&root, column)).collect();
+                    let column = |at: usize| {
+                        let weights = (first..first + together)
+                            .map(|row| whitener[row * width + first + at / len]);
+                        weights
+                            .flat_map(|weight| {
+                                terms[at % len].iter().map(move |term| weight * term)
+                            })
+                            .collect()
+                    };
+                    (0..together * len).map(column).collect()
+                });
+            }
+            let moments = (lower[0], &products.scatter()[..]);
+            self.spread.add_derivatives(
+                &values[covars.clone()],
+                (state, whitener),
+                moments,
+                &mut out.part(covars.clone()),
+            );
+        }
     }
 
     fn neutral(&self) -> Vec<f64> {

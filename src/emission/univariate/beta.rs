@@ -19,8 +19,10 @@ fn precision_for(mean: f64, variance: f64) -> f64 {
 }
 
 impl Univariate for Beta {
-    const PARAMETERS: &[(&str, Domain)] =
-        &[("alphas", Domain::Positive), ("betas", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("alphas", Domain::Positive, Role::Location).within((0.0, MAX_PRECISION)),
+        Parameter::new("betas", Domain::Positive, Role::Spread).within((0.0, MAX_PRECISION)),
+    ];
     const MOMENTS: usize = 2;
 
     fn support(&self) -> Support {
@@ -65,11 +67,10 @@ impl Univariate for Beta {
         let [mut alpha, mut beta, _] = sample.values;
         let [free_alpha, free_beta, _] = sample.free.map(f64::from);
         for _ in 0..60 {
-            let (shared_slope, shared) = (digamma(alpha + beta), trigamma(alpha + beta));
-            let slope_alpha = free_alpha * (sample.means[0] - digamma(alpha) + shared_slope);
-            let slope_beta = free_beta * (sample.means[1] - digamma(beta) + shared_slope);
-            let (aa, bb) = (trigamma(alpha) - shared, trigamma(beta) - shared);
-            let ab = shared * free_alpha * free_beta;
+            let Slopes { gradient, information: [aa, bb, _], coupling } =
+                self.slopes([alpha, beta, 0.0], sample.means);
+            let (slope_alpha, slope_beta) = (free_alpha * gradient[0], free_beta * gradient[1]);
+            let ab = -coupling[0] * free_alpha * free_beta;
             let step_alpha = (bb * slope_alpha + ab * slope_beta) / (aa * bb - ab * ab);
             let step_beta = (aa * slope_beta + ab * slope_alpha) / (aa * bb - ab * ab);
             let size = (step_alpha / alpha).abs().max((step_beta / beta).abs());
@@ -87,13 +88,21 @@ impl Univariate for Beta {
             let at = |odds: f64| [1.0 + odds, 1.0 + odds.recip()].map(|n| n / sample.least);
             let slope = |odds: f64| {
                 let [alpha, beta] = at(odds);
-                let shared = digamma(alpha + beta);
-                odds * (sample.means[0] - digamma(alpha) + shared)
-                    - (sample.means[1] - digamma(beta) + shared) / odds
+                let [up, down, _] = self.slopes([alpha, beta, 0.0], sample.means).gradient;
+                odds * up - down / odds
             };
             [alpha, beta] = at(peak_of(slope, alpha / beta, (1e-100, 1e100)));
         }
         [alpha, beta, 0.0]
+    }
+
+    fn slopes(&self, [alpha, beta, _]: Values, [log, log_rest, ..]: [f64; MAX_MOMENTS]) -> Slopes {
+        let (slope, shared) = (digamma(alpha + beta), trigamma(alpha + beta));
+        Slopes {
+            gradient: [log - digamma(alpha) + slope, log_rest - digamma(beta) + slope, 0.0],
+            information: [trigamma(alpha) - shared, trigamma(beta) - shared, 0.0],
+            coupling: [-shared, 0.0],
+        }
     }
 
     /// On the scale of log odds.

@@ -28,7 +28,8 @@ impl Binomial {
 }
 
 impl Univariate for Binomial {
-    const PARAMETERS: &[(&str, Domain)] = &[("probs", Domain::Probability)];
+    const PARAMETERS: &[Parameter] =
+        &[Parameter::new("probs", Domain::Probability, Role::Location)];
     const MOMENTS: usize = 1;
     const COSTLY_FEATURES: bool = false;
 
@@ -92,6 +93,11 @@ impl Univariate for Binomial {
             0.0,
             0.0,
         ]
+    }
+
+    fn slopes(&self, [chance, ..]: Values, [successes, ..]: [f64; MAX_MOMENTS]) -> Slopes {
+        let variance = (chance * (1.0 - chance)).max(f64::MIN_POSITIVE);
+        Slopes::single((successes - self.trials * chance) / variance, self.trials / variance)
     }
 
     fn draw(&self, [chance, ..]: Values, random: &mut Random) -> f64 {

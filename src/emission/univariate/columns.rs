@@ -15,8 +15,18 @@ use crate::math::random::Random;
 use crate::math::spare::Spare;
 use crate::math::special::Tails;
 
-/// For each state and column: the moments, then the weights of ordinary values and of zeros.
-pub(super) const STATISTICS: usize = MAX_MOMENTS + 2;
+/// The statistics of one state and column.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Sums {
+    /// The weighted sums of the law's moments.
+    pub moments: [f64; MAX_MOMENTS],
+    /// The weights of the ordinary values, and of the inflated zeros.
+    pub weight: f64,
+    pub zeros: f64,
+}
+
+pub(super) const STATISTICS: usize = size_of::<Sums>() / size_of::<f64>();
 
 /// Chunks that are scored together.
 const TILE: usize = 4;

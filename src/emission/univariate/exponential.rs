@@ -7,7 +7,7 @@ use crate::math::random::gamma;
 pub(in crate::emission) struct Exponential;
 
 impl Univariate for Exponential {
-    const PARAMETERS: &[(&str, Domain)] = &[("rates", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[Parameter::new("rates", Domain::Positive, Role::Location)];
     const MOMENTS: usize = 1;
     const COSTLY_FEATURES: bool = false;
 
@@ -34,6 +34,10 @@ impl Univariate for Exponential {
 
     fn update(&self, sample: &Sample) -> Values {
         [sample.means[0].recip(), 0.0, 0.0]
+    }
+
+    fn slopes(&self, [rate, ..]: Values, [mean, ..]: [f64; MAX_MOMENTS]) -> Slopes {
+        Slopes::single(rate.recip() - mean, rate.powi(-2))
     }
 
     fn width(&self, [rate, ..]: Values) -> Option<Width> {

@@ -4,7 +4,7 @@ use super::*;
 use crate::math::elementary::ln;
 use crate::math::random::gamma;
 use crate::math::solve::peak_of;
-use crate::math::special::{digamma, gamma_tails, ln_gamma};
+use crate::math::special::{digamma, gamma_tails, ln_gamma, trigamma};
 
 /// Above these shapes, rounding in the density would swamp the differences between fits.
 const SHAPES: (f64, f64) = (1e-6, 1e9);
@@ -17,7 +17,10 @@ fn shape([mean, sd, _]: Values) -> f64 {
 }
 
 impl Univariate for Gamma {
-    const PARAMETERS: &[(&str, Domain)] = &[("means", Domain::Positive), ("sds", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("means", Domain::Positive, Role::Location),
+        Parameter::new("sds", Domain::Positive, Role::Spread),
+    ];
     const MOMENTS: usize = 2;
 
     fn support(&self) -> Support {
@@ -77,6 +80,27 @@ impl Univariate for Gamma {
         let shape =
             peak_of(|shape| shape.ln() - digamma(shape) - gap, shape(sample.values), SHAPES);
         [mean, mean / shape.sqrt(), 0.0]
+    }
+
+    /// The mean and the shape are orthogonal, and the shape moves with both parameters.
+    fn slopes(
+        &self,
+        values @ [mean, sd, _]: Values,
+        [excess, log_ratio, ..]: [f64; MAX_MOMENTS],
+    ) -> Slopes {
+        let shape = shape(values);
+        let (slope, information) =
+            (log_ratio - excess + shape.ln() - digamma(shape), trigamma(shape) - shape.recip());
+        let (by_mean, by_sd) = (2.0 * shape / mean, -2.0 * shape / sd);
+        Slopes {
+            gradient: [shape * excess / mean + by_mean * slope, by_sd * slope, 0.0],
+            information: [
+                shape / (mean * mean) + by_mean * by_mean * information,
+                by_sd * by_sd * information,
+                0.0,
+            ],
+            coupling: [by_mean * by_sd * information, 0.0],
+        }
     }
 
     fn width(&self, values @ [mean, ..]: Values) -> Option<Width> {

@@ -9,8 +9,10 @@ use crate::math::special::{LN_TAU, normal_tails};
 pub(in crate::emission) struct LogNormal;
 
 impl Univariate for LogNormal {
-    const PARAMETERS: &[(&str, Domain)] =
-        &[("log_means", Domain::Real), ("log_sds", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("log_means", Domain::Real, Role::Location),
+        Parameter::new("log_sds", Domain::Positive, Role::Spread),
+    ];
     const MOMENTS: usize = 2;
 
     fn support(&self) -> Support {
@@ -53,6 +55,14 @@ impl Univariate for LogNormal {
     fn update(&self, sample: &Sample) -> Values {
         let shift = if sample.free[0] { sample.means[0] } else { 0.0 };
         [sample.values[0] + shift, (sample.means[1] - shift * shift).max(0.0).sqrt(), 0.0]
+    }
+
+    fn slopes(&self, [_, sd, _]: Values, [offset, square, ..]: [f64; MAX_MOMENTS]) -> Slopes {
+        let precision = sd.powi(-2);
+        Slopes::separate(
+            [offset * precision, (square * precision - 1.0) / sd],
+            [precision, 2.0 * precision],
+        )
     }
 
     fn width(&self, [centre, sd, _]: Values) -> Option<Width> {

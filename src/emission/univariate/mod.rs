@@ -31,7 +31,7 @@ use crate::data::support::Support;
 use crate::math::lanes::*;
 use crate::math::random::Random;
 use crate::math::special::Tails;
-use crate::parameter::{Domain, Prior};
+use crate::params::{Domain, Prior, Role};
 
 /// One state's parameters for one column, in the order of [`Univariate::PARAMETERS`].
 pub(super) type Values = [f64; 3];
@@ -43,6 +43,49 @@ pub(super) type Constants = [f64; 4];
 pub(super) type Features<S> = [Vector<S>; 2];
 
 const MAX_MOMENTS: usize = 4;
+
+/// One parameter of a law.
+#[derive(Clone, Copy)]
+pub(super) struct Parameter {
+    name: &'static str,
+    domain: Domain,
+    role: Role,
+    /// The range that a fit keeps to.
+    limits: (f64, f64),
+}
+
+impl Parameter {
+    const fn new(name: &'static str, domain: Domain, role: Role) -> Self {
+        Self { name, domain, role, limits: (f64::NEG_INFINITY, f64::INFINITY) }
+    }
+
+    const fn within(self, limits: (f64, f64)) -> Self {
+        Self { limits, ..self }
+    }
+}
+
+/// The derivatives of the mean log-density of a [`Sample`] in each of the law's parameters.
+#[derive(Default)]
+pub(super) struct Slopes {
+    gradient: Values,
+    /// The Fisher information of one value: its diagonal, and then the entries (0, 1) and (1, 2).
+    /// It sizes steps, so it need only be about right.
+    information: Values,
+    coupling: [f64; 2],
+}
+
+impl Slopes {
+    /// For a law of one parameter.
+    fn single(slope: f64, information: f64) -> Self {
+        Self::separate([slope, 0.0], [information, 0.0])
+    }
+
+    /// For two parameters that are orthogonal.
+    fn separate([first, second]: [f64; 2], information: [f64; 2]) -> Self {
+        let information = [information[0], information[1], 0.0];
+        Self { gradient: [first, second, 0.0], information, coupling: [0.0; 2] }
+    }
+}
 
 /// What the M-step of one state and column has to go on.
 pub(super) struct Sample {
@@ -83,7 +126,7 @@ impl Sample {
 
 /// The vector methods must be `#[inline(always)]`. They may return anything for a missing value.
 pub(super) trait Univariate: Copy + Send + Sync + 'static {
-    const PARAMETERS: &[(&str, Domain)];
+    const PARAMETERS: &[Parameter];
 
     /// How many of the [`Self::moments`] are used. If only one, it must be the value itself.
     const MOMENTS: usize;
@@ -122,6 +165,9 @@ pub(super) trait Univariate: Copy + Send + Sync + 'static {
     }
 
     fn update(&self, sample: &Sample) -> Values;
+
+    /// `means` are the weighted means of the [`Self::moments`] under these `values`.
+    fn slopes(&self, values: Values, means: [f64; MAX_MOMENTS]) -> Slopes;
 
     /// Counts have none, as they cannot collapse.
     fn width(&self, _values: Values) -> Option<Width> {

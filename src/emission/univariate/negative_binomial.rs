@@ -22,8 +22,11 @@ const LARGE_SIZE: f64 = 1e4;
 pub(in crate::emission) struct NegativeBinomial;
 
 impl Univariate for NegativeBinomial {
-    const PARAMETERS: &[(&str, Domain)] =
-        &[("means", Domain::Rate), ("dispersions", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("means", Domain::Rate, Role::Location).within((LEAST_COUNT, f64::INFINITY)),
+        Parameter::new("dispersions", Domain::Positive, Role::Spread)
+            .within((1e-20, MOST_DISPERSION)),
+    ];
     const MOMENTS: usize = 4;
     const COSTLY_FEATURES: bool = false;
 
@@ -120,6 +123,25 @@ impl Univariate for NegativeBinomial {
         let floor = LEAST_EXCESS / mean.max(1.0);
         let least = old.max(floor / 2.0).min(floor);
         [mean, dispersion.max(least).min(MOST_DISPERSION), 0.0]
+    }
+
+    fn slopes(
+        &self,
+        [mean, dispersion, _]: Values,
+        [count, first, ..]: [f64; MAX_MOMENTS],
+    ) -> Slopes {
+        let (mean, size) = (mean.max(f64::MIN_POSITIVE), dispersion.recip());
+        let variance = mean + dispersion * mean * mean;
+        let by_size = match size < LARGE_SIZE {
+            true => first - digamma(size) - (mean / size).ln_1p() + (mean - count) / (size + mean),
+            false => first,
+        };
+        // That of a normal variance, and up to twice as much for very skewed counts.
+        let information = (0.5 + 0.5 / (1.0 + size)) / (dispersion + mean.recip()).powi(2);
+        Slopes::separate(
+            [(count - mean) / variance, -size * size * by_size],
+            [variance.recip(), information],
+        )
     }
 
     fn draw(&self, [mean, dispersion, _]: Values, random: &mut Random) -> f64 {

@@ -1,13 +1,13 @@
 //! A family of independent columns with one univariate distribution, and optional zero inflation.
 
-use super::columns::{Columns, STATISTICS};
-use super::{MAX_MOMENTS, Sample, Univariate, Values};
+use super::columns::{Columns, STATISTICS, Sums};
+use super::{Parameter, Sample, Slopes, Univariate, Values};
 use crate::data::input::Input;
 use crate::data::profile::Scale;
 use crate::emission::{Density, Family, Footprint, Guess, Setting, refit};
 use crate::error::Result;
 use crate::math::random::Random;
-use crate::parameter::{Domain, NO_WEIGHT, Prior, Slot, Update};
+use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 pub(in crate::emission) fn per_column<U: Univariate>(
     law: U,
@@ -18,16 +18,19 @@ pub(in crate::emission) fn per_column<U: Univariate>(
     let mut parameters = U::PARAMETERS.to_vec();
     if zero_inflated {
         support.low = 0.0;
-        parameters.push(("zero_prob", Domain::Probability));
+        parameters.push(Parameter::new("zero_prob", Domain::Probability, Role::Shape));
     }
     let width = [setting.columns.len()];
-    let mut slots: Vec<Slot> =
-        parameters.iter().map(|&(name, domain)| setting.slot(name, &width, domain)).collect();
-    slots[0].conjugate = U::LOG_PRIOR.is_some();
+    let block = |&Parameter { name, domain, role, limits }: &Parameter| ParameterBlock {
+        limits,
+        ..setting.block(name, &width, domain, role)
+    };
+    let mut blocks: Vec<ParameterBlock> = parameters.iter().map(block).collect();
+    blocks[0].conjugate = U::LOG_PRIOR.is_some();
     Box::new(PerColumn {
         law,
         zero_inflated,
-        slots,
+        blocks,
         inputs: setting.inputs(support),
         scales: setting.emitted_scales(),
         pairs: setting.count() * width[0],
@@ -37,7 +40,7 @@ pub(in crate::emission) fn per_column<U: Univariate>(
 struct PerColumn<U> {
     law: U,
     zero_inflated: bool,
-    slots: Vec<Slot>,
+    blocks: Vec<ParameterBlock>,
     inputs: Vec<Input>,
     scales: Vec<Scale>,
     /// The number of pairs of a state and a column, which is the length of each parameter.
@@ -55,9 +58,10 @@ impl<U: Univariate> PerColumn<U> {
         self.zero_inflated.then(|| U::PARAMETERS.len() * self.pairs + pair)
     }
 
-    /// The spread is the second parameter, or the only one.
+    /// A law of one parameter has its spread in that.
     fn spread_index(&self, pair: usize) -> usize {
-        (U::PARAMETERS.len() - 1).min(1) * self.pairs + pair
+        U::PARAMETERS.iter().position(|each| each.role == Role::Spread).unwrap_or(0) * self.pairs
+            + pair
     }
 
     fn resolution(&self, values: Values, pair: usize) -> f64 {
@@ -70,8 +74,8 @@ impl<U: Univariate> PerColumn<U> {
 }
 
 impl<U: Univariate> Family for PerColumn<U> {
-    fn slots(&self) -> Vec<Slot> {
-        self.slots.clone()
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        self.blocks.clone()
     }
 
     fn inputs(&self) -> Vec<Input> {
@@ -89,8 +93,9 @@ impl<U: Univariate> Family for PerColumn<U> {
     }
 
     fn update(&self, statistics: &[f64], update: &mut Update) {
-        for (pair, statistics) in statistics.as_chunks::<STATISTICS>().0.iter().enumerate() {
-            let [sums @ .., weight, zeros] = *statistics;
+        for (pair, &Sums { moments, weight, zeros }) in
+            bytemuck::cast_slice(statistics).iter().enumerate()
+        {
             if let Some(index) = self.zero_index(pair).filter(|_| weight + zeros > NO_WEIGHT) {
                 let prior = update.prior[index].count;
                 update.set(index, (zeros + prior) / (weight + zeros + 2.0 * prior));
@@ -105,7 +110,8 @@ impl<U: Univariate> Family for PerColumn<U> {
             if weight > NO_WEIGHT {
                 let Prior { count, sum } = update.prior[pair];
                 let prior = Prior { count: count / weight, sum: sum / weight };
-                let (free, means) = (self.gather(update.free, pair), sums.map(|sum| sum / weight));
+                let (free, means) =
+                    (self.gather(update.free, pair), moments.map(|sum| sum / weight));
                 values = self.law.update(&Sample { values, free, means, prior, least });
             }
             if self.law.width(values).is_some_and(|width| width.variance < least) {
@@ -115,10 +121,42 @@ impl<U: Univariate> Family for PerColumn<U> {
         }
     }
 
+    fn derivatives(&self, flat: &[f64], statistics: &[f64], out: &mut Derivatives) {
+        for (pair, &Sums { moments, weight, zeros }) in
+            bytemuck::cast_slice(statistics).iter().enumerate()
+        {
+            if let Some(index) = self.zero_index(pair) {
+                let variance = (flat[index] * (1.0 - flat[index])).max(f64::MIN_POSITIVE);
+                out.add_single(
+                    index,
+                    (zeros - (weight + zeros) * flat[index]) / variance,
+                    (weight + zeros) / variance,
+                );
+            }
+            let Slopes { gradient, information, coupling } = match weight > NO_WEIGHT {
+                true => self.law.slopes(self.gather(flat, pair), moments.map(|sum| sum / weight)),
+                false => Slopes::default(),
+            };
+            let entries = (0..U::PARAMETERS.len()).map(|at| at * self.pairs + pair);
+            entries
+                .clone()
+                .zip(gradient)
+                .for_each(|(at, slope)| out.gradient[at] += weight * slope);
+            out.add_information(entries, |a, b| {
+                weight
+                    * match a.abs_diff(b) {
+                        0 => information[a],
+                        1 => coupling[a.min(b)],
+                        _ => 0.0,
+                    }
+            });
+        }
+    }
+
     fn neutral(&self) -> Vec<f64> {
         let pairs = |at| (0..self.pairs).map(move |pair| self.law.neutral(self.scale(pair))[at]);
         let mut flat: Vec<f64> = (0..U::PARAMETERS.len()).flat_map(pairs).collect();
-        flat.resize(self.slots.len() * self.pairs, 0.5);
+        flat.resize(self.blocks.len() * self.pairs, 0.5);
         flat
     }
 
@@ -135,8 +173,8 @@ impl<U: Univariate> Family for PerColumn<U> {
     }
 
     fn footprints(&self, flat: &[f64], statistics: &[f64]) -> Vec<Footprint> {
-        let pairs = statistics.as_chunks::<STATISTICS>().0.iter().enumerate();
-        let prints = pairs.map_while(|(pair, statistics)| {
+        let pairs = bytemuck::cast_slice::<_, Sums>(statistics).iter().enumerate();
+        let prints = pairs.map_while(|(pair, sums)| {
             let width = self.law.width(self.gather(flat, pair))?;
             let resolution = width.resolution(self.scale(pair).floor);
             Some(Footprint {
@@ -145,7 +183,7 @@ impl<U: Univariate> Family for PerColumn<U> {
                 unit: width.unit.unwrap_or(1.0),
                 resolution,
                 rests: width.variance < 1.01 * resolution,
-                rows: statistics[MAX_MOMENTS],
+                rows: sums.weight,
                 spent: 0.0,
                 share: 1.0 - self.zero_index(pair).map_or(0.0, |index| flat[index]),
                 place: self.spread_index(pair)..self.spread_index(pair) + 1,

@@ -12,7 +12,9 @@ use crate::math::weighted_ln;
 pub(in crate::emission) struct Poisson;
 
 impl Univariate for Poisson {
-    const PARAMETERS: &[(&str, Domain)] = &[("rates", Domain::Rate)];
+    const PARAMETERS: &[Parameter] =
+        &[Parameter::new("rates", Domain::Rate, Role::Location)
+            .within((LEAST_COUNT, f64::INFINITY))];
     const MOMENTS: usize = 1;
     const COSTLY_FEATURES: bool = false;
     const LOG_PRIOR: Option<fn(f64, Prior) -> f64> =
@@ -57,6 +59,11 @@ impl Univariate for Poisson {
     fn update(&self, sample: &Sample) -> Values {
         let rate = (sample.means[0] + sample.prior.sum) / (1.0 + sample.prior.count);
         [rate.max(LEAST_COUNT), 0.0, 0.0]
+    }
+
+    fn slopes(&self, [rate, ..]: Values, [count, ..]: [f64; MAX_MOMENTS]) -> Slopes {
+        let rate = rate.max(f64::MIN_POSITIVE);
+        Slopes::single(count / rate - 1.0, rate.recip())
     }
 
     fn draw(&self, [rate, ..]: Values, random: &mut Random) -> f64 {

@@ -1,12 +1,10 @@
 //! Values with heavier tails than a Gaussian's.
 
-use std::f64::consts::PI;
-
 use super::*;
 use crate::math::elementary::ln_1p;
 use crate::math::random::{gamma, normal};
 use crate::math::solve::uphill_step;
-use crate::math::special::{beta_tails, digamma, ln_gamma, trigamma};
+use crate::math::special::{LN_TAU, beta_tails, digamma, stirling_rest, trigamma};
 
 /// The degrees of freedom that a fit may give. At the top it is a Gaussian in all but name.
 const FREEDOM: (f64, f64) = (0.5, 1e4);
@@ -15,8 +13,11 @@ const FREEDOM: (f64, f64) = (0.5, 1e4);
 pub(in crate::emission) struct StudentT;
 
 impl Univariate for StudentT {
-    const PARAMETERS: &[(&str, Domain)] =
-        &[("locs", Domain::Real), ("scales", Domain::Positive), ("dfs", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("locs", Domain::Real, Role::Location),
+        Parameter::new("scales", Domain::Positive, Role::Spread),
+        Parameter::new("dfs", Domain::Positive, Role::Shape).within(FREEDOM),
+    ];
     const MOMENTS: usize = 4;
     const COSTLY_FEATURES: bool = false;
 
@@ -29,8 +30,12 @@ impl Univariate for StudentT {
     }
 
     fn constants(&self, [centre, scale, df]: Values) -> Constants {
-        let peak =
-            ln_gamma((df + 1.0) / 2.0) - ln_gamma(df / 2.0) - (PI * df).ln() / 2.0 - scale.ln();
+        // The ratio of gamma functions, in a form that does not cancel as `df` grows.
+        let half = df / 2.0;
+        let ratio = half * df.recip().ln_1p() - 0.5 + stirling_rest(half + 0.5)
+            - stirling_rest(half)
+            - df.recip().ln_1p() / 2.0;
+        let peak = ratio - LN_TAU / 2.0 - scale.ln();
         [centre, (scale * df.sqrt()).recip(), -(df + 1.0) / 2.0, peak]
     }
 
@@ -56,17 +61,33 @@ impl Univariate for StudentT {
 
     /// Reweighted least squares for the centre and scale, and one Newton step in `ln df`.
     fn update(&self, sample: &Sample) -> Values {
-        let ([centre, scale, df], [log, pull, ratio, ratio_squared]) =
-            (sample.values, sample.means);
+        let ([centre, scale, df], [_, pull, ratio, ratio_squared]) = (sample.values, sample.means);
         let shift = if sample.free[0] { pull / (1.0 - ratio).max(1e-15) } else { 0.0 };
         let variance = (df + 1.0) * (ratio - shift * pull).max(0.0);
         let half = df / 2.0;
-        let slope = half * (digamma(half + 0.5) - digamma(half) - log) + (half + 0.5) * ratio - 0.5;
+        let slope = df * self.slopes(sample.values, sample.means).gradient[2];
         let curvature = half * half * (trigamma(half + 0.5) - trigamma(half)) + 0.5 - ratio
             + (half + 0.5) * ratio_squared;
         let freedom =
             (df * uphill_step(slope, curvature + slope).exp()).clamp(FREEDOM.0, FREEDOM.1);
         [centre + shift * scale * df.sqrt(), scale * variance.sqrt(), freedom]
+    }
+
+    fn slopes(&self, [_, scale, df]: Values, [log, pull, ratio, _]: [f64; MAX_MOMENTS]) -> Slopes {
+        let (half, precision) = (df / 2.0, scale.powi(-2) / (df + 3.0));
+        let by_df =
+            (digamma(half + 0.5) - digamma(half) - log + ((df + 1.0) * ratio - 1.0) / df) / 2.0;
+        let in_df = (trigamma(half) - trigamma(half + 0.5)) / 4.0
+            - (df + 5.0) / (2.0 * df * (df + 1.0) * (df + 3.0));
+        Slopes {
+            gradient: [
+                (df + 1.0) * pull / (scale * df.sqrt()),
+                ((df + 1.0) * ratio - 1.0) / scale,
+                by_df,
+            ],
+            information: [(df + 1.0) * precision, 2.0 * df * precision, in_df],
+            coupling: [0.0, -2.0 * scale * precision / (df + 1.0)],
+        }
     }
 
     fn width(&self, [centre, scale, _]: Values) -> Option<Width> {

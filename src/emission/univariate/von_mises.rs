@@ -7,7 +7,7 @@ use rand::RngExt;
 use super::*;
 use crate::math::elementary::polynomial;
 use crate::math::solve::peak_of;
-use crate::math::special::{LN_TAU, bessel};
+use crate::math::special::{LN_TAU, bessel, normal_tails};
 
 const CONCENTRATIONS: (f64, f64) = (1e-8, 1e7);
 
@@ -32,8 +32,10 @@ fn wrapped(angle: f64) -> f64 {
 pub(in crate::emission) struct VonMises;
 
 impl Univariate for VonMises {
-    const PARAMETERS: &[(&str, Domain)] =
-        &[("means", Domain::Real), ("concentrations", Domain::Rate)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("means", Domain::Real, Role::Location),
+        Parameter::new("concentrations", Domain::Rate, Role::Spread).within(CONCENTRATIONS),
+    ];
     const MOMENTS: usize = 2;
 
     fn support(&self) -> Support {
@@ -83,6 +85,12 @@ impl Univariate for VonMises {
         [wrapped(mean + sin.atan2(cos)), concentration, 0.0]
     }
 
+    fn slopes(&self, [_, kappa, _]: Values, [versine, sin, ..]: [f64; MAX_MOMENTS]) -> Slopes {
+        let length = bessel(kappa).1;
+        let rising = if kappa > 0.0 { 1.0 - length / kappa - length * length } else { 0.5 };
+        Slopes::separate([kappa * sin, 1.0 - versine - length], [kappa * length, rising])
+    }
+
     /// Any two states overlap somewhere on a circle. Even a uniform one has a finite variance.
     fn width(&self, [_, concentration, _]: Values) -> Option<Width> {
         Some(Width { centre: 0.0, variance: (concentration + UNIFORM).recip(), unit: None })
@@ -108,7 +116,13 @@ impl Univariate for VonMises {
 
     /// The Fourier series, summed from its small end with the ratios of Bessel functions.
     fn tails(&self, [mean, concentration, _]: Values, x: f64) -> Tails {
-        let (x, kappa) = (wrapped(x), concentration.min(CONCENTRATIONS.1));
+        let (x, kappa) = (wrapped(x), concentration);
+        // From here the series is long, and the distribution is normal in all but name.
+        if kappa > CONCENTRATIONS.1 {
+            let below = |x: f64| normal_tails(wrapped(x - mean) * concentration.sqrt()).0;
+            let below = below(x) - below(-PI) + f64::from(wrapped(x - mean) < wrapped(-PI - mean));
+            return (below, 1.0 - below);
+        }
         let (mut ratio, mut series) = (0.0, 0.0);
         for order in (1..(20.0 + 9.0 * kappa.sqrt()) as u32).rev().map(f64::from) {
             ratio = kappa / (2.0 * order + kappa * ratio);

@@ -17,8 +17,10 @@ fn shape_for(scale: f64, variance: f64) -> f64 {
 }
 
 impl Univariate for Weibull {
-    const PARAMETERS: &[(&str, Domain)] =
-        &[("scales", Domain::Positive), ("shapes", Domain::Positive)];
+    const PARAMETERS: &[Parameter] = &[
+        Parameter::new("scales", Domain::Positive, Role::Location),
+        Parameter::new("shapes", Domain::Positive, Role::Spread),
+    ];
     const MOMENTS: usize = 4;
 
     fn support(&self) -> Support {
@@ -74,6 +76,24 @@ impl Univariate for Weibull {
         let stretch = growth - 1.0;
         let log_hazard = hazard.ln() + stretch * (pull + stretch * spread / 2.0);
         [scale * (log_hazard / (shape * growth)).clamp(-20.0, 20.0).exp(), shape * growth, 0.0]
+    }
+
+    fn slopes(
+        &self,
+        [scale, shape, _]: Values,
+        [log, hazard, first, _]: [f64; MAX_MOMENTS],
+    ) -> Slopes {
+        // One less Euler's constant.
+        const REST: f64 = 0.422_784_335_098_467_1;
+        Slopes {
+            gradient: [shape / scale * (hazard - 1.0), (1.0 + log - first) / shape, 0.0],
+            information: [
+                (shape / scale).powi(2),
+                (REST * REST + PI * PI / 6.0) / (shape * shape),
+                0.0,
+            ],
+            coupling: [-REST / scale, 0.0],
+        }
     }
 
     fn width(&self, [scale, shape, _]: Values) -> Option<Width> {

@@ -1,0 +1,160 @@
+//! Which moves a chain has, apart from their probabilities.
+
+use std::sync::OnceLock;
+
+/// Nodes are the substates, which emit, and then the hubs, which do not. A move may pass through one
+/// hub, so that many substates reach many others by few edges.
+pub(crate) struct Graph {
+    pub states: usize,
+    pub state_of: Vec<u32>,
+    pub hubs: usize,
+    /// `None` joins every state to every state, in row-major order.
+    edges: Option<Vec<(u32, u32)>>,
+    links: OnceLock<Links>,
+}
+
+pub(crate) struct Links {
+    pub incoming: Adjacency,
+    pub outgoing: Adjacency,
+}
+
+/// The far end of an edge.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    pub node: u32,
+    pub edge: u32,
+}
+
+pub(crate) struct Adjacency {
+    firsts: Vec<usize>,
+    links: Vec<Link>,
+}
+
+impl Adjacency {
+    fn new(nodes: usize, edges: impl Iterator<Item = (usize, usize)>) -> Self {
+        let mut ends: Vec<_> =
+            edges.enumerate().map(|(edge, (near, far))| (near, far, edge)).collect();
+        ends.sort_unstable();
+        Self {
+            firsts: (0..=nodes).map(|node| ends.partition_point(|end| end.0 < node)).collect(),
+            links: ends
+                .iter()
+                .map(|&(_, far, edge)| Link { node: far as u32, edge: edge as u32 })
+                .collect(),
+        }
+    }
+
+    /// A node's links, lowest neighbour first.
+    #[inline(always)]
+    pub fn of(&self, node: usize) -> &[Link] {
+        &self.links[self.firsts[node]..self.firsts[node + 1]]
+    }
+}
+
+impl Graph {
+    pub fn dense(states: usize) -> Self {
+        let state_of = (0..states as u32).collect();
+        Self { states, state_of, hubs: 0, edges: None, links: OnceLock::new() }
+    }
+
+    pub fn sparse(states: usize, state_of: Vec<u32>, hubs: usize, edges: Vec<(u32, u32)>) -> Self {
+        Self { states, state_of, hubs, edges: Some(edges), links: OnceLock::new() }
+    }
+
+    /// The graph of some transitions between states. It lists its edges where walking them beats a
+    /// dense product. A left-right chain runs in extended range, where every edge saved counts.
+    pub fn allowing(states: usize, allowed: &[bool]) -> Self {
+        const MAX_LISTED: usize = 1 << 19;
+        let count = allowed.iter().filter(|&&allowed| allowed).count();
+        let worth_it = 3 * count <= allowed.len() || states > 2 && is_left_right(states, allowed);
+        if !worth_it || count > MAX_LISTED {
+            return Self::dense(states);
+        }
+        let edges = (0..allowed.len()).filter(|&at| allowed[at]);
+        let edges = edges.map(|at| ((at / states) as u32, (at % states) as u32)).collect();
+        Self::sparse(states, (0..states as u32).collect(), 0, edges)
+    }
+
+    pub fn is_dense(&self) -> bool {
+        self.edges.is_none()
+    }
+
+    #[inline(always)]
+    pub fn substates(&self) -> usize {
+        self.state_of.len()
+    }
+
+    #[inline(always)]
+    pub fn nodes(&self) -> usize {
+        self.substates() + self.hubs
+    }
+
+    #[inline(always)]
+    pub fn state(&self, substate: usize) -> usize {
+        self.state_of[substate] as usize
+    }
+
+    pub fn edge_count(&self) -> usize {
+        self.edges.as_ref().map_or(self.states * self.states, Vec::len)
+    }
+
+    /// The source and target of each edge.
+    pub fn edges(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let states = if self.is_dense() { self.states } else { 0 };
+        let listed = self.edges.iter().flatten().map(|&(from, to)| (from as usize, to as usize));
+        listed.chain((0..states).flat_map(move |from| (0..states).map(move |to| (from, to))))
+    }
+
+    pub fn links(&self) -> &Links {
+        self.links.get_or_init(|| Links {
+            incoming: Adjacency::new(self.nodes(), self.edges().map(|(from, to)| (to, from))),
+            outgoing: Adjacency::new(self.nodes(), self.edges()),
+        })
+    }
+
+    /// Visits each substate that can move to `substate`, with the one or two edges of that move.
+    #[inline(always)]
+    pub fn for_each_source(
+        &self,
+        substate: usize,
+        mut visit: impl FnMut(usize, usize, Option<usize>),
+    ) {
+        let incoming = &self.links().incoming;
+        for last in incoming.of(substate) {
+            if (last.node as usize) < self.substates() {
+                visit(last.node as usize, last.edge as usize, None);
+            } else {
+                for first in incoming.of(last.node as usize) {
+                    visit(first.node as usize, first.edge as usize, Some(last.edge as usize));
+                }
+            }
+        }
+    }
+
+    /// Visits each substate that can move to `substate`, with its log score plus the log of that move.
+    #[inline(always)]
+    pub fn for_each_route(
+        &self,
+        substate: usize,
+        scores: &[f64],
+        logs: &[f64],
+        mut visit: impl FnMut(usize, f64),
+    ) {
+        self.for_each_source(substate, |source, first, second| {
+            visit(source, scores[source] + logs[first] + second.map_or(0.0, |edge| logs[edge]));
+        });
+    }
+
+    /// Sums values over each state's substates.
+    pub fn fold(&self, by_substate: impl Iterator<Item = f64>, by_state: &mut [f64]) {
+        by_state.fill(0.0);
+        by_substate
+            .zip(&self.state_of)
+            .for_each(|(value, &state)| by_state[state as usize] += value);
+    }
+}
+
+/// Whether no allowed transition leads back to an earlier state.
+pub(crate) fn is_left_right(states: usize, allowed: &[bool]) -> bool {
+    allowed.chunks_exact(states).enumerate().all(|(from, row)| !row[..from].contains(&true))
+}

@@ -1,0 +1,57 @@
+//! The distribution of a sequence's first state.
+
+mod free;
+pub(crate) mod stationary;
+
+use std::borrow::Cow;
+
+use super::transition::TransitionModel;
+use super::{Chain, ChainStatistics};
+use crate::error::Result;
+use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
+
+/// A start may depend on the transitions, so it leads the M-step of both. Values here are the whole
+/// chain's: the K probabilities of the start, and then those of the transitions.
+pub(crate) trait Initial: Send + Sync {
+    /// Whether the probabilities follow from other values, and so are never given or counted.
+    fn is_derived(&self) -> bool {
+        false
+    }
+
+    fn block(&self, states: usize) -> ParameterBlock {
+        ParameterBlock::new("startprob", vec![states], Domain::Simplex, 1).with_role(Role::Start)
+    }
+
+    /// Sets `start` if it follows from the `values` of the transitions.
+    fn derive(&self, _start: &mut [f64], _of: &dyn TransitionModel, _values: &[f64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// The M-step of the start and of the transitions.
+    fn update(
+        &self,
+        transitions: (&dyn TransitionModel, &Chain),
+        statistics: ChainStatistics,
+        update: &mut Update,
+    ) -> Result<()>;
+
+    /// Adds the derivatives in its own values. Returns the statistics of the transitions, with
+    /// whatever makes their gradient account for the start.
+    fn derivatives<'a>(
+        &self,
+        transitions: (&dyn TransitionModel, &Chain),
+        values: &[f64],
+        statistics: ChainStatistics<'a>,
+        out: &mut Derivatives,
+    ) -> Cow<'a, [f64]>;
+}
+
+pub(super) fn build(
+    stationary: bool,
+    transitions: &dyn TransitionModel,
+) -> Result<Box<dyn Initial>> {
+    Ok(match stationary {
+        true => Box::new(stationary::Stationary::new(transitions)?),
+        false => Box::new(free::Free),
+    })
+}

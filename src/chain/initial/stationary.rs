@@ -1,0 +1,181 @@
+//! The stationary distribution of a transition matrix, and a start that is tied to it.
+
+use std::borrow::Cow;
+
+use super::Initial;
+use crate::chain::transition::TransitionModel;
+use crate::chain::{Chain, ChainStatistics};
+use crate::error::{Result, ensure};
+use crate::math::linalg::{solve, submatrix};
+use crate::math::{normalise, weighted_ln};
+use crate::params::{Derivatives, Update};
+
+/// The states that `from` can reach, or that can reach it if `reversed`.
+fn reachable(matrix: &[f64], states: usize, from: usize, reversed: bool) -> Vec<bool> {
+    let (mut seen, mut stack) = (vec![false; states], vec![from]);
+    seen[from] = true;
+    while let Some(at) = stack.pop() {
+        for other in 0..states {
+            let entry = if reversed { other * states + at } else { at * states + other };
+            if matrix[entry] > 0.0 && !std::mem::replace(&mut seen[other], true) {
+                stack.push(other);
+            }
+        }
+    }
+    seen
+}
+
+/// The one set of states that is never left.
+fn closed_class(matrix: &[f64], states: usize) -> Result<Vec<usize>> {
+    let mut state = 0;
+    loop {
+        let onward = reachable(matrix, states, state, false);
+        let returning = reachable(matrix, states, state, true);
+        if let Some(further) = (0..states).rfind(|&other| onward[other] && !returning[other]) {
+            state = further;
+            continue;
+        }
+        ensure!(
+            !returning.contains(&false),
+            "the stationary distribution is not unique: some states can never reach state {state}, \
+             and it cannot reach them"
+        );
+        return Ok((0..states).filter(|&other| onward[other]).collect());
+    }
+}
+
+/// By state reduction (Grassmann, Taksar and Heyman, 1985), which never subtracts and so stays
+/// accurate for very sticky chains.
+pub(crate) fn distribution(matrix: &[f64], states: usize) -> Result<Vec<f64>> {
+    let class = closed_class(matrix, states)?;
+    let size = class.len();
+    let mut reduced = submatrix(matrix, states, &class);
+    for last in (1..size).rev() {
+        let (kept, removed) = reduced.split_at_mut(last * size);
+        let leaving = removed[..last].iter().sum::<f64>().max(1e-290);
+        for row in kept.chunks_exact_mut(size) {
+            row[last] /= leaving;
+            let through = row[last];
+            row[..last].iter_mut().zip(&*removed).for_each(|(to, onward)| *to += through * onward);
+        }
+    }
+    let mut shares = vec![1.0; size];
+    for state in 1..size {
+        shares[state] = (0..state).map(|from| shares[from] * reduced[from * size + state]).sum();
+        normalise(&mut shares[..=state]);
+    }
+    let mut distribution = vec![0.0; states];
+    class.iter().zip(shares).for_each(|(&state, share)| distribution[state] = share);
+    Ok(distribution)
+}
+
+/// A start that is tied to the transitions.
+pub(super) struct Stationary;
+
+impl Stationary {
+    pub fn new(transitions: &dyn TransitionModel) -> Result<Self> {
+        ensure!(
+            transitions.matrix(&transitions.neutral()).is_some(),
+            "startprob=\"stationary\" does not combine with covariate transitions or durations: \
+             leave the start free"
+        );
+        Ok(Self)
+    }
+}
+
+impl Initial for Stationary {
+    fn is_derived(&self) -> bool {
+        true
+    }
+
+    fn derive(&self, start: &mut [f64], of: &dyn TransitionModel, values: &[f64]) -> Result<()> {
+        start.copy_from_slice(&distribution(&of.matrix(values).unwrap_or_default(), start.len())?);
+        Ok(())
+    }
+
+    /// Raises `Σ counts ln A + Σ starts ln π(A)` by a fixed-point iteration with a line search.
+    fn update(
+        &self,
+        (model, chain): (&dyn TransitionModel, &Chain),
+        statistics: ChainStatistics,
+        update: &mut Update,
+    ) -> Result<()> {
+        const ROUNDS: usize = 30;
+        let (states, mut update) =
+            (statistics.starts.len(), update.part(statistics.starts.len()..update.values.len()));
+        let (counts, prior) = (chain.transition_counts(statistics.transitions), update.prior);
+        let evaluate = |values: &[f64]| {
+            let matrix = model.matrix(values)?.into_owned();
+            let shares = distribution(&matrix, states).ok()?;
+            let assumed = prior.iter().map(|prior| &prior.count).zip(values);
+            let terms = counts.iter().zip(&matrix).chain(statistics.starts.iter().zip(&shares));
+            let objective: f64 =
+                terms.chain(assumed).map(|(&count, &p)| weighted_ln(count, p)).sum();
+            Some((objective, matrix, shares))
+        };
+        let Some(mut current) = evaluate(update.values) else { return Ok(()) };
+        for _ in 0..ROUNDS {
+            let old = update.values.to_vec();
+            model.update(
+                chain,
+                &pulled(chain, (&current.1, &current.2), statistics),
+                &mut update,
+            )?;
+            let improved = (0..8).find_map(|_| {
+                let found = evaluate(update.values).filter(|found| found.0 >= current.0);
+                if found.is_none() {
+                    update
+                        .values
+                        .iter_mut()
+                        .zip(&old)
+                        .for_each(|(new, old)| *new = (*new + old) / 2.0);
+                }
+                found
+            });
+            let Some(found) = improved else {
+                update.values.copy_from_slice(&old);
+                break;
+            };
+            if found.0 - std::mem::replace(&mut current, found.clone()).0 < 1e-7 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn derivatives<'a>(
+        &self,
+        (model, chain): (&dyn TransitionModel, &Chain),
+        values: &[f64],
+        statistics: ChainStatistics<'a>,
+        _: &mut Derivatives,
+    ) -> Cow<'a, [f64]> {
+        let (shares, values) = values.split_at(statistics.starts.len());
+        pulled(chain, (&model.matrix(values).unwrap_or_default(), shares), statistics).into()
+    }
+}
+
+/// The count of each edge, with the count that has the same slope as the start's term. That slope
+/// in `A[i][j]` is `π[i] * pull[j]`, up to a constant that rows absorb.
+fn pulled(
+    chain: &Chain,
+    (matrix, shares): (&[f64], &[f64]),
+    statistics: ChainStatistics,
+) -> Vec<f64> {
+    let states = shares.len();
+    let entry =
+        |at: usize| f64::from(at / states == at % states) - matrix[at] + shares[at % states];
+    let system: Vec<f64> = (0..matrix.len()).map(entry).collect();
+    let slopes = (statistics.starts.iter().zip(shares))
+        .map(|(count, &share)| if share > 0.0 { count / share } else { 0.0 });
+    let pull = solve(&system, &slopes.collect::<Vec<_>>()).unwrap_or_else(|| vec![0.0; states]);
+    let least = pull.iter().copied().fold(f64::INFINITY, f64::min);
+    let added =
+        |(from, to): (usize, usize)| matrix[from * states + to] * shares[from] * (pull[to] - least);
+    chain
+        .graph
+        .edges()
+        .zip(statistics.transitions)
+        .map(|(edge, count)| count + added(edge))
+        .collect()
+}

@@ -1,0 +1,204 @@
+//! Explicit durations, as a chain with one substate for each age of a sojourn.
+//!
+//! A substate either ages or leaves through its state's silent state, which costs two edges a
+//! substate and K² in all for the jumps. The oldest loops, so a longer sojourn keeps its last chance
+//! of leaving and no probability is lost. One cut off by the end of a sequence is censored for free.
+
+mod sojourn;
+
+use std::sync::Arc;
+
+use sojourn::{Fork, Sojourn};
+
+use super::constant::Constant;
+use super::matrix::MatrixModel;
+use super::{TransitionModel, TransitionSetting, geometric_sojourns};
+use crate::chain::initial::stationary;
+use crate::chain::{Chain, Graph, Weights};
+use crate::emission::{Emission, Setting};
+use crate::error::{Result, ensure};
+use crate::limits::{MAX_DURATION, MAX_SUBSTATES};
+use crate::math::normalise;
+use crate::params::{Derivatives, ParameterBlock, Role, Update};
+
+/// Its values are the matrix of jumps, and then each timed state's family's.
+pub(super) struct SemiMarkov {
+    states: usize,
+    allowed: Vec<bool>,
+    jumps: Constant,
+    sojourns: Vec<Sojourn>,
+    limit: Option<usize>,
+    /// No sojourn in the data is longer, so older ages need no substates.
+    horizon: usize,
+}
+
+impl SemiMarkov {
+    pub fn new(
+        setting: &mut TransitionSetting,
+        families: &[Option<Emission>],
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let states = setting.states;
+        ensure!(
+            families.len() == states,
+            "durations has {} entries for {states} states",
+            families.len()
+        );
+        ensure!(
+            limit.is_none_or(|limit| (1..=MAX_DURATION).contains(&limit)),
+            "duration_limit must be from 1 to {MAX_DURATION}"
+        );
+        let alone = Setting { states: 1, components: None, columns: &[0], scales: &[] };
+        let (mut sojourns, mut end) = (Vec::new(), states * states);
+        for (state, family) in families.iter().enumerate() {
+            let Some(family) = family else { continue };
+            let family = family.build(&alone)?;
+            let len: usize = family.blocks().iter().map(ParameterBlock::len).sum();
+            ensure!(
+                len > 0 && family.inputs().iter().all(|input| input.support.whole),
+                "durations needs a count family: Poisson, NegativeBinomial or Categorical"
+            );
+            sojourns.push(Sojourn { state, family, values: end..end + len });
+            end += len;
+            setting.allowed[state * (states + 1)] = false;
+        }
+        let (allowed, horizon) = (setting.allowed.clone(), setting.known.longest);
+        Ok(Self { states, allowed, jumps: Constant::new(setting), sojourns, limit, horizon })
+    }
+
+    /// Each timed state with its share of some numbers by edge: a fork for each age.
+    fn forks<'a>(
+        &self,
+        chain: &Chain,
+        by_edge: &'a [f64],
+    ) -> impl Iterator<Item = (&Sojourn, &'a [Fork])> {
+        let mut rest = by_edge.as_chunks().0;
+        self.sojourns.iter().map(move |sojourn| {
+            let own = chain.graph.state_of.iter().filter(|&&state| state as usize == sojourn.state);
+            (sojourn, rest.split_off(..own.count()).unwrap_or_default())
+        })
+    }
+}
+
+impl TransitionModel for SemiMarkov {
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        let timed = self.sojourns.iter().flat_map(|Sojourn { state, family, .. }| {
+            family.blocks().into_iter().map(move |block| ParameterBlock {
+                name: format!("durations.{state}.{}", block.name),
+                role: Role::Sojourn(*state),
+                state_axes: 0,
+                ..block
+            })
+        });
+        self.jumps.blocks().into_iter().chain(timed).collect()
+    }
+
+    fn neutral(&self) -> Vec<f64> {
+        let timed = self.sojourns.iter().flat_map(|sojourn| sojourn.family.neutral());
+        self.jumps.neutral().into_iter().chain(timed).collect()
+    }
+
+    fn graph(&self) -> Option<&Arc<Graph>> {
+        None
+    }
+
+    /// The edges are each timed substate's ageing and leaving in turn, and then the jumps.
+    fn weights(&self, values: &[f64]) -> Result<(Arc<Graph>, Weights)> {
+        let mut chances = vec![Vec::new(); self.states];
+        for sojourn in &self.sojourns {
+            let density = sojourn.family.density(&values[sojourn.values.clone()])?;
+            let horizon = if sojourn.support().symbolic { usize::MAX } else { self.horizon };
+            let ages = sojourn.ages(&*density, self.limit).min(horizon);
+            chances[sojourn.state] = sojourn.chances(&*density, ages)?;
+        }
+        let (mut state_of, mut firsts) = (Vec::new(), Vec::new());
+        for (state, chances) in chances.iter().enumerate() {
+            firsts.push(state_of.len() as u32);
+            state_of.resize(state_of.len() + chances.len().max(1), state as u32);
+        }
+        ensure!(
+            state_of.len() <= MAX_SUBSTATES,
+            "states times duration_limit exceeds {MAX_SUBSTATES}: lower the limit"
+        );
+        let silent = |state: usize| (state_of.len() + state) as u32;
+        let (mut edges, mut weights) = (Vec::new(), Vec::new());
+        for (state, chances) in chances.iter().enumerate() {
+            for (substate, &[staying, leaving]) in (firsts[state]..).zip(chances) {
+                let oldest = firsts[state] + chances.len() as u32 - 1;
+                edges.extend([(substate, oldest.min(substate + 1)), (substate, silent(state))]);
+                weights.extend([staying, leaving]);
+            }
+        }
+        for at in (0..self.allowed.len()).filter(|&at| self.allowed[at]) {
+            let (from, to) = (at / self.states, at % self.states);
+            let source = if chances[from].is_empty() { firsts[from] } else { silent(from) };
+            edges.push((source, firsts[to]));
+            weights.push(values[at]);
+        }
+        let graph = Graph::sparse(self.states, state_of, self.states, edges);
+        Ok((Arc::new(graph), Weights::Constant(weights)))
+    }
+
+    fn start(&self, counts: &[f64], update: &mut Update) -> Result<()> {
+        self.jumps.update(counts, update);
+        for sojourn in &self.sojourns {
+            let row = &counts[sojourn.state * self.states..][..self.states];
+            let staying = (row[sojourn.state] / row.iter().sum::<f64>())
+                .clamp(0.3, 1.0 - 1.0 / self.horizon.clamp(2, MAX_DURATION) as f64);
+            sojourn.start(staying, &mut update.part(sojourn.values.clone()))?;
+        }
+        Ok(())
+    }
+
+    fn update(&self, chain: &Chain, statistics: &[f64], update: &mut Update) -> Result<()> {
+        self.jumps.update(&chain.transition_counts(statistics), update);
+        let weights = chain.weights_at(&[]);
+        let mut all = self.forks(chain, statistics).zip(self.forks(chain, &weights));
+        all.try_for_each(|((sojourn, counts), (_, chances))| {
+            sojourn.update(counts, chances, &mut update.part(sojourn.values.clone()))
+        })
+    }
+
+    fn derivatives(
+        &self,
+        chain: &Chain,
+        values: &[f64],
+        statistics: &[f64],
+        out: &mut Derivatives,
+    ) -> Result<()> {
+        let jumps = &values[..self.states * self.states];
+        self.jumps.derivatives(jumps, &chain.transition_counts(statistics), out);
+        let weights = chain.weights_at(&[]);
+        let mut all = self.forks(chain, statistics).zip(self.forks(chain, &weights));
+        all.try_for_each(|((sojourn, counts), (_, chances))| {
+            let own = sojourn.values.clone();
+            sojourn.derivatives(&values[own.clone()], (counts, chances), &mut out.part(own))
+        })
+    }
+
+    fn mean_sojourns(&self, values: &[f64]) -> Result<Vec<f64>> {
+        let mut means = geometric_sojourns(&values[..self.states * self.states]);
+        for Sojourn { state, family, values: own } in &self.sojourns {
+            means[*state] = 1.0 + family.density(&values[own.clone()])?.mean(0, 0, &[0.0]);
+        }
+        Ok(means)
+    }
+
+    fn long_run_shares(&self, values: &[f64]) -> Result<Vec<f64>> {
+        let mut shares =
+            stationary::distribution(&values[..self.states * self.states], self.states)?;
+        // The jumps visit a timed state once a sojourn, however long that is.
+        let means = self.mean_sojourns(values)?;
+        self.sojourns.iter().for_each(|sojourn| shares[sojourn.state] *= means[sojourn.state]);
+        normalise(&mut shares);
+        Ok(shares)
+    }
+
+    fn untracked_sojourns(&self, chain: &Chain) -> Vec<f64> {
+        let mut shares = vec![0.0; self.states];
+        for (sojourn, chances) in self.forks(chain, &chain.weights_at(&[])) {
+            shares[sojourn.state] = chances.iter().map(|[staying, _]| staying).product();
+        }
+        shares
+    }
+}

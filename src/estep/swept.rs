@@ -1,0 +1,259 @@
+//! The E-step as a sweep over the rows, which suits any model and any data.
+
+use super::{EStep, Expectation, LocalEStep};
+use crate::chain::Weights;
+use crate::chain::kernel::{Choice, Kernel, with_kernel};
+use crate::data::Data;
+use crate::error::Result;
+use crate::math::add_to;
+use crate::math::arithmetic::{Arithmetic, Kind};
+use crate::math::grid::Order;
+use crate::math::lanes::*;
+use crate::math::product::{add_cross_products, add_lanewise_products};
+use crate::math::spare::Pooled;
+use crate::model::Model;
+use crate::runtime::Runtime;
+use crate::sweep::{Job, Outcome, Pass, Score, Seating, Smoothed, Sweep};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Swept<'a>(pub &'a Data<'a>);
+
+impl EStep for Swept<'_> {
+    fn expect(
+        &self,
+        models: &[&Model],
+        statistics: bool,
+        runtime: &Runtime,
+    ) -> Result<Vec<Expectation>> {
+        let Some(first) = models.first() else { return Ok(Vec::new()) };
+        let (batches, cost) =
+            (models.chunks(self.batch_len(first)), self.spreading_cost(first, models.len()));
+        let found = runtime.map(batches.collect(), cost, |models| {
+            sweep(Job { models, data: self.0, runtime }, statistics)
+        })?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    fn local(&self) -> Option<&dyn LocalEStep> {
+        Some(self)
+    }
+}
+
+impl LocalEStep for Swept<'_> {
+    fn data(&self) -> &Data<'_> {
+        self.0
+    }
+
+    fn cost(&self, model: &Model) -> f64 {
+        2.0 * model.cost() * self.0.rows() as f64
+    }
+
+    /// Models share the lanes where the data cannot fill them: if it is short, or if it is a few
+    /// sequences under a chain that never forgets, and so cannot be cut. With more states, one
+    /// shared matrix is faster than one to a lane.
+    fn batch_len(&self, model: &Model) -> usize {
+        let (chain, rows) = (&model.structure.chain, self.0.rows());
+        let is_short = matches!((model.states(), rows), (..=4, ..=768) | (..=12, ..=192));
+        let is_uncut = || rows < 3 * self.0.longest() && chain.is_left_right();
+        if chain.has_one_graph() && (is_short || is_uncut()) { LANES } else { 1 }
+    }
+}
+
+fn sweep(job: Job, statistics: bool) -> Result<Vec<Expectation>> {
+    let (scores, totals) = if statistics {
+        let swept = job.run(&Gather { len: job.models[0].statistics_len() }, &mut [])?;
+        let totals = swept.summaries.into_iter().reduce(|mut totals, part| {
+            totals.iter_mut().zip(part).for_each(|(total, part)| add_to(total, &part));
+            totals
+        });
+        (swept.scores, totals.unwrap_or_default())
+    } else {
+        (job.run(&Score, &mut [])?.scores, vec![Vec::new(); job.models.len()])
+    };
+    let pairs = scores.into_iter().zip(totals);
+    Ok(pairs
+        .map(|(log_likelihood, statistics)| Expectation { log_likelihood, statistics })
+        .collect())
+}
+
+/// Up to this many states, each lane counts its own moves and the counts stay in the cache.
+const COUNTED_IN_LANES: usize = 24;
+
+struct Gather {
+    len: usize,
+}
+
+impl Pass for Gather {
+    type Item = ();
+    type Summary = Vec<Vec<f64>>;
+    const BACKWARD: bool = true;
+
+    fn summary_len(&self) -> usize {
+        self.len
+    }
+
+    fn run<A: Arithmetic>(
+        &self,
+        sweep: &mut Sweep<A>,
+        _: &mut [&mut [()]],
+    ) -> Outcome<Self::Summary> {
+        let mut tally = Tally {
+            level: sweep.level(),
+            models: sweep.job.models,
+            seating: sweep.seating,
+            statistics: sweep
+                .job
+                .models
+                .iter()
+                .map(|model| vec![0.0; model.statistics_len()])
+                .collect(),
+            starts: Pooled::filled(Lanes::ZERO, sweep.job.models[0].states()),
+            moves: Pooled::new(0),
+        };
+        let (chain, states) = (&tally.models[0].chain, tally.starts.len());
+        let is_product =
+            A::KIND == Kind::Scaled && chain.graph.is_dense() && !chain.is_varying() && states > 1;
+        sweep.smooth(true, &mut |choice, mut smoothed| {
+            tally.add_states(&mut smoothed);
+            if is_product {
+                tally.add_outer_products(smoothed)
+            } else {
+                tally.add_moves(choice, smoothed)
+            }
+        })?;
+        Ok(tally.finish(is_product))
+    }
+}
+
+/// The running statistics of one group.
+struct Tally<'a> {
+    level: Level,
+    models: &'a [&'a Model],
+    seating: Seating,
+    statistics: Vec<Vec<f64>>,
+    starts: Pooled<Lanes>,
+    /// By edge: the counts so far, or a grid of one block's if the chain varies.
+    moves: Pooled<Lanes>,
+}
+
+impl Tally<'_> {
+    fn add_states<A>(&mut self, Smoothed { block, posteriors, panels, .. }: &mut Smoothed<A>) {
+        let (states, steps, seating) = (self.starts.len(), block.len(), self.seating);
+        dispatch!(self.level, |simd| {
+            for (column, count) in posteriors.chunks_exact_mut(steps).zip(&mut *self.starts) {
+                if !block.is_whole {
+                    scale(simd, column, &block.weights);
+                }
+                for &step in &block.start_steps {
+                    count.add(masked(
+                        Mask::from_bitmask(simd, block.starts[step].into()),
+                        column[step].load(simd),
+                    ));
+                }
+            }
+            if !seating.is_full() {
+                seating.to_panels(simd, (posteriors, Order::by_column(states, steps)), panels);
+            }
+        });
+        for ((model, statistics), panel) in
+            self.models.iter().zip(&mut self.statistics).zip(&**panels)
+        {
+            let weights = if seating.is_full() { &**posteriors } else { panel.all() };
+            model.accumulate(
+                self.level,
+                &block.loaded,
+                weights,
+                model.structure.statistics_mut(statistics).emissions,
+            );
+        }
+    }
+
+    fn add_moves<A: Arithmetic>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
+        let Smoothed { block, filtered, ratios, moves, panels, .. } = smoothed;
+        let edges = self.models[0].chain.graph.edge_count();
+        if moves.stride > 0 || self.moves.is_empty() {
+            self.moves = Pooled::filled(Lanes::ZERO, edges.max(moves.stride * block.len()));
+        }
+        let counts = &mut self.moves[..];
+        with_kernel!(self.level, choice, A, |simd, kernel| {
+            kernel.count_block(simd, moves, (filtered, ratios), &block.weights, counts)
+        });
+        if moves.stride == 0 {
+            return;
+        }
+        dispatch!(self.level, |simd| self.seating.to_panels(
+            simd,
+            (&self.moves, Order::by_step(edges)),
+            panels
+        ));
+        for ((model, statistics), panel) in
+            self.models.iter().zip(&mut self.statistics).zip(&*panels)
+        {
+            if let Weights::Varying { by_row, .. } = &model.chain.weights {
+                let rows = block.loaded.rows(self.level, model.structure.chain_inputs.clone());
+                by_row.accumulate(
+                    &rows,
+                    panel.all(),
+                    model.structure.statistics_mut(statistics).transitions,
+                );
+            }
+        }
+    }
+
+    /// The counts of a dense chain as one matrix product, yet to be multiplied by its weights.
+    fn add_outer_products<A: Arithmetic>(&mut self, smoothed: Smoothed<A>) {
+        let Smoothed { block, filtered, ratios, panels, .. } = smoothed;
+        let (states, seating) = (self.starts.len(), self.seating);
+        let (before, after) = (bytemuck::cast_slice(filtered), bytemuck::cast_slice_mut(ratios));
+        if !block.is_whole {
+            dispatch!(self.level, |simd| {
+                for (row, weight) in after.chunks_exact_mut(states).zip(&block.weights) {
+                    scale(simd, row, std::iter::repeat(weight));
+                }
+            });
+        }
+        let is_crowded = 2 * seating.pieces > LANES || states <= LANES;
+        if seating.models > 1 || states <= COUNTED_IN_LANES && is_crowded {
+            if self.moves.is_empty() {
+                self.moves = Pooled::filled(Lanes::ZERO, states * states);
+            }
+            return add_lanewise_products(self.level, (before, after), states, &mut self.moves);
+        }
+        let order = Order::by_step(states);
+        let (left, right) = panels.split_at_mut(1);
+        dispatch!(self.level, |simd| {
+            seating.to_panels(simd, (before, order), left);
+            seating.to_panels(simd, (after, order), right);
+        });
+        let counts = self.models[0].structure.statistics_mut(&mut self.statistics[0]).transitions;
+        add_cross_products(self.level, &left[0], &right[0], counts);
+    }
+
+    fn finish(mut self, lacks_weights: bool) -> Vec<Vec<f64>> {
+        let first = self.models[0];
+        let moves = if first.chain.is_varying() { &[] } else { &self.moves[..] };
+        let mut totals: Vec<_> =
+            self.statistics.iter_mut().map(|flat| first.structure.statistics_mut(flat)).collect();
+        for (state, count) in self.starts.iter().enumerate() {
+            self.seating.fold(count, |model, count| totals[model].starts[state] += count);
+        }
+        for (edge, count) in moves.iter().enumerate() {
+            self.seating.fold(count, |model, count| totals[model].transitions[edge] += count);
+        }
+        for (model, statistics) in self.models.iter().zip(&mut self.statistics) {
+            if let (true, Weights::Constant(weights)) = (lacks_weights, &model.chain.weights) {
+                let counts =
+                    model.structure.statistics_mut(statistics).transitions.iter_mut().zip(weights);
+                counts.for_each(|(count, weight)| *count *= weight);
+            }
+        }
+        self.statistics
+    }
+}
+
+#[inline(always)]
+fn scale<'a, S: Simd>(simd: S, values: &mut [Lanes], weights: impl IntoIterator<Item = &'a Lanes>) {
+    for (value, weight) in values.iter_mut().zip(weights) {
+        *value = (value.load(simd) * weight.load(simd)).into();
+    }
+}

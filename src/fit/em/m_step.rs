@@ -1,0 +1,126 @@
+//! The M-step: each part's closed form where the parameter map allows, and scoring for the rest.
+
+use super::spikes::{self, Evidence, Floors, Narrow, least_variances};
+use crate::error::Result;
+use crate::fit::constraints::Constraints;
+use crate::model::{Model, Statistics, Structure};
+use crate::params::{Derivatives, Role, Update};
+
+/// A state with fewer expected rows than this is absent from the data.
+const ABSENT_ROWS: f64 = 2.0;
+
+#[derive(Clone)]
+pub(in crate::fit) struct MStep {
+    pub constraints: Constraints,
+    pub evidence: Evidence,
+    /// The values that may be a spike: free ones that are not shared with another state.
+    guarded: Vec<bool>,
+    /// Whether spreads are kept from collapsing.
+    guards: bool,
+    /// Whether a state that the data lacks keeps its values, so that the next batch still finds it.
+    pub keeps_absent_states: bool,
+}
+
+impl MStep {
+    pub fn new(constraints: Constraints, evidence: Evidence, guards: bool, is_warm: bool) -> Self {
+        let mut guarded = constraints.map.free.clone();
+        guarded.iter_mut().zip(constraints.map.tied()).for_each(|(free, tied)| *free &= !tied);
+        Self { constraints, evidence, guarded, guards, keeps_absent_states: guards && is_warm }
+    }
+
+    /// The next values, given the `statistics` of an E-step under `model`. The spreads that are
+    /// `narrow` keep to these `floors`.
+    pub fn maximise(
+        &self,
+        model: &Model,
+        statistics: Statistics,
+        (narrow, floors): (&[Narrow], Floors),
+    ) -> Result<Vec<f64>> {
+        let (map, blocks) = (&self.constraints.map, &model.structure.blocks);
+        let least = least_variances(narrow, floors, map.free.len());
+        let mut free = std::borrow::Cow::Borrowed(&map.free[..]);
+        if self.keeps_absent_states {
+            for state in self.absent_states(model, statistics) {
+                let own = blocks.iter().filter(|block| block.role != Role::Start);
+                let own = own.filter_map(|block| model.structure.state_range(block, state));
+                own.flatten()
+                    .filter(|&at| self.guarded[at])
+                    .for_each(|at| free.to_mut()[at] = false);
+            }
+        }
+        let mut values = self.closed_forms(model, statistics, &free, &least)?;
+        if map.is_plain() {
+            return Ok(values);
+        }
+        // Whatever is coupled to an unsolved value is held too, which can put others out of bounds.
+        let (mut unsolved, mut derivatives) = (vec![false; free.len()], None);
+        loop {
+            let more = map.unsolved(&values);
+            if !more.iter().zip(&unsolved).any(|(more, known)| *more && !known) {
+                break;
+            }
+            unsolved.iter_mut().zip(more).for_each(|(known, more)| *known |= more);
+            let (mut gradient, mut roots) = (vec![0.0; free.len()], Vec::new());
+            model.derivatives(
+                statistics,
+                &mut Derivatives::new(&mut gradient, &unsolved, &mut roots),
+            )?;
+            roots.iter().flat_map(|root| &root.entries).for_each(|&at| unsolved[at] = map.free[at]);
+            let mut out = Derivatives::new(&mut gradient, &unsolved, &mut roots);
+            self.constraints.add_prior_derivatives(model, &unsolved, &mut out);
+            let rest: Vec<bool> =
+                free.iter().zip(&unsolved).map(|(free, held)| *free && !held).collect();
+            values = self.closed_forms(model, statistics, &rest, &least)?;
+            derivatives = Some((gradient, roots));
+        }
+        if let Some((gradient, roots)) = derivatives {
+            map.solve(blocks, (&model.values, &gradient, &roots), &unsolved, &mut values)?;
+            self.raise_spreads(&model.structure, &least, &mut values);
+            map.project(blocks, &mut values)?;
+        }
+        Ok(values)
+    }
+
+    fn closed_forms(
+        &self,
+        model: &Model,
+        statistics: Statistics,
+        free: &[bool],
+        least: &[f64],
+    ) -> Result<Vec<f64>> {
+        let (structure, mut values) = (&model.structure, model.values.to_vec());
+        let mut update = Update { free, least, ..self.constraints.update(&mut values) };
+        update_emissions(structure, statistics.emissions, &mut update);
+        let mut chain = update.part(structure.chain_values.clone());
+        structure.chain.update(&model.chain, statistics.chain, &mut chain)?;
+        Ok(values)
+    }
+
+    /// Raises free spreads to their floors, which is all that an M-step without data does.
+    pub fn raise_spreads(&self, structure: &Structure, least: &[f64], values: &mut [f64]) {
+        let mut update = Update { least, ..self.constraints.update(values) };
+        update_emissions(structure, &vec![0.0; structure.emission_statistics], &mut update);
+    }
+
+    /// The spreads that need a floor or rest on one, given the statistics of an E-step.
+    pub fn narrow(&self, model: &Model, statistics: Statistics) -> Vec<Narrow> {
+        let mut found = spikes::find(model, statistics, &self.guarded, self.evidence, self.guards);
+        // The caller's own bound on a spread takes the place of ours.
+        found.retain(|narrow| !self.constraints.map.is_bounded(narrow.place.start));
+        found
+    }
+
+    /// The states that have too few rows to be estimated.
+    pub fn absent_states(&self, model: &Model, statistics: Statistics) -> Vec<usize> {
+        let rows = model.occupancy(statistics).into_iter().enumerate();
+        let absent = rows.filter(|(_, rows)| rows * self.evidence.rows_per_weight < ABSENT_ROWS);
+        absent.map(|(state, _)| state).collect()
+    }
+}
+
+fn update_emissions(structure: &Structure, statistics: &[f64], update: &mut Update) {
+    for part in &structure.parts {
+        part.family
+            .update(&statistics[part.statistics.clone()], &mut update.part(part.values.clone()));
+    }
+}

@@ -1,0 +1,310 @@
+//! One run of EM from one start.
+//!
+//! A run does no E-step itself. It names a candidate and is told that candidate's expectation, so
+//! several runs can share one pass over the data, on this machine or on a cluster.
+
+use super::MStep;
+use super::extrapolate::Extrapolator;
+use super::spikes::{Floors, Narrow};
+use crate::error::Result;
+use crate::estep::Expectation;
+use crate::fit::{FitOptions, Stop};
+use crate::model::Model;
+
+/// How often an update that lowers the objective is halved before the run gives up.
+const HALVINGS: usize = 10;
+
+/// An update that loses less than this, plus this share of the objective, has reached its
+/// precision. The share is what rounding takes from a covariance on the edge of being singular.
+const NEGLIGIBLE_LOSS: (f64, f64) = (1e-4, 1e-7);
+
+/// How often a run may raise spreads to their floors. After that it only holds them, and so ends.
+const WIDENINGS: usize = 12;
+
+/// What the candidate is.
+enum Phase {
+    Start,
+    /// An update that raised some spread to its floor, and is taken even if it is downhill.
+    Widened,
+    /// The EM update of the current model, after so many halvings. `loss` is what it lost whole.
+    Update {
+        halvings: usize,
+        loss: f64,
+    },
+    /// An extrapolation. `update` is the plain update that it stands in for.
+    Extrapolation {
+        update: Vec<f64>,
+    },
+    /// The EM update of an extrapolation, which puts it back inside every bound.
+    Stabilised {
+        update: Vec<f64>,
+    },
+}
+
+/// A model that a run accepted.
+#[derive(Clone)]
+pub(in crate::fit) struct Point {
+    pub model: Model,
+    pub log_likelihood: f64,
+    pub objective: f64,
+    pub(super) narrow: Vec<Narrow>,
+}
+
+pub(in crate::fit) struct Run {
+    /// Which start this is.
+    pub index: usize,
+    pub current: Point,
+    pub history: Vec<f64>,
+    pub stop: Option<Stop>,
+    pub candidate: Model,
+    pub tolerance: f64,
+    phase: Phase,
+    extrapolator: Extrapolator,
+    fell_back: bool,
+    widenings: usize,
+    /// The monitor's best value, the length of the history then, and the model.
+    monitored: Option<(f64, usize, Point)>,
+}
+
+impl Run {
+    /// `history` is the objective at earlier steps on the same data, not counting `model`.
+    pub fn new(index: usize, model: Model, history: Vec<f64>, tolerance: f64) -> Self {
+        let current = Point {
+            model: model.clone(),
+            log_likelihood: f64::NEG_INFINITY,
+            objective: f64::NEG_INFINITY,
+            narrow: Vec::new(),
+        };
+
+        Self {
+            index,
+            current,
+            history,
+            stop: None,
+            candidate: model,
+            tolerance,
+            phase: Phase::Start,
+            extrapolator: Extrapolator::default(),
+            fell_back: false,
+            widenings: 0,
+            monitored: None,
+        }
+    }
+
+    /// The same for one of many in a search, which together must not hold too much.
+    pub fn among_many(self) -> Self {
+        Self { extrapolator: Extrapolator::frugal(), ..self }
+    }
+
+    /// Frees what only further steps need. It can go on from its current model.
+    pub fn shelve(&mut self) {
+        self.extrapolator.forget();
+        (self.candidate, self.phase) = (self.current.model.clone(), Phase::Start);
+    }
+
+    /// Whether the candidate may need updating, or only scoring.
+    pub fn needs_statistics(&self, options: &FitOptions) -> bool {
+        self.history.len() < options.max_iterations || !matches!(self.phase, Phase::Update { .. })
+    }
+
+    /// What the last update and extrapolation gained, if the run goes on.
+    pub fn latest_gain(&self) -> f64 {
+        match (&self.history[..], self.stop) {
+            ([.., earlier, _, latest], None) => latest - earlier,
+            _ => 0.0,
+        }
+    }
+
+    /// Takes the candidate's expectation and chooses the next. Returns whether it was accepted.
+    pub fn tell(&mut self, found: &Expectation, m_step: &MStep, options: &FitOptions) -> bool {
+        let objective = found.log_likelihood + m_step.constraints.log_prior(&self.candidate);
+        let gain = objective - self.current.objective;
+        let rounding = 1e-13 * objective.abs() + 1e-11;
+        let narrow = match objective.is_finite() && !found.statistics.is_empty() {
+            true => m_step
+                .narrow(&self.candidate, self.candidate.structure.statistics(&found.statistics)),
+            false => self.current.narrow.clone(),
+        };
+        let widens = self.widenings < WIDENINGS && narrow.iter().any(Narrow::is_below_floor);
+        let update = |run: &mut Self| {
+            let floors = (&narrow[..], if widens { Floors::Raised } else { Floors::Held });
+            let values = m_step.maximise(
+                &run.candidate,
+                run.candidate.structure.statistics(&found.statistics),
+                floors,
+            )?;
+            if options.accelerate {
+                run.extrapolator.record(
+                    &run.candidate.structure,
+                    &m_step.constraints,
+                    &run.candidate.values,
+                    &values,
+                );
+            }
+            Ok(values)
+        };
+        // After an extrapolation that failed, the last step recorded is its own.
+        let is_chained = matches!(self.phase, Phase::Update { halvings: 0, .. })
+            && !std::mem::take(&mut self.fell_back);
+        let was_widened = matches!(self.phase, Phase::Widened);
+        let was_update = match std::mem::replace(&mut self.phase, Phase::Start) {
+            Phase::Start if objective.is_finite() => false,
+            Phase::Start => return self.end(Stop::Impossible),
+            Phase::Widened if objective.is_finite() => {
+                // The steps that rose above this were those toward the spike.
+                self.history.truncate(self.history.partition_point(|&then| then <= objective));
+                self.monitored.take_if(|(_, steps, _)| *steps > self.history.len());
+                false
+            }
+            Phase::Widened => return self.end(Stop::Stalled),
+            Phase::Update { .. } if objective.is_finite() && gain >= -rounding => true,
+            Phase::Update { halvings, loss } => {
+                return self.halve(halvings, if halvings == 0 { -gain } else { loss });
+            }
+            Phase::Extrapolation { update: plain } => {
+                return match objective
+                    .is_finite()
+                    .then(|| update(self).and_then(|values| self.build(values)))
+                {
+                    Some(Ok(model)) => self.propose(Ok(model), Phase::Stabilised { update: plain }),
+                    _ => self.fall_back(plain),
+                };
+            }
+            Phase::Stabilised { .. } if objective.is_finite() && gain >= 0.0 => {
+                self.extrapolator.judge(true);
+                false
+            }
+            Phase::Stabilised { update, .. } => return self.fall_back(update),
+        };
+        let accepted = Point {
+            model: self.candidate.clone(),
+            log_likelihood: found.log_likelihood,
+            objective,
+            narrow: narrow.clone(),
+        };
+        let previous = std::mem::replace(&mut self.current, accepted).model.values;
+        self.history.push(objective);
+        self.stop = match widens || was_widened {
+            true => (self.history.len() > options.max_iterations).then_some(Stop::MaxIterations),
+            false => self.reason_to_stop(&previous, gain, was_update, options),
+        };
+        if self.stop.is_none() {
+            match update(self) {
+                Ok(next) if widens => {
+                    self.widenings += 1;
+                    self.extrapolator.forget();
+                    self.propose(self.build(next), Phase::Widened);
+                }
+                Ok(next) => self.plan(is_chained, next, m_step, options),
+                Err(_) => self.stop = Some(Stop::Stalled),
+            }
+        }
+        true
+    }
+
+    fn reason_to_stop(
+        &self,
+        previous: &[f64],
+        gain: f64,
+        was_update: bool,
+        options: &FitOptions,
+    ) -> Option<Stop> {
+        // Slow EM gains little in a step, and one extrapolation may gain little by chance. So with
+        // acceleration, the gain is that of an update and an extrapolation, averaged over the end of the run.
+        let stretch = (self.history.len() / 10).max(2);
+        let gained = |earlier: &f64| (self.current.objective - earlier) * 2.0 / stretch as f64;
+        let over_stretch = self.history.iter().rev().nth(stretch).map_or(f64::INFINITY, gained);
+        let gain = match (options.accelerate, was_update) {
+            (false, _) => gain,
+            (true, true) => over_stretch.min(1e3 * gain),
+            (true, false) => over_stretch,
+        };
+        let moved = || {
+            previous
+                .iter()
+                .zip(&*self.current.model.values)
+                .fold(0.0, |most, (a, b)| f64::max(most, (a - b).abs()))
+        };
+        if self.tolerance > 0.0 && gain < self.tolerance {
+            Some(Stop::Tolerance)
+        } else if gain.is_finite()
+            && options.parameter_tolerance.is_some_and(|tolerance| moved() < tolerance)
+        {
+            Some(Stop::ParameterTolerance)
+        } else {
+            (self.history.len() > options.max_iterations).then_some(Stop::MaxIterations)
+        }
+    }
+
+    /// Proposes an extrapolation if there is one to try, and otherwise the update `next`.
+    fn plan(&mut self, is_chained: bool, next: Vec<f64>, m_step: &MStep, options: &FitOptions) {
+        let further = options.accelerate.then(|| {
+            self.extrapolator.extrapolate(
+                &self.candidate.structure,
+                &m_step.constraints.map,
+                &next,
+                is_chained,
+            )
+        });
+        match further.flatten().map(|values| self.build(values)) {
+            Some(Ok(model)) => self.propose(Ok(model), Phase::Extrapolation { update: next }),
+            Some(Err(_)) => self.fall_back(next),
+            None => self.propose(self.build(next), Phase::Update { halvings: 0, loss: 0.0 }),
+        };
+    }
+
+    fn build(&self, values: Vec<f64>) -> Result<Model> {
+        Model::from_values(&self.current.model.structure, values)
+    }
+
+    fn propose(&mut self, model: Result<Model>, phase: Phase) -> bool {
+        let Ok(model) = model else { return self.end(Stop::Stalled) };
+        (self.candidate, self.phase) = (model, phase);
+        false
+    }
+
+    fn fall_back(&mut self, update: Vec<f64>) -> bool {
+        self.extrapolator.judge(false);
+        self.fell_back = true;
+        self.propose(self.build(update), Phase::Update { halvings: 0, loss: 0.0 })
+    }
+
+    /// A numerical M-step points uphill but can overshoot. Every domain is convex.
+    fn halve(&mut self, halvings: usize, loss: f64) -> bool {
+        if halvings == HALVINGS {
+            let negligible = NEGLIGIBLE_LOSS.0 + NEGLIGIBLE_LOSS.1 * self.current.objective.abs();
+            return self.end(if loss < negligible { Stop::Tolerance } else { Stop::Stalled });
+        }
+        let pairs = self.candidate.values.iter().zip(&*self.current.model.values);
+        let middle = pairs.map(|(new, old)| old + (new - old) / 2.0).collect();
+        self.propose(self.build(middle), Phase::Update { halvings: halvings + 1, loss })
+    }
+
+    fn end(&mut self, stop: Stop) -> bool {
+        self.stop = Some(stop);
+        false
+    }
+
+    /// Records a monitor's value of the current model, and stops the run if patience has run out.
+    pub fn monitor(&mut self, value: f64, patience: usize) {
+        let value = if value.is_nan() { f64::NEG_INFINITY } else { value };
+        match self.monitored {
+            Some((best, steps, _)) if value <= best => {
+                if self.history.len() - steps >= patience {
+                    self.stop = Some(Stop::Monitor);
+                }
+            }
+            _ => self.monitored = Some((value, self.history.len(), self.current.clone())),
+        }
+    }
+
+    /// Goes back to the monitor's best step, and returns its value there.
+    pub fn roll_back(&mut self) -> Option<f64> {
+        let (value, steps, point) = self.monitored.take()?;
+        if steps < self.history.len() {
+            self.history.truncate(steps);
+            (self.current, self.stop) = (point, Some(Stop::Monitor));
+        }
+        Some(value)
+    }
+}

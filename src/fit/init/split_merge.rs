@@ -1,0 +1,80 @@
+//! The split-merge variation: one state is dissolved into the others, and another is split in two.
+
+use rand::RngExt;
+
+use super::features::Features;
+use super::vary::Parent;
+use super::{Initializer, projected, quantiles};
+use crate::error::Result;
+use crate::math::add_to;
+use crate::math::lanes::LANES;
+use crate::math::panel::Panel;
+
+/// The ways to split a state.
+const SPLITS: usize = 4;
+
+impl Initializer<'_> {
+    /// How many variations it takes to try every one of this kind.
+    pub fn split_merges(&self) -> usize {
+        SPLITS * self.structure.spec.states * (self.structure.spec.states - 1)
+    }
+
+    pub(super) fn split_and_merged(&self, parent: &Parent, index: usize) -> Result<Vec<f64>> {
+        let (states, mut random) = (self.structure.spec.states, self.random(index));
+        let freed = index % states;
+        let split = (freed + 1 + index / states % (states - 1)) % states;
+        let mut weights = Panel::zeros(states, self.present.len() / LANES);
+        let others = || (0..states).filter(|&state| state != freed);
+        let mut totals = vec![1e-300; self.rows.len()];
+        others().for_each(|state| add_to(&mut totals, parent.posteriors.values(state)));
+        for state in others() {
+            let shares = parent.posteriors.values(state).iter().zip(&totals);
+            weights
+                .values_mut(state)
+                .iter_mut()
+                .zip(shares)
+                .for_each(|(weight, (own, total))| *weight = own / total + 1e-12);
+        }
+        // In turn: anywhere by level, a small tail at each end (such as a crisis), and by context.
+        let Features { level, smoothed, spread, .. } = &self.features;
+        let (points, shares) = match index / (states * (states - 1)) % SPLITS {
+            _ if self.has_symbols() && random.random() => (level, 0.3..0.7),
+            0 => (level, 0.2..0.8),
+            1 => (level, 0.06..0.14),
+            2 => (level, 0.86..0.94),
+            _ => (if random.random() { smoothed } else { spread }, 0.1..0.9),
+        };
+        let keys = projected(points, false, &mut random);
+        let cut = quantiles(&keys, weights.values(split), &[random.random_range(shares)])[0];
+        let whole = weights.values(split).to_vec();
+        for (state, takes_above) in [(freed, true), (split, false)] {
+            for ((weight, whole), key) in
+                weights.values_mut(state).iter_mut().zip(&whole).zip(&keys)
+            {
+                *weight = whole * if (*key >= cut) == takes_above { 1.0 } else { 1e-9 };
+            }
+        }
+        let origin = |state: usize| if state == freed { split } else { state };
+        // The two halves either keep to themselves or take turns.
+        let crossing =
+            if self.has_symbols() && std::ptr::eq(points, level) && random.random_ratio(2, 3) {
+                4.0
+            } else {
+                0.1
+            };
+        let count = |from: usize, to: usize| {
+            let is_halved = origin(to) == split && from != to;
+            let share = if !is_halved {
+                1.0
+            } else if origin(from) == split {
+                crossing
+            } else {
+                0.5
+            };
+            share * parent.moves[[origin(from), origin(to)]] + 1.0
+        };
+        let moves: Vec<f64> =
+            (0..states * states).map(|at| count(at / states, at % states)).collect();
+        self.values(&weights, &moves, false, &mut random)
+    }
+}

@@ -1,0 +1,260 @@
+//! A fit that is set up: the model's structure, the constraints, and the scales of the data.
+
+use std::sync::Arc;
+
+use super::constraints::{Constraints, soften};
+use super::em::{Evidence, MStep};
+use super::{FitOptions, Survey};
+use crate::data::profile::Scale;
+use crate::error::{Result, ensure};
+use crate::limits::{MAX_STARTS, MAX_VALUES};
+use crate::model::{Model, Spec, Structure};
+use crate::params::{ParameterMap, Parameters, Role};
+
+#[derive(Clone)]
+pub(super) struct Problem {
+    pub spec: Spec,
+    pub options: FitOptions,
+    pub survey: Arc<Survey>,
+    pub scales: Vec<Scale>,
+    /// The structure of `spec`, with any labels as one more emission.
+    pub structure: Arc<Structure>,
+    pub m_step: MStep,
+    /// The starting values that are known, among neutral ones.
+    pub base: Vec<f64>,
+    /// Which values an initialiser has to set.
+    pub open: Vec<bool>,
+    /// Whether nothing tells the states apart beforehand, so that they are sorted afterwards.
+    pub sorts_states: bool,
+    /// Whether it has dropped the caller's starting values, to find a rival to them.
+    pub is_forgetful: bool,
+}
+
+impl Problem {
+    /// Checks the options against the model and the data.
+    pub fn new(spec: Spec, mut options: FitOptions, survey: Arc<Survey>) -> Result<Self> {
+        let observed = check_options(&spec, &options, &survey)?;
+        options.settle_tolerance(observed);
+        let mut extent = survey.extent();
+        for (scale, &floor) in extent.scales.iter_mut().zip(options.floors.iter().flatten()) {
+            ensure!(floor > 0.0 && floor.is_finite(), "floors must be positive");
+            *scale = Scale { floor, variance: scale.variance.max(floor), ..*scale };
+        }
+        let spec = survey.informed(spec, &options)?;
+        let structure = Structure::new(options.labelled(&spec), &options.given, &extent)?;
+        ensure!(
+            options.starts.unwrap_or(1).saturating_mul(structure.len()) <= MAX_VALUES,
+            "n_init times the model's {} values exceeds {MAX_VALUES}: lower n_init",
+            structure.len()
+        );
+        let constraints = Constraints::new(&structure, &options)?;
+        let (base, open) = starting_values(&structure, &options, &constraints)?;
+        if open.contains(&true) && !options.is_textbook() && options.floors.is_none() {
+            check_enough_rows(&structure, &base, observed.min(survey.rows()), extent.longest)?;
+        }
+        let evidence = evidence(&survey, &options);
+        let m_step =
+            MStep::new(constraints, evidence, !options.is_textbook(), options.resume.is_some());
+        let (structure, scales) = (Arc::new(structure), extent.scales);
+        let problem = Self {
+            spec,
+            options,
+            survey,
+            scales,
+            structure,
+            m_step,
+            base,
+            open,
+            sorts_states: false,
+            is_forgetful: false,
+        };
+        Ok(Self {
+            sorts_states: problem.options.sort_states && problem.has_like_states(),
+            ..problem
+        })
+    }
+
+    pub fn map(&self) -> &ParameterMap {
+        &self.m_step.constraints.map
+    }
+
+    /// The number of parameters that are free to move.
+    pub fn free_parameters(&self) -> usize {
+        self.map().count(&self.structure.blocks, &self.base)
+    }
+
+    pub fn needs_starts(&self) -> bool {
+        self.open.contains(&true)
+    }
+
+    pub fn build(&self, values: Vec<f64>) -> Result<Model> {
+        ensure!(values.len() == self.base.len(), "these values are for another model");
+        Model::from_values(&self.structure, values)
+    }
+
+    /// A model to start from. From below a floor or off the map, its first step could be downhill.
+    pub fn start_from(&self, mut values: Vec<f64>) -> Result<Model> {
+        ensure!(values.len() == self.base.len(), "these values are for another model");
+        self.m_step.raise_spreads(&self.structure, &[], &mut values);
+        self.map().project(&self.structure.blocks, &mut values)?;
+        self.build(values)
+    }
+
+    /// Whether a given emission parameter is what numbers the states.
+    pub fn is_numbered_by_values(&self) -> bool {
+        let mut emitting = self.structure.blocks.iter().filter(|block| block.role.is_emission());
+        !self.sorts_states && emitting.any(|block| self.options.given.contains_key(&block.name))
+    }
+
+    /// Where each value comes from once state `order[i]` is state `i`, if that changes nothing that
+    /// is fixed, tied, bounded or assumed.
+    pub fn renumbering(&self, order: &[usize]) -> Option<Vec<usize>> {
+        let from = self.structure.permutation(order).filter(|_| self.options.labels.is_none())?;
+        // Durations of one shape may still be of different families.
+        let kind = &self.spec.transitions;
+        let is_same =
+            self.structure.chain.has_one_graph() || kind.renumbered(order).as_ref() == Some(kind);
+        let (prior, map) = (&self.m_step.constraints.prior, self.map());
+        let is_kept = |at: usize| {
+            prior[at] == prior[from[at]] && (map.free[at] || self.base[at] == self.base[from[at]])
+        };
+        (is_same && map.is_unchanged_by(&from) && (0..from.len()).all(is_kept)).then_some(from)
+    }
+
+    /// A swap and a rotation make every order of the states.
+    fn has_like_states(&self) -> bool {
+        let states = self.spec.states;
+        let swap =
+            (0..states).map(|state| if state < 2 { (state + 1) % states.min(2) } else { state });
+        let orders = [swap.collect::<Vec<_>>(), (1..=states).map(|state| state % states).collect()];
+        let keeps_base = |from: Vec<usize>| {
+            from.iter().zip(&self.base).all(|(&at, value)| self.base[at] == *value)
+        };
+        let is_unmarked = self.options.resume.is_none() && self.spec.topology.is_none();
+        is_unmarked && orders.iter().all(|order| self.renumbering(order).is_some_and(keeps_base))
+    }
+
+    /// A model's parameters as the caller sees them.
+    pub fn presented(&self, model: &Model) -> Parameters {
+        match self
+            .sorts_states
+            .then(|| self.structure.permutation(&self.state_order(model)))
+            .flatten()
+        {
+            Some(from) => self
+                .structure
+                .parameters(&from.iter().map(|&at| model.values[at]).collect::<Vec<_>>()),
+            None => model.parameters(),
+        }
+    }
+
+    /// The states by their means, with any regressors at their own.
+    pub fn state_order(&self, model: &Model) -> Vec<usize> {
+        let inputs = self.structure.inputs.list.iter();
+        model.canonical_order(
+            &inputs.map(|input| self.scales[input.column].mean).collect::<Vec<_>>(),
+        )
+    }
+}
+
+/// Returns the number of values that are observed.
+fn check_options(spec: &Spec, options: &FitOptions, survey: &Survey) -> Result<usize> {
+    ensure!(
+        options.starts.is_none_or(|starts| (1..=MAX_STARTS).contains(&starts)),
+        "n_init must be from 1 to {MAX_STARTS}"
+    );
+    ensure!(options.tolerance() >= 0.0, "tol must be zero or more");
+    ensure!(
+        options.parameter_tolerance.is_none_or(|tolerance| tolerance >= 0.0),
+        "param_tol must be zero or more"
+    );
+    ensure!(options.patience > 0, "patience must be at least 1");
+    ensure!(
+        survey.weights.iter().any(|&weight| weight > 0.0),
+        "sample_weight is zero for every sequence: there is nothing to fit"
+    );
+    let (counts, emitted) = (survey.counts(), spec.emissions.iter().flat_map(|part| &part.columns));
+    let observed = emitted.filter_map(|&column| counts.get(column)).sum();
+    ensure!(observed > 0, "every value in X is missing: there is nothing to fit");
+    ensure!(
+        survey.has_usable_row,
+        "no row has all the earlier rows that lags asks for: lower lags, or pass longer sequences"
+    );
+    Ok(observed)
+}
+
+fn evidence(survey: &Survey, options: &FitOptions) -> Evidence {
+    let weights = survey.weights.iter().filter(|&&weight| weight > 0.0);
+    let labels = options.labels.filter(|_| !options.label_weights);
+    let labelled = labels.and_then(|column| survey.counts().get(column).copied()).unwrap_or(0);
+    Evidence {
+        rows_per_weight: f64::max(weights.clone().count() as f64 / weights.sum::<f64>(), 1.0),
+        labelled: labelled as f64 / survey.rows() as f64,
+    }
+}
+
+/// The values that are known, and which are left to an initialiser. Those of the last fit come
+/// before the given ones, unless these are fixed.
+fn starting_values(
+    structure: &Structure,
+    options: &FitOptions,
+    Constraints { map, fixed, .. }: &Constraints,
+) -> Result<(Vec<f64>, Vec<bool>)> {
+    let (mut base, mut open) = (structure.values_from(&options.given)?, map.free.clone());
+    let resumed =
+        options.resume.as_ref().map(|resume| structure.values_from(resume)).transpose()?;
+    for block in &structure.blocks {
+        let is_given = options.given.contains_key(&block.name);
+        let is_resumed = options.resume.as_ref().is_some_and(|all| all.contains_key(&block.name));
+        if let Some(resumed) = resumed.as_ref().filter(|_| is_resumed) {
+            block
+                .range()
+                .filter(|&at| !(is_given && fixed[at]))
+                .for_each(|at| base[at] = resumed[at]);
+        }
+        if is_given || is_resumed || block.role == Role::Start {
+            open[block.range()].fill(false);
+        }
+    }
+    if resumed.is_some() {
+        soften(&map.free, structure, &mut base, 1e-30);
+    }
+    map.project(&structure.blocks, &mut base)?;
+    Ok((base, open))
+}
+
+/// Refuses states or components that the data has no row for, since their values would be made up.
+fn check_enough_rows(
+    structure: &Structure,
+    values: &[f64],
+    rows: usize,
+    longest: usize,
+) -> Result<()> {
+    let (states, allowed) = (structure.spec.states, &structure.chain.allowed);
+    ensure!(
+        states <= rows,
+        "n_states is {states} but X has only {rows} rows with a value: use fewer states, and \
+         check that rows are time"
+    );
+    for weights in structure.blocks.iter().filter(|block| block.role == Role::Weights) {
+        ensure!(
+            weights.len() <= rows,
+            "n_states times n_mix is {} but X has only {rows} rows with a value: use fewer",
+            weights.len()
+        );
+    }
+    let mut is_reached: Vec<bool> = values[..states].iter().map(|&start| start > 0.0).collect();
+    let mut newest: Vec<usize> = (0..states).filter(|&state| is_reached[state]).collect();
+    for _ in 0..longest.min(states) {
+        let targets = |&from: &usize| (0..states).filter(move |to| allowed[from * states + to]);
+        let next = newest.iter().flat_map(targets);
+        newest = next.filter(|&to| !std::mem::replace(&mut is_reached[to], true)).collect();
+    }
+    ensure!(
+        newest.is_empty(),
+        "no sequence is long enough to reach state {}: the longest has {longest} rows, so use \
+         fewer states or allow skips",
+        newest[0]
+    );
+    Ok(())
+}
