@@ -29,10 +29,11 @@ mod file;
 mod fit;
 mod inference;
 pub mod limits;
-mod math;
 mod model;
+mod numeric;
 mod params;
 mod runtime;
+mod simd;
 mod sweep;
 
 pub use chain::{RunLimits, Transitions};

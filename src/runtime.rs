@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::error::{Error, Result, invalid};
-use crate::math::lanes::{Level, available_levels};
+use crate::simd::lanes::{Level, available_levels};
 
 /// Work estimated to take fewer nanoseconds than this is not worth waking a thread for.
 pub(crate) const PARALLEL_FROM: f64 = 60_000.0;

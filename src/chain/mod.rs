@@ -21,7 +21,7 @@ pub use transition::Transitions;
 pub(crate) use transition::{TransitionSetting, renumbered_pairs};
 
 use crate::data::rows::Rows;
-use crate::math::lanes::Lanes;
+use crate::simd::lanes::Lanes;
 
 pub(crate) struct Chain {
     pub graph: Arc<Graph>,

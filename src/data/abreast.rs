@@ -4,8 +4,8 @@ use prefetch_index::prefetch_index;
 
 use super::Data;
 use super::column::{Column, integers_to_floats};
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 
 /// Transposes eight runs of a row-major matrix, which start at these places in it, into columns
 /// that are `steps` long.

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayBase, ArrayView1, ArrayView2, Axis, Ix1, ViewRepr};
 
-use crate::math::lanes::INTEGER_SHIFT;
+use crate::simd::lanes::INTEGER_SHIFT;
 
 /// An `ArrayView1` with its element type spelled out, which lets its lifetime shrink.
 type View<'a, T> = ArrayBase<ViewRepr<&'a T>, Ix1, T>;

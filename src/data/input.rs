@@ -7,8 +7,8 @@ use super::lacking::Regressed;
 use super::rows::Loaded;
 use super::support::Support;
 use crate::error::{Error, Result, ensure};
-use crate::math::lanes::LANES;
 use crate::runtime::Runtime;
+use crate::simd::lanes::LANES;
 
 /// One column that a model reads, shifted in time within its sequence.
 #[derive(Clone, Copy, Debug)]

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Data;
 use super::input::Input;
 use super::terms::Terms;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 
 /// Where a regression is among the inputs of a model.
 #[derive(Clone, Debug)]

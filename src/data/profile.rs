@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Data;
 use super::input::Inputs;
 use crate::error::Result;
-use crate::math::lanes::*;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
 
 /// Fewer distinct values than this are all found. With more, a sample gives the resolution.
 const DISTINCT: usize = 512;

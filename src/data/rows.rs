@@ -7,8 +7,8 @@ use super::abreast::{read_abreast, read_delayed};
 use super::input::Inputs;
 use super::lacking::Lacking;
 use crate::error::Result;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 
 /// The inputs of some runs of consecutive rows, each `chunks` long, placed end to end.
 #[derive(Clone, Debug, Default)]

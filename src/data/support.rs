@@ -1,7 +1,7 @@
 //! The values that a column may hold.
 
 use crate::limits::MAX_MAGNITUDE;
-use crate::math::lanes::*;
+use crate::simd::lanes::*;
 
 /// The largest count that a float holds exactly.
 const MAX_COUNT: f64 = 9_007_199_254_740_992.0;

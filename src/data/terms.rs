@@ -6,7 +6,7 @@ use super::Data;
 use super::input::Input;
 use super::support::Support;
 use crate::error::{Result, ensure};
-use crate::math::basis::Basis;
+use crate::numeric::basis::Basis;
 
 /// The most leading rows that wait for a covariate's first value. A stream remembers as many.
 const LEAD_IN: usize = 64;

@@ -5,10 +5,10 @@ use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
-use crate::math::lanes::*;
-use crate::math::random::Random;
-use crate::math::special::Tails;
+use crate::numeric::random::Random;
+use crate::numeric::special::Tails;
 use crate::params::{Derivatives, ParameterBlock, Update};
+use crate::simd::lanes::*;
 
 #[derive(Clone)]
 pub(super) struct Evidence {

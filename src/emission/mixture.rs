@@ -8,15 +8,15 @@ use crate::data::rows::Rows;
 use crate::data::terms::Learned;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_STATES;
-use crate::math::kmeans::kmeans;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
-use crate::math::product::column_sum;
-use crate::math::random::{Random, choose};
-use crate::math::shift::softmax;
-use crate::math::spare::Spare;
-use crate::math::special::Tails;
+use crate::numeric::kmeans::kmeans;
+use crate::numeric::random::{Random, choose};
+use crate::numeric::special::Tails;
 use crate::params::{Derivatives, Domain, ParameterBlock, Prior, Role, Update};
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::product::column_sum;
+use crate::simd::shift::softmax;
+use crate::simd::spare::Spare;
 
 /// The inner family's values and statistics come first, then those of the weights.
 pub(super) struct Mixture {

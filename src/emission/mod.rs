@@ -22,12 +22,12 @@ use crate::data::profile::Scale;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::Result;
-use crate::math::grid::Order;
-use crate::math::lanes::Lanes;
-use crate::math::panel::Panel;
-use crate::math::random::Random;
-use crate::math::special::Tails;
+use crate::numeric::random::Random;
+use crate::numeric::special::Tails;
 use crate::params::{Derivatives, Domain, ParameterBlock, Prior, Role, Update};
+use crate::simd::grid::Order;
+use crate::simd::lanes::Lanes;
+use crate::simd::panel::Panel;
 
 pub(crate) trait Family: Send + Sync {
     /// The parameters, in the order of their values.

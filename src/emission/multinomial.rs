@@ -6,11 +6,11 @@ use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::Result;
-use crate::math::elementary::ln;
-use crate::math::lanes::*;
-use crate::math::random::Random;
-use crate::math::special::{Tails, by_size, deviance_lanes, ln_factorial, stirling_rest_lanes};
+use crate::numeric::random::Random;
+use crate::numeric::special::{Tails, by_size, deviance_lanes, ln_factorial, stirling_rest_lanes};
 use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
+use crate::simd::elementary::ln;
+use crate::simd::lanes::*;
 
 pub(super) struct Multinomial {
     block: ParameterBlock,

@@ -15,8 +15,8 @@ pub(crate) use swept::Swept;
 use crate::data::Data;
 use crate::data::profile::Profile;
 use crate::error::Result;
-use crate::math::add_to;
 use crate::model::{Model, Structure};
+use crate::numeric::add_to;
 use crate::runtime::Runtime;
 
 /// What one pass over some data says about one model. Those of separate data add up.

@@ -5,14 +5,14 @@ use crate::chain::Weights;
 use crate::chain::kernel::{Choice, Kernel, with_kernel};
 use crate::data::Data;
 use crate::error::Result;
-use crate::math::add_to;
-use crate::math::arithmetic::{Arithmetic, Kind};
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::product::{add_cross_products, add_lanewise_products};
-use crate::math::spare::Pooled;
 use crate::model::Model;
+use crate::numeric::add_to;
 use crate::runtime::Runtime;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::product::{add_cross_products, add_lanewise_products};
+use crate::simd::semiring::{Kind, Semiring};
+use crate::simd::spare::Pooled;
 use crate::sweep::{Job, Outcome, Pass, Score, Seating, Smoothed, Sweep};
 
 #[derive(Clone, Copy)]
@@ -92,7 +92,7 @@ impl Pass for Gather {
         self.len
     }
 
-    fn run<A: Arithmetic>(
+    fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],
@@ -168,7 +168,7 @@ impl Tally<'_> {
         }
     }
 
-    fn add_moves<A: Arithmetic>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
+    fn add_moves<A: Semiring>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
         let Smoothed { block, filtered, ratios, moves, panels, .. } = smoothed;
         let edges = self.models[0].chain.graph.edge_count();
         if moves.stride > 0 || self.moves.is_empty() {
@@ -201,7 +201,7 @@ impl Tally<'_> {
     }
 
     /// The counts of a dense chain as one matrix product, yet to be multiplied by its weights.
-    fn add_outer_products<A: Arithmetic>(&mut self, smoothed: Smoothed<A>) {
+    fn add_outer_products<A: Semiring>(&mut self, smoothed: Smoothed<A>) {
         let Smoothed { block, filtered, ratios, panels, .. } = smoothed;
         let (states, seating) = (self.starts.len(), self.seating);
         let (before, after) = (bytemuck::cast_slice(filtered), bytemuck::cast_slice_mut(ratios));

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::FitOptions;
 use crate::error::{Result, ensure, invalid};
-use crate::math::elementary::ln_all;
-use crate::math::normalise;
 use crate::model::{Model, Structure};
+use crate::numeric::normalise;
 use crate::params::{
     Derivatives, Domain, ParameterBlock, ParameterMap, Prior, Role, Update, block_of, place, select,
 };
+use crate::simd::elementary::ln_all;
 
 /// The default count on a probability: too small to move a fit, but nothing becomes impossible.
 const FAINT: f64 = 1e-8;

@@ -6,8 +6,8 @@ use crate::data::Data;
 use crate::data::profile::{Profile, Scale};
 use crate::data::terms::{Learned, MAX_COMPONENTS, Normal, Terms};
 use crate::error::Result;
-use crate::math::basis::Triangle;
-use crate::math::random::scattered;
+use crate::numeric::basis::Triangle;
+use crate::numeric::random::scattered;
 use crate::runtime::Runtime;
 
 /// The most regressors that are factored. Past that, only constant ones are found to be aliased.

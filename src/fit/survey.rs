@@ -13,8 +13,8 @@ use crate::data::rows::Loaded;
 use crate::data::support::Support;
 use crate::data::terms::{Learned, Terms};
 use crate::error::{Result, ensure, invalid};
-use crate::math::random::scattered;
 use crate::model::{Spec, Structure};
+use crate::numeric::random::scattered;
 use crate::runtime::Runtime;
 
 /// The length of a window cut from a long sequence.

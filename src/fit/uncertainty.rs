@@ -13,8 +13,8 @@ use crate::data::profile::Extent;
 use crate::error::{Result, ensure};
 use crate::estep::{self, LocalEStep};
 use crate::limits::MAX_ERRORS;
-use crate::math::linalg::Cholesky;
 use crate::model::{Model, Spec, Statistics, Structure};
+use crate::numeric::linalg::Cholesky;
 use crate::params::{
     Derivatives, Direction, Domain, ParameterMap, Parameters, Role, block_of, place,
 };

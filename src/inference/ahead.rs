@@ -8,10 +8,10 @@ use super::filter::Filter;
 use crate::data::Data;
 use crate::error::{Result, ensure};
 use crate::limits::{check_room, zeroed};
-use crate::math::arithmetic::Arithmetic;
-use crate::math::lanes::*;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::semiring::Semiring;
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 /// The filtered mean of each of several chances that are given by substate.
@@ -22,7 +22,7 @@ impl Pass for Mean<'_> {
     type Summary = ();
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
+    fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, nodes) = (sweep.level(), sweep.job.models[0].chain.graph.nodes());
         let mut means: Vec<Lanes> = Vec::new();
         sweep.filter(|block| {

@@ -5,9 +5,9 @@ use std::f64::consts::{FRAC_PI_2, PI, TAU};
 use super::residuals::mixed_tails;
 use crate::data::rows::Loaded;
 use crate::emission::{Density, mix};
-use crate::math::lanes::Level;
-use crate::math::panel::Panel;
-use crate::math::special::Tails;
+use crate::numeric::special::Tails;
+use crate::simd::lanes::Level;
+use crate::simd::panel::Panel;
 
 /// A smaller difference of two distribution functions has lost too many digits to rounding.
 const FAINT: f64 = 1e-7;

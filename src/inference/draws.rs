@@ -6,8 +6,8 @@ use super::lattice::Lattice;
 use crate::data::Data;
 use crate::error::{Result, ensure};
 use crate::limits::array;
-use crate::math::random::{Random, choose, stream};
 use crate::model::Model;
+use crate::numeric::random::{Random, choose, stream};
 use crate::runtime::Runtime;
 
 /// Draws made together, which share the work of each row.

@@ -5,10 +5,10 @@ use ndarray::Array2;
 use crate::data::Data;
 use crate::error::{Result, ensure};
 use crate::limits::array;
-use crate::math::arithmetic::Arithmetic;
-use crate::math::lanes::*;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::semiring::Semiring;
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 pub(super) struct Filter {
@@ -20,7 +20,7 @@ impl Pass for Filter {
     type Summary = ();
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
+    fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         let width = if self.by_substate { graph.substates() } else { graph.states };
         let mut grid = Vec::new();

@@ -11,12 +11,12 @@ use crate::data::Data;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::limits::{array, check_room, filled};
-use crate::math::arithmetic::Arithmetic;
-use crate::math::random::stream;
-use crate::math::solve::first_reaching;
-use crate::math::special::Tails;
 use crate::model::Model;
+use crate::numeric::random::stream;
+use crate::numeric::solve::first_reaching;
+use crate::numeric::special::Tails;
 use crate::runtime::Runtime;
+use crate::simd::semiring::Semiring;
 use crate::sweep::{Outcome, Pass, Sweep};
 
 /// The simulated futures behind a quantile that depends on lags not yet seen.
@@ -30,7 +30,7 @@ impl Pass for LastRows {
     type Summary = Vec<(usize, Vec<f64>)>;
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(
+    fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],

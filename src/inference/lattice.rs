@@ -6,11 +6,11 @@ use super::covariates::Covariates;
 use crate::data::Data;
 use crate::error::Result;
 use crate::limits::zeroed;
-use crate::math::arithmetic::{Arithmetic, Kind};
-use crate::math::elementary::{ln, ln_all};
-use crate::math::lanes::*;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::elementary::{ln, ln_all};
+use crate::simd::lanes::*;
+use crate::simd::semiring::{Kind, Semiring};
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 struct Logs<const BEST_PATH: bool>;
@@ -21,7 +21,7 @@ impl<const BEST_PATH: bool> Pass for Logs<BEST_PATH> {
     const BEST_PATH: bool = BEST_PATH;
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
+    fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         let mut grid: Vec<Lanes> = Vec::new();
         sweep.filter(|block| {

@@ -5,9 +5,9 @@ use ndarray::Array2;
 use super::matrix;
 use crate::data::Data;
 use crate::error::Result;
-use crate::math::arithmetic::Arithmetic;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::semiring::Semiring;
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 struct Posteriors;
@@ -17,7 +17,7 @@ impl Pass for Posteriors {
     type Summary = ();
     const BACKWARD: bool = true;
 
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
+    fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, states) = (sweep.level(), sweep.job.models[0].states());
         sweep.smooth(false, &mut |_, smoothed| {
             write_rows(

@@ -9,11 +9,11 @@ use crate::data::support::Support;
 use crate::emission::{Density, mix};
 use crate::error::Result;
 use crate::limits::array;
-use crate::math::lanes::Level;
-use crate::math::random::stream;
-use crate::math::special::{Tails, normal_quantile};
 use crate::model::{Model, Placed};
+use crate::numeric::random::stream;
+use crate::numeric::special::{Tails, normal_quantile};
 use crate::runtime::Runtime;
+use crate::simd::lanes::Level;
 
 /// The tails of a column at `x` when the states have these probabilities.
 pub(super) fn mixed_tails(

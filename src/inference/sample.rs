@@ -5,8 +5,8 @@ use ndarray::{Array1, Array2, ArrayView2};
 use crate::data::input::Input;
 use crate::error::{Result, ensure};
 use crate::limits::{array, zeroed};
-use crate::math::random::{Random, choose, stream};
 use crate::model::Model;
+use crate::numeric::random::{Random, choose, stream};
 use crate::runtime::Runtime;
 
 impl Model {

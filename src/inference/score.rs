@@ -7,10 +7,10 @@ use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::error::Result;
 use crate::limits::filled;
-use crate::math::arithmetic::Arithmetic;
-use crate::math::lanes::*;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::semiring::Semiring;
 use crate::sweep::{Outcome, Pass, Score, Sweep};
 
 struct BySequence;
@@ -21,7 +21,7 @@ impl Pass for BySequence {
     type Summary = Vec<(usize, Vec<f64>)>;
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(
+    fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],
@@ -60,7 +60,7 @@ impl Model {
         for (first, shares) in
             self.sweep(&BySequence, data, runtime, &mut [])?.summaries.iter().flatten()
         {
-            crate::math::add_to(&mut scores[*first..], shares);
+            crate::numeric::add_to(&mut scores[*first..], shares);
         }
         Ok(scores.into())
     }

@@ -12,12 +12,12 @@ use crate::chain::kernel::{Choice, Kernel, Seated, with_kernel};
 use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::math::arithmetic::{Arithmetic, Wide};
-use crate::math::elementary::ln_all;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::elementary::ln_all;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::semiring::{Extended, Semiring};
 use crate::sweep::{rescale, weigh};
 
 const BLOCK: usize = 31 * LANES;
@@ -40,7 +40,7 @@ pub struct StreamState {
 pub struct Stream {
     model: Model,
     state: StreamState,
-    seated: Seated<Wide>,
+    seated: Seated<Extended>,
     log_start: Vec<f64>,
     log_moves: Vec<f64>,
     /// The recent rows and then the new ones.
@@ -49,7 +49,7 @@ pub struct Stream {
     logs: Panel,
     moves: Panel,
     /// The filtered nodes, the predicted substates, a row's densities and its moves.
-    vectors: [Vec<Wide>; 4],
+    vectors: [Vec<Extended>; 4],
 }
 
 impl Model {
@@ -59,7 +59,7 @@ impl Model {
     pub fn stream(&self, lag: Option<usize>) -> Stream {
         let (chain, graph) = (&*self.chain, &self.chain.graph);
         let seated =
-            Seated::new(Level::new(), [chain; LANES], &Choice::new::<Wide>(chain, true, 1));
+            Seated::new(Level::new(), [chain; LANES], &Choice::new::<Extended>(chain, true, 1));
         let sizes = [graph.nodes(), graph.substates(), graph.states, chain.varying_edges()];
         Stream {
             model: self.clone(),
@@ -75,7 +75,7 @@ impl Model {
             loaded: Loaded::default(),
             logs: Panel::default(),
             moves: Panel::default(),
-            vectors: sizes.map(|len| vec![Wide::ZERO; len]),
+            vectors: sizes.map(|len| vec![Extended::ZERO; len]),
         }
     }
 
@@ -132,7 +132,7 @@ impl Stream {
         let substates =
             self.state.filtered.as_chunks().0.iter().take(self.model.chain.graph.substates());
         let last = substates
-            .map(|&[mantissa, exponent]| Wide::from_parts(mantissa, exponent).plain_lane(0));
+            .map(|&[mantissa, exponent]| Extended::from_parts(mantissa, exponent).plain_lane(0));
         Ok(Forecast::blank(&self.model, steps, future)?.after(last.collect(), &self.state.recent))
     }
 
@@ -190,7 +190,7 @@ impl Stream {
         for (node, &[mantissa, exponent]) in
             self.vectors[0].iter_mut().zip(self.state.filtered.as_chunks().0)
         {
-            *node = Wide::from_parts(mantissa, exponent);
+            *node = Extended::from_parts(mantissa, exponent);
         }
         let (mut total, mut last_score) = (0.0, f64::NAN);
         for block in blocks.clone() {
@@ -268,12 +268,12 @@ impl Stream {
         let (chain, logs) = (&self.model.chain, &self.logs);
         let peak =
             (0..densities.len()).map(|state| logs.values(state)[place]).fold(f64::MIN, f64::max);
-        with_kernel!(level, &Choice::new::<Wide>(chain, true, 1), Wide, |simd, kernel| {
+        with_kernel!(level, &Choice::new::<Extended>(chain, true, 1), Extended, |simd, kernel| {
             for (state, density) in densities.iter_mut().enumerate() {
-                *density = Wide::from_log(splat(simd, logs.values(state)[place] - peak));
+                *density = Extended::from_log(splat(simd, logs.values(state)[place] - peak));
             }
             for (edge, weight) in moves.iter_mut().enumerate() {
-                *weight = Wide::from_log(splat(simd, self.moves.values(edge)[place - 1]));
+                *weight = Extended::from_log(splat(simd, self.moves.values(edge)[place - 1]));
             }
             if is_first {
                 predicted.copy_from_slice(&self.seated.start);

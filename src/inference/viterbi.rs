@@ -6,9 +6,9 @@ use crate::chain::RunLimits;
 use crate::data::Data;
 use crate::error::{Result, ensure};
 use crate::limits::{MAX_LIMITED_WORK, filled};
-use crate::math::arithmetic::Arithmetic;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::semiring::Semiring;
 use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 struct BestPath;
@@ -19,7 +19,7 @@ impl Pass for BestPath {
     const BEST_PATH: bool = true;
     const BACKWARD: bool = true;
 
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [u64]]) -> Outcome<()> {
+    fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [u64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         sweep.trace(&mut |first, path| {
             if !graph.is_dense() {

@@ -17,10 +17,10 @@ use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
 use crate::emission::Density;
 use crate::error::{Result, ensure};
-use crate::math::add_to;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
+use crate::numeric::add_to;
 use crate::params::{Derivatives, Parameters};
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
 
 /// A hidden Markov model. It never changes, and is cheap to clone and safe to share.
 #[derive(Clone)]

@@ -12,8 +12,8 @@ use crate::data::terms::{Learned, Terms};
 use crate::emission::{Family, Setting};
 use crate::error::{Result, ensure, invalid};
 use crate::limits::{MAX_FEATURES, MAX_STATES, MAX_VALUES};
-use crate::math::lanes::*;
 use crate::params::{ParameterBlock, Parameters, Role, block_of};
+use crate::simd::lanes::*;
 
 pub(crate) struct Placed {
     pub family: Box<dyn Family>,

@@ -5,8 +5,8 @@ use std::ops::Range;
 use ndarray::{ArrayD, Dimension, IxDyn};
 
 use crate::error::{Result, ensure, invalid};
-use crate::math::linalg::Cholesky;
-use crate::math::normalise;
+use crate::numeric::linalg::Cholesky;
+use crate::numeric::normalise;
 
 /// Given probabilities may miss a sum of one by this much, as single precision does.
 const SUM_TOLERANCE: f64 = 1e-5;

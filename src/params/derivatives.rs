@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::ParameterBlock;
-use crate::math::linalg::semidefinite_root;
+use crate::numeric::linalg::semidefinite_root;
 
 /// A difference moves a value by this share of the room that it has.
 const NUDGE: f64 = 1e-5;

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use super::{Domain, ParameterBlock};
 use crate::error::{Result, ensure};
-use crate::math::groups::Groups;
-use crate::math::linalg::Cholesky;
+use crate::numeric::groups::Groups;
+use crate::numeric::linalg::Cholesky;
 
 /// A way in which the values can move together, as a sparse vector.
 pub(crate) struct Direction {

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use super::map::is_definite;
 use super::{Direction, Domain, ParameterBlock, ParameterMap, Root, block_of};
 use crate::error::Result;
-use crate::math::basis::axes;
-use crate::math::groups::Groups;
-use crate::math::{add_to, dot};
+use crate::numeric::basis::axes;
+use crate::numeric::groups::Groups;
+use crate::numeric::{add_to, dot};
 
 /// One step may take a value this share of the way to the edge of its domain.
 const REACH: f64 = 0.9;

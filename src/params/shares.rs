@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Direction, Domain, ParameterBlock, ParameterMap, block_of};
 use crate::error::{Result, invalid};
-use crate::math::solve::first_reaching;
+use crate::numeric::solve::first_reaching;
 
 /// Rows that share no value are settled in one sweep, and others converge linearly.
 const MOST_SWEEPS: usize = 2000;

@@ -8,12 +8,12 @@ use crate::chain::Weights;
 use crate::chain::kernel::Moves;
 use crate::data::rows::Loaded;
 use crate::error::Result;
-use crate::math::arithmetic::{Arithmetic, Kind, Scaled};
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
-use crate::math::shift::{exp_below_peak, shifted_exp, subtract_peak};
 use crate::model::Model;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::semiring::{Kind, Scaled, Semiring};
+use crate::simd::shift::{exp_below_peak, shifted_exp, subtract_peak};
 
 /// What the backward pass needs from the forward pass. Grids are by step unless noted.
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub(crate) struct Block {
     pub(super) densities: Buffer,
     /// By node: a multiple of the probability given the rows up to and including this one.
     pub(super) filtered: Buffer,
-    /// The sum of `filtered`: the row's likelihood, times the [`Arithmetic::leftover`] of the total
+    /// The sum of `filtered`: the row's likelihood, times the [`Semiring::leftover`] of the total
     /// before it in the same block and sequence.
     pub(super) totals: Buffer,
     /// By edge, if they vary: the probability of the move out of the row.
@@ -167,7 +167,7 @@ impl Block {
     }
 
     /// Fills in the densities, or for best paths the logs.
-    pub(super) fn score<A: Arithmetic>(
+    pub(super) fn score<A: Semiring>(
         &mut self,
         job: &Job,
         seating: Seating,
@@ -177,7 +177,7 @@ impl Block {
         let (loaded, peaks) = (&self.loaded, peaks.sized::<Lanes>(steps));
         let (by_step, by_column) = (Order::by_step(states), Order::by_column(states, steps));
         *shifted = 0;
-        if seating.is_full() && A::KIND != Kind::Wide {
+        if seating.is_full() && A::KIND != Kind::Extended {
             let (model, logs) = (job.models[0], logs.sized(steps * states));
             if A::KIND == Kind::MaxPlus {
                 return model.write_logs(level, loaded, logs);
@@ -215,7 +215,7 @@ impl Block {
     }
 
     /// Fills in the moves, if they vary.
-    pub(super) fn weigh_moves<A: Arithmetic>(
+    pub(super) fn weigh_moves<A: Semiring>(
         &mut self,
         job: &Job,
         seating: Seating,
@@ -242,7 +242,7 @@ impl Block {
 
 /// Writes densities for scaled arithmetic and their logs for the others. Says whether each row was
 /// shifted by a log that is now in `peaks`.
-fn write_densities<A: Arithmetic>(
+fn write_densities<A: Semiring>(
     level: Level,
     model: &Model,
     loaded: &Loaded,
@@ -256,7 +256,7 @@ fn write_densities<A: Arithmetic>(
     model.write_logs(level, loaded, out);
     match A::KIND {
         Kind::Scaled => dispatch!(level, |simd| exp_below_peak(simd, out, peaks)),
-        Kind::Wide => dispatch!(level, |simd| subtract_peak(simd, out, peaks)),
+        Kind::Extended => dispatch!(level, |simd| subtract_peak(simd, out, peaks)),
         Kind::MaxPlus => {}
     }
     A::KIND != Kind::MaxPlus

@@ -10,10 +10,10 @@ use super::{Filtered, Job, Seating, recursion};
 use crate::chain::kernel::{Choice, Seated, seat, with_kernel};
 use crate::data::abreast::Upcoming;
 use crate::error::Error;
-use crate::math::add_to;
-use crate::math::arithmetic::Arithmetic;
-use crate::math::lanes::*;
-use crate::math::spare::Pooled;
+use crate::numeric::add_to;
+use crate::simd::lanes::*;
+use crate::simd::semiring::Semiring;
+use crate::simd::spare::Pooled;
 
 /// The nanoseconds of work after which to see whether the call was interrupted.
 const WATCH_AFTER: f64 = 50_000.0;
@@ -51,7 +51,7 @@ pub(crate) struct Sweep<'a, A> {
     pub(super) score: Lanes,
 }
 
-impl<'a, A: Arithmetic> Sweep<'a, A> {
+impl<'a, A: Semiring> Sweep<'a, A> {
     pub(super) fn new(job: Job<'a>, group: &'a Group) -> Self {
         let seating = Seating::new(job.models.len(), group.pieces.len());
         let chains = std::array::from_fn(|lane| &*job.models[seating.model(lane)].chain);

@@ -35,10 +35,10 @@ pub(crate) use seating::Seating;
 
 use crate::data::Data;
 use crate::error::{Result, invalid};
-use crate::math::arithmetic::{Arithmetic, MaxPlus, Scaled, Wide};
-use crate::math::lanes::Lanes;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::lanes::Lanes;
+use crate::simd::semiring::{Extended, MaxPlus, Scaled, Semiring};
 
 /// A chain that forgets at all is cut into pieces shorter than this.
 const LONGEST_PIECE: usize = 1 << 20;
@@ -66,7 +66,7 @@ pub(crate) trait Pass: Sync {
     }
 
     /// `out` has each piece's rows. A pass may be run again on the same rows.
-    fn run<A: Arithmetic>(
+    fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
         out: &mut [&mut [Self::Item]],
@@ -138,7 +138,7 @@ impl Job<'_> {
         impl<P: Pass> Attempt for Whole<'_, '_, P> {
             type Output = (P::Summary, Vec<Seam>, Lanes);
             const BEST_PATH: bool = P::BEST_PATH;
-            fn attempt<A: Arithmetic>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
+            fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
                 let summary = self.0.run(&mut sweep, self.1)?;
                 Ok((summary, std::mem::take(&mut sweep.seams), sweep.score))
             }
@@ -153,7 +153,7 @@ impl Job<'_> {
         impl<P: Pass> Attempt for Probe<P> {
             type Output = Option<usize>;
             const BEST_PATH: bool = P::BEST_PATH;
-            fn attempt<A: Arithmetic>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
+            fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
                 seams::probe(&mut sweep, self.0)
             }
         }
@@ -169,7 +169,7 @@ impl Job<'_> {
             work.attempt(Sweep::<MaxPlus>::new(*self, group))
         } else {
             match work.attempt(Sweep::<Scaled>::new(*self, group)) {
-                Err(Halt::Underflow) => work.attempt(Sweep::<Wide>::new(*self, group)),
+                Err(Halt::Underflow) => work.attempt(Sweep::<Extended>::new(*self, group)),
                 outcome => outcome,
             }
         };
@@ -184,5 +184,5 @@ impl Job<'_> {
 trait Attempt {
     type Output;
     const BEST_PATH: bool;
-    fn attempt<A: Arithmetic>(&mut self, sweep: Sweep<A>) -> Outcome<Self::Output>;
+    fn attempt<A: Semiring>(&mut self, sweep: Sweep<A>) -> Outcome<Self::Output>;
 }

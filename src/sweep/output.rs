@@ -1,8 +1,8 @@
 //! Shares a pass's output among the groups, and writes their rows.
 
 use super::plan::Group;
-use crate::math::lanes::*;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
 
 /// An output this large is fresh from the system, which clears each huge page when it is first
 /// touched. Threads that work side by side would wait for each other's pages.

@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::retreat::HELD_BYTES;
 use crate::data::Data;
 use crate::error::Result;
-use crate::math::lanes::{LANES, Lanes};
 use crate::model::Model;
 use crate::runtime::PARALLEL_FROM;
+use crate::simd::lanes::{LANES, Lanes};
 
 /// What a group may hold for its backward pass and still work in the cache.
 const CACHED_BYTES: usize = 1 << 19;

@@ -3,13 +3,13 @@
 use super::Block;
 use crate::chain::kernel::{Best, Kernel, MOST_UNROLLED, Moves, Substates};
 use crate::data::abreast::Upcoming;
-use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus, Scaled};
-use crate::math::grid::Order;
-use crate::math::lanes::*;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::semiring::{Kind, MaxPlus, Scaled, Semiring};
 
 /// Weighs the predicted substates by a row's densities, and returns their sum.
 #[inline(always)]
-pub(crate) fn weigh<S: Simd, A: Arithmetic>(
+pub(crate) fn weigh<S: Simd, A: Semiring>(
     simd: S,
     kernel: &impl Kernel,
     predicted: &[A],
@@ -28,7 +28,7 @@ pub(crate) fn weigh<S: Simd, A: Arithmetic>(
 }
 
 #[inline(always)]
-pub(crate) fn rescale<S: Simd, A: Arithmetic>(simd: S, values: &mut [A], factor: A) {
+pub(crate) fn rescale<S: Simd, A: Semiring>(simd: S, values: &mut [A], factor: A) {
     for value in values {
         *value = value.mul(simd, factor).tidy(simd);
     }
@@ -55,7 +55,7 @@ macro_rules! in_registers {
 /// Carries `predicted` through a block. Returns the lanes in which scaled arithmetic may have lost
 /// a path. Best paths read their `logs` by column, and the rest read the block's densities.
 #[inline(always)]
-pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
+pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
     simd: S,
     kernel: &K,
     (start, constant, stride): (&[A], &[A], usize),
@@ -139,7 +139,7 @@ pub(super) fn forward<S: Simd, A: Arithmetic, K: Kernel>(
 /// The ratios are at most the reciprocal of a predicted value, so they cannot overflow where the
 /// forward pass was safe.
 #[inline(always)]
-pub(super) fn backward<S: Simd, A: Arithmetic, K: Kernel>(
+pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
     simd: S,
     kernel: &K,
     moves: Moves<A>,

@@ -6,9 +6,9 @@
 
 use super::seams::agree;
 use super::{Outcome, Sweep};
-use crate::math::arithmetic::Arithmetic;
-use crate::math::lanes::Lanes;
-use crate::math::spare::Pooled;
+use crate::simd::lanes::Lanes;
+use crate::simd::semiring::Semiring;
+use crate::simd::spare::Pooled;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
@@ -16,7 +16,7 @@ pub(super) enum Direction {
     Backward,
 }
 
-impl<A: Arithmetic> Sweep<'_, A> {
+impl<A: Semiring> Sweep<'_, A> {
     /// Scores and holds every block, and runs the forward recursion. Returns the number of blocks.
     pub(super) fn relay_forward(&mut self) -> Outcome<usize> {
         let (mut first, mut held, end) = (0, 0, self.body());
@@ -68,7 +68,7 @@ impl<A: Arithmetic> Sweep<'_, A> {
 }
 
 /// Turns the lanes' `exit` vectors into their next entries.
-fn hand_over<A: Arithmetic>(direction: Direction, lanes: usize, entry: &[A], exit: &mut [A]) {
+fn hand_over<A: Semiring>(direction: Direction, lanes: usize, entry: &[A], exit: &mut [A]) {
     let entry: &[Lanes] = bytemuck::cast_slice(entry);
     for (exit, entry) in bytemuck::cast_slice_mut::<A, Lanes>(exit).iter_mut().zip(entry) {
         let ended = std::mem::replace(exit, *entry).0;

@@ -6,17 +6,17 @@ use super::{Outcome, Smoothed, Sweep, recursion};
 use crate::chain::kernel::{Choice, Moves, Substates, with_kernel};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SWEEP_BYTES;
-use crate::math::arithmetic::{Arithmetic, MaxPlus};
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::spare::Pooled;
 use crate::model::Model;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::semiring::{MaxPlus, Semiring};
+use crate::simd::spare::Pooled;
 
 /// What a sweep may hold for its backward pass. Past it, the forward pass is run twice.
 pub(super) const HELD_BYTES: usize = 32 << 20;
 
 /// How many of so many steps to hold at once, or an error if that takes too much memory.
-pub(super) fn span<A: Arithmetic>(model: &Model, steps: usize) -> Result<usize> {
+pub(super) fn span<A: Semiring>(model: &Model, steps: usize) -> Result<usize> {
     let (graph, inputs) = (&model.chain.graph, model.structure.inputs.list.len());
     let moves = model.chain.varying_edges();
     let step_bytes =
@@ -34,7 +34,7 @@ pub(super) fn span<A: Arithmetic>(model: &Model, steps: usize) -> Result<usize> 
     Ok(span)
 }
 
-impl<A: Arithmetic> Sweep<'_, A> {
+impl<A: Semiring> Sweep<'_, A> {
     /// The forward pass, and then the held blocks from the last to the first: `retreat` takes
     /// `carried` back through one, and `show` is given it once that is final.
     fn there_and_back(

@@ -1,7 +1,7 @@
 //! The simplest pass.
 
 use super::{Outcome, Pass, Sweep, write_rows};
-use crate::math::arithmetic::Arithmetic;
+use crate::simd::semiring::Semiring;
 
 /// The forward pass alone. It writes each row's score if there is an output.
 pub(crate) struct Score;
@@ -11,7 +11,7 @@ impl Pass for Score {
     type Summary = ();
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
+    fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let level = sweep.level();
         match out[0].is_empty() {
             true => sweep.total(),

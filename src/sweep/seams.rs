@@ -6,8 +6,8 @@ use super::plan::Group;
 use super::{Finished, Outcome, Sweep};
 use crate::chain::kernel::seat;
 use crate::data::Data;
-use crate::math::arithmetic::{Arithmetic, Kind};
-use crate::math::lanes::LANES;
+use crate::simd::lanes::LANES;
+use crate::simd::semiring::{Kind, Semiring};
 
 /// How closely two sides of a cut must agree: forward in each substate, relatively; backward in sum.
 pub(crate) const SEAM_TOLERANCE: f64 = 1e-13;
@@ -26,15 +26,15 @@ const SPARE_ROWS: usize = 64;
 /// The most steps to wait for a chain to forget.
 const MAX_PROBE: usize = 1 << 15;
 
-/// One substate's value, exactly, as [`Arithmetic::parts`].
+/// One substate's value, exactly, as [`Semiring::parts`].
 type Exact = (f64, f64);
 
-pub(super) fn exact<A: Arithmetic>(substates: &[A], lane: usize) -> impl Iterator<Item = Exact> {
+pub(super) fn exact<A: Semiring>(substates: &[A], lane: usize) -> impl Iterator<Item = Exact> {
     substates.iter().map(move |substate| substate.parts(lane))
 }
 
 /// Whether two vectors are as close, in each of the first `lanes`, as the sides of a cut must be.
-pub(super) fn agree<A: Arithmetic>(a: &[A], b: &[A], lanes: usize) -> bool {
+pub(super) fn agree<A: Semiring>(a: &[A], b: &[A], lanes: usize) -> bool {
     let best_path = A::KIND == Kind::MaxPlus;
     (0..lanes)
         .all(|lane| difference(exact(a, lane).zip(exact(b, lane)), best_path) <= SEAM_TOLERANCE)
@@ -99,7 +99,7 @@ pub(super) fn probe_group(data: &Data, limit: usize) -> Group {
 }
 
 /// Runs each place from two different guesses until they agree.
-pub(super) fn probe<A: Arithmetic>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<Option<usize>> {
+pub(super) fn probe<A: Semiring>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<Option<usize>> {
     let substates = sweep.predicted.len();
     let rising: Vec<f64> =
         (1..=substates).map(|substate| substate as f64 / (substates * substates) as f64).collect();

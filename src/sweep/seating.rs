@@ -6,10 +6,10 @@
 //! Otherwise its vectors hold consecutive rows, so that emissions run at full width however few
 //! lanes are in use, and the two are transposed.
 
-use crate::math::arithmetic::Arithmetic;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::semiring::Semiring;
 
 /// Either one model on several pieces or several models on one. An idle lane copies the first.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ impl Seating {
 
     /// Copies column `sources[c]` of the panels into column `c` of a grid.
     #[inline(always)]
-    pub fn to_grid<S: Simd, A: Arithmetic, const LOGS: bool>(
+    pub fn to_grid<S: Simd, A: Semiring, const LOGS: bool>(
         self,
         simd: S,
         panels: &[Panel],

@@ -2,14 +2,14 @@
 
 use super::block::{Block, Scratch};
 use super::recursion::rescale;
-use crate::math::arithmetic::{Arithmetic, Kind};
-use crate::math::elementary::{ln_parts, split_normal};
-use crate::math::lanes::*;
-use crate::math::product::sum_of;
+use crate::simd::elementary::{ln_parts, split_normal};
+use crate::simd::lanes::*;
+use crate::simd::product::sum_of;
+use crate::simd::semiring::{Kind, Semiring};
 
 impl Block {
     /// Makes the substates of each step sum to one.
-    pub(super) fn normalise<A: Arithmetic>(&mut self, level: Level, nodes: usize) -> &[A] {
+    pub(super) fn normalise<A: Semiring>(&mut self, level: Level, nodes: usize) -> &[A] {
         let (totals, steps) = (self.totals.view::<A>(self.steps.len()), self.steps.len());
         let filtered = self.filtered.sized::<A>(steps * nodes);
         if A::KIND != Kind::MaxPlus {
@@ -23,7 +23,7 @@ impl Block {
     }
 
     /// Each row's log-likelihood given the earlier ones.
-    pub(super) fn scores<'a, A: Arithmetic>(
+    pub(super) fn scores<'a, A: Semiring>(
         &self,
         level: Level,
         scratch: &'a mut Scratch,
@@ -48,7 +48,7 @@ impl Block {
 
     /// Each lane's weighted sum of scores. `is_weighted` says that some weight may be neither zero
     /// nor one.
-    pub(super) fn sum<A: Arithmetic>(
+    pub(super) fn sum<A: Semiring>(
         &self,
         level: Level,
         is_weighted: bool,

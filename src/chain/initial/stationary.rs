@@ -6,8 +6,8 @@ use super::Initial;
 use crate::chain::transition::TransitionModel;
 use crate::chain::{Chain, ChainStatistics};
 use crate::error::{Result, ensure};
-use crate::math::linalg::{solve, submatrix};
-use crate::math::{normalise, weighted_ln};
+use crate::numeric::linalg::{solve, submatrix};
+use crate::numeric::{normalise, weighted_ln};
 use crate::params::{Derivatives, Update};
 
 /// The states that `from` can reach, or that can reach it if `reversed`.

@@ -3,11 +3,11 @@
 use std::sync::OnceLock;
 
 use super::{Best, Kernel, Substates, Wanted, fetch};
-use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
-use crate::math::elementary::ln_all;
-use crate::math::lanes::*;
-use crate::math::linalg::transposed;
-use crate::math::product::{Packed, apply_in_lane};
+use crate::numeric::linalg::transposed;
+use crate::simd::elementary::ln_all;
+use crate::simd::lanes::*;
+use crate::simd::product::{Packed, apply_in_lane};
+use crate::simd::semiring::{Kind, MaxPlus, Semiring};
 
 /// A transition matrix and its transpose. The transpose is padded so that any row loads whole.
 pub(crate) struct Matrices {
@@ -36,15 +36,15 @@ pub(crate) struct Blocked<'a> {
 impl Blocked<'_> {
     /// Whether so few lanes are in use that vectors should run across the states instead.
     #[inline(always)]
-    fn works_by_lane<A: Arithmetic>(&self) -> bool {
-        A::KIND != Kind::Wide
+    fn works_by_lane<A: Semiring>(&self) -> bool {
+        A::KIND != Kind::Extended
             && self.lanes * LANES <= self.states.min(4 * LANES)
             && self.states > LANES
     }
 
     /// The product with the matrix, or with its transpose to go `forward`.
     #[inline(always)]
-    fn product<S: Simd, A: Arithmetic>(
+    fn product<S: Simd, A: Semiring>(
         &self,
         simd: S,
         forward: bool,
@@ -81,7 +81,7 @@ impl Kernel for Blocked<'_> {
     }
 
     #[inline(always)]
-    fn forward<S: Simd, A: Arithmetic>(
+    fn forward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         _: &[A],
@@ -93,7 +93,7 @@ impl Kernel for Blocked<'_> {
     }
 
     #[inline(always)]
-    fn backward<S: Simd, A: Arithmetic>(
+    fn backward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         _: &[A],
@@ -105,7 +105,7 @@ impl Kernel for Blocked<'_> {
     }
 
     #[inline(always)]
-    fn count<S: Simd, A: Arithmetic>(
+    fn count<S: Simd, A: Semiring>(
         &self,
         simd: S,
         _: &[A],

@@ -11,9 +11,9 @@ pub(crate) use sparse::Sparse;
 use prefetch_index::prefetch_index;
 
 use super::{Chain, Graph, Weights};
-use crate::math::arithmetic::{Arithmetic, Kind, MaxPlus};
-use crate::math::lanes::*;
-use crate::math::spare::Pooled;
+use crate::simd::lanes::*;
+use crate::simd::semiring::{Kind, MaxPlus, Semiring};
+use crate::simd::spare::Pooled;
 
 /// A substate for each lane.
 pub(crate) type Substates = [u64; LANES];
@@ -28,7 +28,7 @@ pub(crate) struct Moves<'a, A> {
     pub stride: usize,
 }
 
-impl<'a, A: Arithmetic> Moves<'a, A> {
+impl<'a, A: Semiring> Moves<'a, A> {
     /// `stride` is the number of edges if they vary, in which case `varying` holds them.
     pub fn of(constant: &'a [A], varying: &'a Buffer, stride: usize, steps: usize) -> Self {
         Self { weights: if stride == 0 { constant } else { varying.view(steps * stride) }, stride }
@@ -76,7 +76,7 @@ pub(crate) trait Kernel {
     }
 
     /// `next[j]` is the sum over `i` of `nodes[i]` times the probability of moving from `i` to `j`.
-    fn forward<S: Simd, A: Arithmetic>(
+    fn forward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -86,7 +86,7 @@ pub(crate) trait Kernel {
     );
 
     /// `last[i]` is the sum over `j` of the probability of moving from `i` to `j` times `nodes[j]`.
-    fn backward<S: Simd, A: Arithmetic>(
+    fn backward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -96,7 +96,7 @@ pub(crate) trait Kernel {
     );
 
     /// Adds `scale * before[i] * weight * after[j]` to the count of each edge from `i` to `j`.
-    fn count<S: Simd, A: Arithmetic>(
+    fn count<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -107,7 +107,7 @@ pub(crate) trait Kernel {
 
     /// [`Self::count`] for each step of a block, into a row of `counts` for each if the moves vary.
     #[inline(always)]
-    fn count_block<S: Simd, A: Arithmetic>(
+    fn count_block<S: Simd, A: Semiring>(
         &self,
         simd: S,
         moves: Moves<A>,
@@ -165,11 +165,11 @@ pub(crate) enum Choice<'a> {
 
 impl<'a> Choice<'a> {
     /// The fastest kernel for chains with the same graph, one to a lane or one for all `lanes`.
-    pub fn new<A: Arithmetic>(chain: &'a Chain, shared: bool, lanes: usize) -> Self {
+    pub fn new<A: Semiring>(chain: &'a Chain, shared: bool, lanes: usize) -> Self {
         let Graph { states, .. } = *chain.graph;
         match &chain.weights {
             _ if !chain.graph.is_dense() => {}
-            _ if (2..=MOST_UNROLLED).contains(&states) && A::KIND != Kind::Wide => {
+            _ if (2..=MOST_UNROLLED).contains(&states) && A::KIND != Kind::Extended => {
                 return Self::Small(states);
             }
             Weights::Constant(weights) if shared && states > MOST_UNROLLED => {
@@ -188,11 +188,11 @@ impl<'a> Choice<'a> {
 macro_rules! with_kernel {
     ($level:expr, $choice:expr, $A:ty, |$simd:ident, $kernel:ident| $body:expr) => {{
         use $crate::chain::kernel::{Choice, Small};
-        use $crate::math::arithmetic::Kind;
+        use $crate::simd::semiring::Kind;
         match $choice {
             Choice::Blocked($kernel) => dispatch!($level, |$simd| $body),
             Choice::Sparse($kernel) => dispatch!($level, |$simd| $body),
-            Choice::Small(_) if const { matches!(<$A>::KIND, Kind::Wide) } => {
+            Choice::Small(_) if const { matches!(<$A>::KIND, Kind::Extended) } => {
                 unreachable!("wide arithmetic has no small kernel")
             }
             Choice::Small(states) => with_constant!(K = states, [2, 3, 4, 5; 6], {
@@ -212,7 +212,7 @@ pub(crate) struct Seated<A> {
     pub weights: Pooled<A>,
 }
 
-impl<A: Arithmetic> Seated<A> {
+impl<A: Semiring> Seated<A> {
     pub fn new(level: Level, chains: [&Chain; LANES], choice: &Choice) -> Self {
         let weights = chains.map(|chain| match (&chain.weights, choice) {
             (Weights::Varying { .. }, _) | (_, Choice::Blocked(_)) => &[][..],
@@ -226,7 +226,7 @@ impl<A: Arithmetic> Seated<A> {
 }
 
 /// Eight vectors of probabilities as one vector of lanes.
-pub(crate) fn seat<A: Arithmetic>(level: Level, lanes: [&[f64]; LANES]) -> Pooled<A> {
+pub(crate) fn seat<A: Semiring>(level: Level, lanes: [&[f64]; LANES]) -> Pooled<A> {
     let mut seated = Pooled::new(lanes[0].len());
     dispatch!(level, |simd| {
         for (at, seated) in seated.iter_mut().enumerate() {

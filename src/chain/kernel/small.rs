@@ -3,8 +3,8 @@
 use fearless_simd::u64x8;
 
 use super::{Best, Kernel, Substates, Wanted};
-use crate::math::arithmetic::{Arithmetic, MaxPlus};
-use crate::math::lanes::*;
+use crate::simd::lanes::*;
+use crate::simd::semiring::{MaxPlus, Semiring};
 
 pub(crate) struct Small<const K: usize>;
 
@@ -12,7 +12,7 @@ impl<const K: usize> Small<K> {
     /// The product with the matrix whose entry for input `i` and output `o` is at
     /// `i * strides.0 + o * strides.1`.
     #[inline(always)]
-    fn product<S: Simd, A: Arithmetic>(
+    fn product<S: Simd, A: Semiring>(
         simd: S,
         weights: &[A],
         strides: (usize, usize),
@@ -44,7 +44,7 @@ impl<const K: usize> Kernel for Small<K> {
     }
 
     #[inline(always)]
-    fn forward<S: Simd, A: Arithmetic>(
+    fn forward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -56,7 +56,7 @@ impl<const K: usize> Kernel for Small<K> {
     }
 
     #[inline(always)]
-    fn backward<S: Simd, A: Arithmetic>(
+    fn backward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -68,7 +68,7 @@ impl<const K: usize> Kernel for Small<K> {
     }
 
     #[inline(always)]
-    fn count<S: Simd, A: Arithmetic>(
+    fn count<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],

@@ -3,8 +3,8 @@
 use super::{Kernel, Substates, Wanted, fetch};
 use crate::chain::Graph;
 use crate::chain::graph::{Adjacency, Link, Links};
-use crate::math::arithmetic::{Arithmetic, MaxPlus};
-use crate::math::lanes::*;
+use crate::simd::lanes::*;
+use crate::simd::semiring::{MaxPlus, Semiring};
 
 pub(crate) struct Sparse<'a> {
     pub graph: &'a Graph,
@@ -12,7 +12,7 @@ pub(crate) struct Sparse<'a> {
 }
 
 #[inline(always)]
-fn gather<S: Simd, A: Arithmetic>(simd: S, links: &[Link], weights: &[A], nodes: &[A]) -> A {
+fn gather<S: Simd, A: Semiring>(simd: S, links: &[Link], weights: &[A], nodes: &[A]) -> A {
     let Some((first, rest)) = links.split_first() else { return A::ZERO };
     let mut sum = nodes[first.node as usize].mul(simd, weights[first.edge as usize]);
     for link in rest {
@@ -22,7 +22,7 @@ fn gather<S: Simd, A: Arithmetic>(simd: S, links: &[Link], weights: &[A], nodes:
 }
 
 #[inline(always)]
-fn spread<S: Simd, A: Arithmetic>(
+fn spread<S: Simd, A: Semiring>(
     simd: S,
     links: &Adjacency,
     weights: &[A],
@@ -59,7 +59,7 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn forward<S: Simd, A: Arithmetic>(
+    fn forward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -71,7 +71,7 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn backward<S: Simd, A: Arithmetic>(
+    fn backward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -84,7 +84,7 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn count<S: Simd, A: Arithmetic>(
+    fn count<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::TransitionSetting;
 use super::matrix::MatrixModel;
-use crate::math::normalise;
+use crate::numeric::normalise;
 use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
 
 pub(super) struct Constant {

@@ -8,14 +8,14 @@ use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
-use crate::math::basis::{Basis, Direction};
-use crate::math::lanes::*;
-use crate::math::linalg::{combined, pseudo_inverse, semidefinite_root};
-use crate::math::panel::Panel;
-use crate::math::product::{add_cross_products, column_sum};
-use crate::math::shift::softmax;
-use crate::math::{dot, normalise};
+use crate::numeric::basis::{Basis, Direction};
+use crate::numeric::linalg::{combined, pseudo_inverse, semidefinite_root};
+use crate::numeric::{dot, normalise};
 use crate::params::{Derivatives, Domain, ParameterBlock, Update};
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::product::{add_cross_products, column_sum};
+use crate::simd::shift::softmax;
 
 /// The most states times coefficients of one move. The Newton step is cubic in it.
 const MAX_COEFFICIENTS: usize = 512;

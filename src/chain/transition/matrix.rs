@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{TransitionModel, TransitionSetting};
 use crate::chain::{Chain, Graph, Weights};
 use crate::error::Result;
-use crate::math::normalise;
+use crate::numeric::normalise;
 use crate::params::{Derivatives, ParameterBlock, Update};
 
 /// The first three methods are enough. The gradient then comes from differences of the matrix, and

@@ -20,7 +20,7 @@ use super::{Chain, Graph, Weights};
 use crate::data::input::Input;
 use crate::data::profile::Extent;
 use crate::error::{Error, Result, invalid};
-use crate::math::basis::Basis;
+use crate::numeric::basis::Basis;
 use crate::params::{Derivatives, ParameterBlock, Update};
 
 /// What a transition model is built for.

@@ -18,7 +18,7 @@ use crate::chain::{Chain, Graph, Weights};
 use crate::emission::{Emission, Setting};
 use crate::error::{Result, ensure};
 use crate::limits::{MAX_DURATION, MAX_SUBSTATES};
-use crate::math::normalise;
+use crate::numeric::normalise;
 use crate::params::{Derivatives, ParameterBlock, Role, Update};
 
 /// Its values are the matrix of jumps, and then each timed state's family's.

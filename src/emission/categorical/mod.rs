@@ -10,7 +10,7 @@ use crate::data::input::Input;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_SYMBOLS;
-use crate::math::random::{Random, gamma};
+use crate::numeric::random::{Random, gamma};
 use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
 
 pub(super) struct Categorical {

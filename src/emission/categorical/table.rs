@@ -8,13 +8,13 @@ use rand::RngExt;
 
 use crate::data::rows::Rows;
 use crate::emission::Density;
-use crate::math::add_to;
-use crate::math::elementary::ln_all;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::random::Random;
-use crate::math::spare::Spare;
-use crate::math::special::Tails;
+use crate::numeric::add_to;
+use crate::numeric::random::Random;
+use crate::numeric::special::Tails;
+use crate::simd::elementary::ln_all;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::spare::Spare;
 
 /// The states that are looked up and counted together.
 const TILE: usize = 4;

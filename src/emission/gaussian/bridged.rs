@@ -8,10 +8,10 @@ use crate::data::lacking::Lacking;
 use crate::data::rows::Rows;
 use crate::data::terms::Normal;
 use crate::emission::{Density, mix};
-use crate::math::lanes::*;
-use crate::math::normalise;
-use crate::math::random::Random;
-use crate::math::special::{Tails, normal_tails};
+use crate::numeric::normalise;
+use crate::numeric::random::Random;
+use crate::numeric::special::{Tails, normal_tails};
+use crate::simd::lanes::*;
 
 /// What missing regressors are integrated over.
 #[derive(Clone)]

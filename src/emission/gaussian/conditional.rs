@@ -7,9 +7,9 @@
 
 use super::gaps::Pattern;
 use super::stretch::Stretch;
-use crate::math::elementary::{ln_parts, split_normal};
-use crate::math::lanes::*;
-use crate::math::special::LN_TAU;
+use crate::numeric::special::LN_TAU;
+use crate::simd::elementary::{ln_parts, split_normal};
+use crate::simd::lanes::*;
 
 /// Up to eight states. The last is repeated to fill the lanes.
 pub(super) struct Abreast {

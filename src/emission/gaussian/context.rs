@@ -7,11 +7,11 @@ use crate::data::profile::Scale;
 use crate::data::rows::{Loaded, Rows};
 use crate::data::terms::Normal;
 use crate::emission::Density;
-use crate::math::dot;
-use crate::math::lanes::*;
-use crate::math::linalg::{rescaled, solve, stationary_covariance};
-use crate::math::panel::Panel;
-use crate::math::shift::softmax;
+use crate::numeric::dot;
+use crate::numeric::linalg::{rescaled, solve, stationary_covariance};
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::shift::softmax;
 
 const MOST_STEPS: usize = 100;
 

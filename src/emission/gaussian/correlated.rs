@@ -7,14 +7,14 @@ use super::stretch::Stretch;
 use crate::data::rows::Rows;
 use crate::emission::Density;
 use crate::error::{Result, invalid};
-use crate::math::basis::Basis;
-use crate::math::dot;
-use crate::math::lanes::*;
-use crate::math::linalg::{Cholesky, transposed};
-use crate::math::moments::add_moments;
-use crate::math::random::{Random, normal};
-use crate::math::spare::Spare;
-use crate::math::special::{LN_TAU, Tails, normal_tails};
+use crate::numeric::basis::Basis;
+use crate::numeric::dot;
+use crate::numeric::linalg::{Cholesky, transposed};
+use crate::numeric::moments::add_moments;
+use crate::numeric::random::{Random, normal};
+use crate::numeric::special::{LN_TAU, Tails, normal_tails};
+use crate::simd::lanes::*;
+use crate::simd::spare::Spare;
 
 /// One covariance, factored.
 struct Factored {

@@ -6,8 +6,10 @@ use crate::data::profile::Scale;
 use crate::emission::{Footprint, Setting};
 use crate::error::{Result, ensure};
 use crate::limits::MAX_VALUES;
-use crate::math::add_to;
-use crate::math::linalg::{Cholesky, map_eigenvalues, raised_to, rescaled, sandwich, transposed};
+use crate::numeric::add_to;
+use crate::numeric::linalg::{
+    Cholesky, map_eigenvalues, raised_to, rescaled, sandwich, transposed,
+};
 use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 /// The shape of a Gaussian's `covars`, which are variances, for K states and D columns.

@@ -8,11 +8,11 @@ use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::emission::{Density, Family, Footprint, Setting};
 use crate::error::Result;
-use crate::math::add_to;
-use crate::math::lanes::*;
-use crate::math::random::{Random, normal};
-use crate::math::special::{LN_TAU, Tails, normal_tails};
+use crate::numeric::add_to;
+use crate::numeric::random::{Random, normal};
+use crate::numeric::special::{LN_TAU, Tails, normal_tails};
 use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
+use crate::simd::lanes::*;
 
 /// The statistics of one state and column.
 #[derive(Clone, Copy, Pod, Zeroable)]

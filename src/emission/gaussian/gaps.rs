@@ -3,8 +3,8 @@
 use fearless_simd::u64x8;
 
 use crate::data::rows::Rows;
-use crate::math::lanes::*;
-use crate::math::spare::Spare;
+use crate::simd::lanes::*;
+use crate::simd::spare::Spare;
 
 /// The low bits of a sort key, which hold the row.
 const ROW_BITS: u32 = 16;

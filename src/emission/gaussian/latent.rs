@@ -10,12 +10,12 @@
 use super::conditional::{factorise, seated, solve};
 use crate::data::lacking::Lacking;
 use crate::data::terms::Normal;
-use crate::math::basis::Basis;
-use crate::math::dot;
-use crate::math::elementary::ln_parts;
-use crate::math::lanes::*;
-use crate::math::linalg::{Cholesky, transposed};
-use crate::math::special::LN_TAU;
+use crate::numeric::basis::Basis;
+use crate::numeric::dot;
+use crate::numeric::linalg::{Cholesky, transposed};
+use crate::numeric::special::LN_TAU;
+use crate::simd::elementary::ln_parts;
+use crate::simd::lanes::*;
 
 /// Added to the joint precision's diagonal, as a share of it, so that rounding leaves it definite.
 const ROUNDING: f64 = 1e-14;

@@ -1,7 +1,7 @@
 //! Moves one state's free coefficients by least squares on its weighted cross products.
 
-use crate::math::basis::{Basis, Direction};
-use crate::math::linalg::pseudo_inverse;
+use crate::numeric::basis::{Basis, Direction};
+use crate::numeric::linalg::pseudo_inverse;
 use crate::params::Update;
 
 const MOST_SWEEPS: usize = 200;
@@ -150,9 +150,9 @@ impl Products<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::math::basis::Triangle;
-    use crate::math::dot;
-    use crate::math::linalg::solve;
+    use crate::numeric::basis::Triangle;
+    use crate::numeric::dot;
+    use crate::numeric::linalg::solve;
     use crate::params::Prior;
 
     /// Every mask over two columns' three terms, against one solve of the stacked equations.

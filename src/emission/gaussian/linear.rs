@@ -14,9 +14,9 @@ use crate::data::terms::{Learned, Terms};
 use crate::emission::{Density, Family, Footprint, Setting};
 use crate::error::{Result, ensure};
 use crate::limits::{MAX_FEATURES, MAX_VALUES};
-use crate::math::basis::Basis;
-use crate::math::dot;
-use crate::math::linalg::{Cholesky, combined, semidefinite_root};
+use crate::numeric::basis::Basis;
+use crate::numeric::dot;
+use crate::numeric::linalg::{Cholesky, combined, semidefinite_root};
 use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 /// What the means depend on.

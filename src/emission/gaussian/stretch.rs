@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::gaps::Gaps;
 use crate::data::rows::Rows;
-use crate::math::basis::Basis;
-use crate::math::lanes::*;
-use crate::math::spare::Spare;
+use crate::numeric::basis::Basis;
+use crate::simd::lanes::*;
+use crate::simd::spare::Spare;
 
 /// The most chunks in a stretch, which covers any block of a sweep and bounds longer samples.
 const LONGEST: usize = 96;

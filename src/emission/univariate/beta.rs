@@ -3,9 +3,9 @@
 use rand_distr::Distribution;
 
 use super::*;
-use crate::math::elementary::{ln, ln_1p};
-use crate::math::solve::peak_of;
-use crate::math::special::{beta_tails, digamma, ln_gamma, trigamma};
+use crate::numeric::solve::peak_of;
+use crate::numeric::special::{beta_tails, digamma, ln_gamma, trigamma};
+use crate::simd::elementary::{ln, ln_1p};
 
 /// The largest `alpha + beta` that a fit gives, as rounding in the density grows with it.
 const MAX_PRECISION: f64 = 1e9;

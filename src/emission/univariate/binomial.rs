@@ -4,7 +4,7 @@ use rand_distr::Distribution;
 
 use super::*;
 use crate::error::{Result, ensure};
-use crate::math::special::{
+use crate::numeric::special::{
     LARGE_COUNT, beta_tails, deviance_lanes, ln_factorial, ln_gamma, out_of_line, stirling_rest,
     stirling_rest_lanes,
 };

@@ -8,12 +8,12 @@ use super::tabled::{LIMITS, Places, Tabled};
 use super::{Constants, Features, MAX_MOMENTS, Univariate, Values, settled};
 use crate::data::rows::Rows;
 use crate::emission::Density;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::product::{column_sum, cross_products};
-use crate::math::random::Random;
-use crate::math::spare::Spare;
-use crate::math::special::Tails;
+use crate::numeric::random::Random;
+use crate::numeric::special::Tails;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::product::{column_sum, cross_products};
+use crate::simd::spare::Spare;
 
 /// The statistics of one state and column.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]

@@ -1,7 +1,7 @@
 //! Waiting times at a constant rate.
 
 use super::*;
-use crate::math::random::gamma;
+use crate::numeric::random::gamma;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Exponential;

@@ -1,10 +1,10 @@
 //! Positive, skewed values, by mean and standard deviation.
 
 use super::*;
-use crate::math::elementary::ln;
-use crate::math::random::gamma;
-use crate::math::solve::peak_of;
-use crate::math::special::{digamma, gamma_tails, ln_gamma, trigamma};
+use crate::numeric::random::gamma;
+use crate::numeric::solve::peak_of;
+use crate::numeric::special::{digamma, gamma_tails, ln_gamma, trigamma};
+use crate::simd::elementary::ln;
 
 /// Above these shapes, rounding in the density would swamp the differences between fits.
 const SHAPES: (f64, f64) = (1e-6, 1e9);

@@ -1,9 +1,9 @@
 //! Positive values whose logs are Gaussian.
 
 use super::*;
-use crate::math::elementary::ln;
-use crate::math::random::normal;
-use crate::math::special::{LN_TAU, normal_tails};
+use crate::numeric::random::normal;
+use crate::numeric::special::{LN_TAU, normal_tails};
+use crate::simd::elementary::ln;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct LogNormal;

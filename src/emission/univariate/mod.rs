@@ -28,10 +28,10 @@ pub(super) use weibull::Weibull;
 
 use crate::data::profile::Scale;
 use crate::data::support::Support;
-use crate::math::lanes::*;
-use crate::math::random::Random;
-use crate::math::special::Tails;
+use crate::numeric::random::Random;
+use crate::numeric::special::Tails;
 use crate::params::{Domain, Prior, Role};
+use crate::simd::lanes::*;
 
 /// One state's parameters for one column, in the order of [`Univariate::PARAMETERS`].
 pub(super) type Values = [f64; 3];

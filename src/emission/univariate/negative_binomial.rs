@@ -1,13 +1,13 @@
 //! Counts that vary more than a Poisson's: the variance is `mean + dispersion * mean²`.
 
 use super::*;
-use crate::math::elementary::{ln, ln_1p};
-use crate::math::random::gamma;
-use crate::math::solve::uphill_step;
-use crate::math::special::{
+use crate::numeric::random::gamma;
+use crate::numeric::solve::uphill_step;
+use crate::numeric::special::{
     beta_tails, by_size, deviance, deviance_lanes, digamma, ln_gamma, ln_gamma_lanes,
     polygamma_lanes, stirling_rest_lanes, trigamma,
 };
+use crate::simd::elementary::{ln, ln_1p};
 
 /// A fit stops where the variance exceeds a Poisson's by this share of it.
 const LEAST_EXCESS: f64 = 1e-5;

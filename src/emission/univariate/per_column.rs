@@ -6,7 +6,7 @@ use crate::data::input::Input;
 use crate::data::profile::Scale;
 use crate::emission::{Density, Family, Footprint, Guess, Setting, refit};
 use crate::error::Result;
-use crate::math::random::Random;
+use crate::numeric::random::Random;
 use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 pub(in crate::emission) fn per_column<U: Univariate>(

@@ -3,10 +3,10 @@
 use rand_distr::Distribution;
 
 use super::*;
-use crate::math::special::{
+use crate::numeric::special::{
     by_size, deviance_lanes, gamma_tails, ln_factorial, stirling_rest_lanes,
 };
-use crate::math::weighted_ln;
+use crate::numeric::weighted_ln;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Poisson;

@@ -1,10 +1,10 @@
 //! Values with heavier tails than a Gaussian's.
 
 use super::*;
-use crate::math::elementary::ln_1p;
-use crate::math::random::{gamma, normal};
-use crate::math::solve::uphill_step;
-use crate::math::special::{LN_TAU, beta_tails, digamma, stirling_rest, trigamma};
+use crate::numeric::random::{gamma, normal};
+use crate::numeric::solve::uphill_step;
+use crate::numeric::special::{LN_TAU, beta_tails, digamma, stirling_rest, trigamma};
+use crate::simd::elementary::ln_1p;
 
 /// The degrees of freedom that a fit may give. At the top it is a Gaussian in all but name.
 const FREEDOM: (f64, f64) = (0.5, 1e4);

@@ -2,12 +2,12 @@
 
 use crate::data::rows::{Loaded, Rows};
 use crate::emission::Density;
-use crate::math::elementary::exp_all;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
-use crate::math::row::Row;
-use crate::math::spare::Pooled;
+use crate::simd::elementary::exp_all;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
+use crate::simd::row::Row;
+use crate::simd::spare::Pooled;
 
 /// A place is one byte, and the last stands for a missing value.
 const MISSING: usize = u8::MAX as usize;

@@ -5,9 +5,9 @@ use std::f64::consts::{PI, TAU};
 use rand::RngExt;
 
 use super::*;
-use crate::math::elementary::polynomial;
-use crate::math::solve::peak_of;
-use crate::math::special::{LN_TAU, bessel, normal_tails};
+use crate::numeric::solve::peak_of;
+use crate::numeric::special::{LN_TAU, bessel, normal_tails};
+use crate::simd::elementary::polynomial;
 
 const CONCENTRATIONS: (f64, f64) = (1e-8, 1e7);
 

@@ -3,10 +3,10 @@
 use std::f64::consts::PI;
 
 use super::*;
-use crate::math::elementary::{exp, ln};
-use crate::math::random::gamma;
-use crate::math::solve::uphill_step;
-use crate::math::special::ln_gamma;
+use crate::numeric::random::gamma;
+use crate::numeric::solve::uphill_step;
+use crate::numeric::special::ln_gamma;
+use crate::simd::elementary::{exp, ln};
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Weibull;

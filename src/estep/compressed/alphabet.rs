@@ -7,9 +7,9 @@ use crate::data::input::Inputs;
 use crate::data::profile::Profile;
 use crate::data::rows::Loaded;
 use crate::error::Result;
-use crate::math::lanes::*;
-use crate::math::spare::Spare;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::spare::Spare;
 
 /// What one input adds to a letter: its value times `place`. A missing value is the last digit.
 struct Digit {

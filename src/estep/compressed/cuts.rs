@@ -8,9 +8,9 @@ use super::dictionary::{LINE, Line};
 use super::pass::{Messages, rough_scale};
 use super::words::Words;
 use crate::error::Result;
-use crate::math::lanes::*;
-use crate::math::row::{Row, from_fn, identity, product};
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::row::{Row, from_fn, identity, product};
 use crate::sweep::SEAM_TOLERANCE;
 
 /// The words between looks at whether a product has forgotten its start.

@@ -9,12 +9,12 @@ use super::dictionary::Line;
 use super::pass::{Messages, overlap};
 use super::words::{Tally, Words};
 use crate::error::Result;
-use crate::math::add_to;
-use crate::math::lanes::*;
-use crate::math::row::Row;
-use crate::math::spare::Pooled;
 use crate::model::Model;
+use crate::numeric::add_to;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::row::Row;
+use crate::simd::spare::Pooled;
 
 /// A log-likelihood, and the statistics if they were asked for.
 pub(crate) type Found = (f64, Vec<f64>);

@@ -3,9 +3,9 @@
 use super::dictionary::{LINE, Line};
 use super::words::Words;
 
-use crate::math::lanes::*;
-use crate::math::row::{Row, add_outer};
-use crate::math::spare::Pooled;
+use crate::simd::lanes::*;
+use crate::simd::row::{Row, add_outer};
+use crate::simd::spare::Pooled;
 
 /// 2^-900. While every state keeps this much mass, whatever underflowed is below rounding, and no
 /// gradient can overflow.

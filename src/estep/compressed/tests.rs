@@ -9,7 +9,7 @@ use rand::RngExt;
 use super::Compressed;
 use crate::data::profile::Profile;
 use crate::estep::{EStep, Swept};
-use crate::math::random::stream;
+use crate::numeric::random::stream;
 use crate::{Data, Emission, Model, Parameters, Result, Runtime, Spec};
 
 fn model(moves: Array2<f64>, table: Array2<f64>) -> Result<Model> {

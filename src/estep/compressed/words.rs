@@ -4,12 +4,12 @@
 //! state. A *gradient* is that of the log-likelihood in such a matrix.
 
 use super::Compressed;
-use crate::math::elementary::exp_all;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
-use crate::math::row::{Row, add, from_fn, identity, product};
-use crate::math::spare::{Pooled, Spare};
 use crate::model::Model;
+use crate::simd::elementary::exp_all;
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
+use crate::simd::row::{Row, add, from_fn, identity, product};
+use crate::simd::spare::{Pooled, Spare};
 
 pub(super) struct Words<'a, R, const K: usize> {
     pub level: Level,

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 
 use crate::fit::constraints::{Constraints, normalise_free};
-use crate::math::dot;
-use crate::math::linalg::solve;
 use crate::model::Structure;
+use crate::numeric::dot;
+use crate::numeric::linalg::solve;
 use crate::params::{Domain, ParameterMap};
 
 /// The factor by which the longest extrapolation grows after a success and shrinks after a failure.

@@ -8,8 +8,8 @@
 use std::ops::Range;
 
 use crate::emission::Footprint;
-use crate::math::linalg::least_ratio;
 use crate::model::{Model, Placed, Statistics};
+use crate::numeric::linalg::least_ratio;
 
 /// The share of its host's variance that a state keeps when there is no evidence for it.
 /// One or two rows say nothing of a spread, so a state with so few keeps more, up to all of it.

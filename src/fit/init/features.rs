@@ -2,9 +2,9 @@
 
 use crate::data::Data;
 use crate::data::profile::Scale;
-use crate::math::lanes::LANES;
-use crate::math::panel::Panel;
 use crate::model::Structure;
+use crate::simd::lanes::LANES;
+use crate::simd::panel::Panel;
 
 /// The rows on each side that count as a row's neighbourhood.
 const REACH: usize = 6;

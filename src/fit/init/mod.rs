@@ -20,13 +20,13 @@ use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::emission::Guess;
 use crate::error::Result;
-use crate::math::kmeans::kmeans;
-use crate::math::lanes::{LANES, Level};
-use crate::math::panel::Panel;
-use crate::math::random::{Random, gamma, normal, scattered, stream};
-use crate::math::segments::segments;
 use crate::model::Structure;
+use crate::numeric::kmeans::kmeans;
+use crate::numeric::random::{Random, gamma, normal, scattered, stream};
+use crate::numeric::segments::segments;
 use crate::params::{Role, Update};
+use crate::simd::lanes::{LANES, Level};
+use crate::simd::panel::Panel;
 
 const SAMPLE_ROWS: usize = 768;
 const KINDS: usize = 8;

@@ -5,8 +5,8 @@ use rand::seq::index::sample;
 
 use super::Initializer;
 use crate::error::Result;
-use crate::math::normalise;
-use crate::math::random::{Random, gamma};
+use crate::numeric::normalise;
+use crate::numeric::random::{Random, gamma};
 use crate::params::Role;
 
 /// The share of a fresh start in every value, since EM is slow to leave a zero.

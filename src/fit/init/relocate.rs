@@ -11,11 +11,11 @@ use super::vary::Parent;
 use super::{Initializer, side_by_side};
 use crate::data::Data;
 use crate::error::Result;
-use crate::math::lanes::LANES;
-use crate::math::panel::Panel;
-use crate::math::random::Random;
-use crate::math::segments::{Binned, principal_components, weighted_mean};
-use crate::math::{add_to, dot};
+use crate::numeric::random::Random;
+use crate::numeric::segments::{Binned, principal_components, weighted_mean};
+use crate::numeric::{add_to, dot};
+use crate::simd::lanes::LANES;
+use crate::simd::panel::Panel;
 
 /// The places at which a state may be cut in two.
 const CUTS: usize = 32;

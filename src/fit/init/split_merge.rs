@@ -6,9 +6,9 @@ use super::features::Features;
 use super::vary::Parent;
 use super::{Initializer, projected, quantiles};
 use crate::error::Result;
-use crate::math::add_to;
-use crate::math::lanes::LANES;
-use crate::math::panel::Panel;
+use crate::numeric::add_to;
+use crate::simd::lanes::LANES;
+use crate::simd::panel::Panel;
 
 /// The ways to split a state.
 const SPLITS: usize = 4;

@@ -6,9 +6,9 @@ use super::Initializer;
 use super::relocate::Relocations;
 use crate::data::Data;
 use crate::error::Result;
-use crate::math::panel::Panel;
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::panel::Panel;
 
 /// Of so many variations on a model of symbols, one is made from its rows as for numbers, and one
 /// from the runner-up, which may be nearer to something better.

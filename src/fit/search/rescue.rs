@@ -12,9 +12,9 @@ use crate::fit::constraints::soften;
 use crate::fit::em::Run;
 use crate::fit::init::spaced_rows;
 use crate::fit::problem::Problem;
-use crate::math::panel::Panel;
 use crate::model::Model;
 use crate::params::{Parameters, Role};
+use crate::simd::panel::Panel;
 
 /// The most E-steps that show where some values lead.
 const TRIAL_STEPS: usize = 60;

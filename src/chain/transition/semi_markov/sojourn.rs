@@ -11,10 +11,10 @@ use crate::data::support::Support;
 use crate::emission::{Density, Family, refit};
 use crate::error::Result;
 use crate::limits::MAX_DURATION;
-use crate::math::lanes::{LANES, Lanes, Level};
-use crate::math::solve::uphill_step;
-use crate::math::weighted_ln;
+use crate::numeric::solve::uphill_step;
+use crate::numeric::weighted_ln;
 use crate::params::{Derivatives, Update};
+use crate::simd::lanes::{LANES, Lanes, Level};
 
 /// Without a given limit, ages are tracked until this share of sojourns is left.
 const UNTRACKED: f64 = 1e-13;

@@ -1,8 +1,8 @@
 //! Weighted k-means with k-means++ seeding, for starting values.
 
-use super::lanes::*;
-use super::panel::Panel;
 use super::random::{Random, choose};
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 
 /// The cluster of each row of `points` after at most `rounds` of Lloyd's algorithm.
 pub(crate) fn kmeans(

@@ -9,12 +9,12 @@ use super::lanes::*;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Scaled,
-    Wide,
+    Extended,
     MaxPlus,
 }
 
 /// Eight probabilities, one to a lane.
-pub(crate) trait Arithmetic: Pod + Send + Sync {
+pub(crate) trait Semiring: Pod + Send + Sync {
     const KIND: Kind;
     const ZERO: Self;
     const ONE: Self;
@@ -89,7 +89,7 @@ impl Scaled {
     pub const SAFE: f64 = f64::from_bits((1023 - 770) << 52);
 }
 
-impl Arithmetic for Scaled {
+impl Semiring for Scaled {
     const KIND: Kind = Kind::Scaled;
     const ZERO: Self = Self(Lanes::ZERO);
     const ONE: Self = Self(Lanes::splat(1.0));
@@ -160,19 +160,19 @@ impl Arithmetic for Scaled {
 /// A mantissa and an exponent of its own for every number, so nothing underflows.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Wide {
+pub(crate) struct Extended {
     mantissa: Lanes,
     exponent: Lanes,
 }
 
-impl Wide {
+impl Extended {
     /// The exponent of zero: below any other, yet finite after the few sums between tidyings.
     const NOTHING: f64 = -1e306;
 
     /// A term this many bits below another adds nothing to it.
     const NEGLIGIBLE: f64 = -200.0;
 
-    /// One number in every lane, from its [`Arithmetic::parts`].
+    /// One number in every lane, from its [`Semiring::parts`].
     pub fn from_parts(mantissa: f64, exponent: f64) -> Self {
         Self { mantissa: Lanes::splat(mantissa), exponent: Lanes::splat(exponent) }
     }
@@ -189,8 +189,8 @@ impl Wide {
     }
 }
 
-impl Arithmetic for Wide {
-    const KIND: Kind = Kind::Wide;
+impl Semiring for Extended {
+    const KIND: Kind = Kind::Extended;
     const ZERO: Self = Self { mantissa: Lanes::ZERO, exponent: Lanes::splat(Self::NOTHING) };
     const ONE: Self = Self { mantissa: Lanes::splat(1.0), exponent: Lanes::ZERO };
 
@@ -264,7 +264,7 @@ impl Arithmetic for Wide {
 #[repr(transparent)]
 pub(crate) struct MaxPlus(pub Lanes);
 
-impl Arithmetic for MaxPlus {
+impl Semiring for MaxPlus {
     const KIND: Kind = Kind::MaxPlus;
     const ZERO: Self = Self(Lanes::splat(f64::NEG_INFINITY));
     const ONE: Self = Self(Lanes::ZERO);

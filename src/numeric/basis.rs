@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::dot;
-use super::lanes::*;
+use crate::simd::lanes::*;
 
 /// What is left of a combination of columns is rounding if it is below this share of its terms.
 const ROUNDING: f64 = 1e-13;

@@ -11,8 +11,8 @@ pub(crate) use saddle::*;
 pub(crate) use statrs::function::gamma::digamma;
 pub(crate) use tails::*;
 
-use super::elementary::{ln, polynomial};
-use super::lanes::*;
+use crate::simd::elementary::{ln, polynomial};
+use crate::simd::lanes::*;
 
 /// `ln(2π)`.
 pub(crate) const LN_TAU: f64 = 1.837_877_066_409_345_6;

@@ -4,8 +4,8 @@
 //! is left. It is also `-deviance(x, m) - stirling_rest(x)`, whose terms are no larger than it is.
 
 use super::{LN_TAU, STIRLING_FROM, STIRLING_SERIES, ln_gamma, ln_gamma_lanes};
-use crate::math::elementary::{ln, polynomial};
-use crate::math::lanes::*;
+use crate::simd::elementary::{ln, polynomial};
+use crate::simd::lanes::*;
 
 /// Below this count the plain form, which is far cheaper, is right to about 1e-10.
 pub(crate) const LARGE_COUNT: f64 = 65_536.0;

@@ -1,9 +1,9 @@
 //! Weighted first and second moments of several columns about given centres.
 
 use super::add_to;
-use super::lanes::*;
-use super::product::column_sum;
-use super::spare::Spare;
+use crate::simd::lanes::*;
+use crate::simd::product::column_sum;
+use crate::simd::spare::Spare;
 
 /// A column of values, and the centre to measure them from.
 pub(crate) type Centred<'a> = (&'a [f64], f64);

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::arithmetic::Arithmetic;
 use super::lanes::*;
 use super::panel::Panel;
+use super::semiring::Semiring;
 
 /// A square matrix cut into bands of rows, each stored column by column as [`Self::apply`] reads
 /// it.
@@ -38,7 +38,7 @@ impl Packed {
 
     /// `out = matrix * x` in every lane. `before` is told each band of rows as its turn comes.
     #[inline(always)]
-    pub fn apply<S: Simd, A: Arithmetic>(
+    pub fn apply<S: Simd, A: Semiring>(
         &self,
         simd: S,
         x: &[A],
@@ -70,7 +70,7 @@ fn register_lanes<S: Simd>(_: S) -> usize {
 
 /// A function of its own, because inlined among other heights its sums are spilled.
 #[inline(never)]
-fn apply_band<S: Simd, A: Arithmetic, const ROWS: usize>(
+fn apply_band<S: Simd, A: Semiring, const ROWS: usize>(
     simd: S,
     band: &[f64],
     x: &[A],
@@ -95,7 +95,7 @@ fn apply_band<S: Simd, A: Arithmetic, const ROWS: usize>(
 ///
 /// For the arithmetics that are one [`Lanes`] wide, and at least eight outputs.
 #[inline(always)]
-pub(crate) fn apply_in_lane<S: Simd, A: Arithmetic>(
+pub(crate) fn apply_in_lane<S: Simd, A: Semiring>(
     simd: S,
     matrix: &[f64],
     lane: usize,
@@ -116,7 +116,7 @@ pub(crate) fn apply_in_lane<S: Simd, A: Arithmetic>(
 }
 
 #[inline(always)]
-fn lane_tile<S: Simd, A: Arithmetic, const VECTORS: usize>(
+fn lane_tile<S: Simd, A: Semiring, const VECTORS: usize>(
     simd: S,
     matrix: &[f64],
     lane: usize,

@@ -1,7 +1,7 @@
 //! Cuts weighted points, in the order of a key, into runs of least squared distance to their means.
 
 use super::dot;
-use super::panel::Panel;
+use crate::simd::panel::Panel;
 
 /// Cuts are tried between this many bins of equal weight, or four for each run if that is more.
 const BINS: usize = 192;

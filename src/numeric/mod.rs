@@ -1,22 +1,13 @@
 //! Numerical building blocks. Nothing here knows what a hidden Markov model is.
 
-pub(crate) mod arithmetic;
 pub(crate) mod basis;
-pub(crate) mod elementary;
-pub(crate) mod grid;
 pub(crate) mod groups;
 pub(crate) mod kmeans;
-pub(crate) mod lanes;
 pub(crate) mod linalg;
 pub(crate) mod moments;
-pub(crate) mod panel;
-pub(crate) mod product;
 pub(crate) mod random;
-pub(crate) mod row;
 pub(crate) mod segments;
-pub(crate) mod shift;
 pub(crate) mod solve;
-pub(crate) mod spare;
 pub(crate) mod special;
 
 /// Scales `values` to sum to one and returns their old sum. All zeros stay as they are.
