@@ -34,7 +34,6 @@ mod numeric;
 mod params;
 mod runtime;
 mod simd;
-mod sweep;
 
 pub use chain::{RunLimits, Transitions};
 #[doc(hidden)]

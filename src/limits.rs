@@ -17,7 +17,7 @@ pub const MAX_SYMBOLS: usize = 1 << 24;
 /// The most numbers in all of a model's parameters, and in all the starts that a fit is asked for.
 pub const MAX_VALUES: usize = 1 << 27;
 
-/// The longest stay that a semi-Markov state tracks exactly.
+/// The longest sojourn that a semi-Markov state tracks exactly.
 pub const MAX_DURATION: usize = 10_000;
 
 /// The most combinations of state and run length in a semi-Markov model or a limited decoding.

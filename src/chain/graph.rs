@@ -1,13 +1,13 @@
-//! Which moves a chain has, apart from their probabilities.
+//! Which transitions a chain has, apart from their probabilities.
 
 use std::sync::OnceLock;
 
-/// Nodes are the substates, which emit, and then the hubs, which do not. A move may pass through one
-/// hub, so that many substates reach many others by few edges.
+/// Nodes are the substates, which emit, and then the silent states, which do not. A transition may
+/// pass through one silent state, so that many substates reach many others by few edges.
 pub(crate) struct Graph {
     pub states: usize,
     pub state_of: Vec<u32>,
-    pub hubs: usize,
+    pub silent_states: usize,
     /// `None` joins every state to every state, in row-major order.
     edges: Option<Vec<(u32, u32)>>,
     links: OnceLock<Links>,
@@ -54,11 +54,16 @@ impl Adjacency {
 impl Graph {
     pub fn dense(states: usize) -> Self {
         let state_of = (0..states as u32).collect();
-        Self { states, state_of, hubs: 0, edges: None, links: OnceLock::new() }
+        Self { states, state_of, silent_states: 0, edges: None, links: OnceLock::new() }
     }
 
-    pub fn sparse(states: usize, state_of: Vec<u32>, hubs: usize, edges: Vec<(u32, u32)>) -> Self {
-        Self { states, state_of, hubs, edges: Some(edges), links: OnceLock::new() }
+    pub fn sparse(
+        states: usize,
+        state_of: Vec<u32>,
+        silent_states: usize,
+        edges: Vec<(u32, u32)>,
+    ) -> Self {
+        Self { states, state_of, silent_states, edges: Some(edges), links: OnceLock::new() }
     }
 
     /// The graph of some transitions between states. It lists its edges where walking them beats a
@@ -86,7 +91,7 @@ impl Graph {
 
     #[inline(always)]
     pub fn nodes(&self) -> usize {
-        self.substates() + self.hubs
+        self.substates() + self.silent_states
     }
 
     #[inline(always)]
@@ -112,7 +117,8 @@ impl Graph {
         })
     }
 
-    /// Visits each substate that can move to `substate`, with the one or two edges of that move.
+    /// Visits each substate that can move to `substate`, with the one or two edges of that
+    /// transition.
     #[inline(always)]
     pub fn for_each_source(
         &self,
@@ -131,7 +137,8 @@ impl Graph {
         }
     }
 
-    /// Visits each substate that can move to `substate`, with its log score plus the log of that move.
+    /// Visits each substate that can move to `substate`, with its log score plus the log of that
+    /// transition.
     #[inline(always)]
     pub fn for_each_route(
         &self,

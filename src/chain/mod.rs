@@ -51,8 +51,8 @@ pub(crate) trait RowWeights: Send + Sync {
     /// Its statistics begin with the K² expected counts of transitions.
     fn statistics_len(&self) -> usize;
 
-    /// Adds the statistics of `moves`: the posterior of each transition out of each row.
-    fn accumulate(&self, rows: &Rows, moves: &[Lanes], statistics: &mut [f64]);
+    /// Adds the statistics of `transitions`: the posterior of each transition out of each row.
+    fn accumulate(&self, rows: &Rows, transitions: &[Lanes], statistics: &mut [f64]);
 }
 
 impl Chain {
@@ -60,7 +60,7 @@ impl Chain {
         Self { graph, start, weights, matrices: Default::default() }
     }
 
-    /// The probability of each edge for the move into a row with these covariates.
+    /// The probability of each edge for the transition into a row with these covariates.
     pub fn weights_at(&self, covariates: &[f64]) -> Cow<'_, [f64]> {
         match &self.weights {
             Weights::Constant(weights) => Cow::Borrowed(weights),

@@ -99,8 +99,8 @@ impl RunLimits {
         while let Some((node, past)) = nodes.get(from).cloned() {
             for link in graph.links().outgoing.of(node) {
                 let target = link.node as usize;
-                let is_hub = target >= graph.substates();
-                let next = if is_hub {
+                let is_silent = target >= graph.substates();
+                let next = if is_silent {
                     Some(past.clone())
                 } else {
                     self.extend(&past, graph.state(target))
@@ -119,7 +119,8 @@ impl RunLimits {
             );
             from += 1;
         }
-        // In the base order, substates come before hubs and ties still go to the lowest state.
+        // In the base order, substates come before silent states and ties still go to the lowest
+        // state.
         let mut order: Vec<usize> = (0..nodes.len()).collect();
         order.sort_by_key(|&node| nodes[node].0);
         let mut place = vec![0; nodes.len()];

@@ -1,4 +1,5 @@
-//! Where the sequences of a tape start, with an index that finds any row among them at once.
+//! Where the sequences of a concatenation start, with an index that finds any row among them at
+//! once.
 
 #[derive(Clone, Debug)]
 pub(super) struct Bounds {
@@ -22,7 +23,7 @@ impl Bounds {
         Self { before: before.collect(), rows, shift }
     }
 
-    /// The number of bounds before a row, which may be past the end of the tape.
+    /// The number of bounds before a row, which may be past the end of the concatenation.
     #[inline]
     pub fn count_before(&self, row: usize) -> usize {
         match self.before.get(row >> self.shift..) {

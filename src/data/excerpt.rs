@@ -1,4 +1,4 @@
-//! An owned copy of some windows of the tape, for screening starts on.
+//! An owned copy of some windows of the concatenation, for screening starts on.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::Data;
 use crate::error::{Result, ensure, invalid};
 
 impl Data<'_> {
-    /// Copies windows of the tape. Each sequence that a window overlaps gives one part.
+    /// Copies windows of the concatenation. Each sequence that a window overlaps gives one part.
     pub fn excerpt(&self, windows: &[Range<usize>]) -> Result<Excerpt> {
         ensure!(
             windows.iter().all(|window| window.start < window.end && window.end <= self.rows()),

@@ -24,8 +24,8 @@ impl Input {
         Self { column, lag: 0, support }
     }
 
-    /// What stands for a row off the tape, or shifted out of its sequence. Where a missing value is
-    /// not allowed, such a row is never used.
+    /// What stands for a row outside the data, or shifted out of its sequence. Where a missing
+    /// value is not allowed, such a row is never used.
     pub(super) fn absent(&self) -> f64 {
         if self.support.optional { f64::NAN } else { 0.0 }
     }
@@ -119,7 +119,7 @@ impl Inputs {
         self.regressions.iter().map(|each| each.terms.reach()).max().unwrap_or(0)
     }
 
-    /// Loads `rows` of the tape a block at a time, for work that needs no recursion.
+    /// Loads `rows` of the concatenation a block at a time, for work that needs no recursion.
     pub fn for_each_block(
         &self,
         data: &Data,
@@ -148,7 +148,7 @@ impl Inputs {
         column_name(&self.names, column)
     }
 
-    /// The error for the first value on the tape that `input` does not allow.
+    /// The error for the first value in the data that `input` does not allow.
     #[cold]
     pub(super) fn first_fault(&self, input: &Input, data: &Data) -> Error {
         let mut values = [0.0; 512];

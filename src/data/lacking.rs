@@ -38,7 +38,7 @@ pub(crate) struct Lacking {
 
 impl Lacking {
     /// Also blanks what the lead-in of a sequence emits, as that is not scored. `row_at` gives the
-    /// row of the tape at a place in the block.
+    /// row of the concatenation at a place in the block.
     pub fn find(
         level: Level,
         (Regressed { terms, inputs, further }, data): (&Regressed, &Data),

@@ -1,6 +1,5 @@
-//! Observations: sequences laid end to end on one tape, read in place a block at a time.
+//! Observations: sequences concatenated end to end, read in place a block at a time.
 
-pub(crate) mod abreast;
 mod bounds;
 mod column;
 mod excerpt;
@@ -10,6 +9,7 @@ pub(crate) mod profile;
 pub(crate) mod rows;
 pub(crate) mod support;
 pub(crate) mod terms;
+pub(crate) mod transposed;
 
 use std::ops::Range;
 
@@ -133,17 +133,17 @@ impl<'a> Data<'a> {
         self.bounds()[sequence]..self.bounds()[sequence + 1]
     }
 
-    /// The sequence that holds a row of the tape.
+    /// The sequence that holds a row of the concatenation.
     pub(crate) fn sequence_of(&self, row: usize) -> usize {
         self.bounds.count_before(row + 1) - 1
     }
 
-    /// Whether a sequence starts at this row, or the tape ends there.
+    /// Whether a sequence starts at this row, or the concatenation ends there.
     pub(crate) fn is_bound(&self, row: usize) -> bool {
         self.bounds().get(self.bounds.count_before(row)) == Some(&row)
     }
 
-    /// The bounds among `rows`, which may reach beyond the tape.
+    /// The bounds among `rows`, which may reach beyond the concatenation.
     #[inline]
     pub(crate) fn bounds_in(&self, rows: Range<isize>) -> impl Iterator<Item = isize> {
         let first = self.bounds.count_before(rows.start.max(0) as usize);

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::Data;
-use super::abreast::{read_abreast, read_delayed};
 use super::input::Inputs;
 use super::lacking::Lacking;
+use super::transposed::{read_delayed, read_transposed};
 use crate::error::Result;
 use crate::simd::lanes::*;
 use crate::simd::panel::Panel;
@@ -15,7 +15,7 @@ use crate::simd::panel::Panel;
 pub(crate) struct Loaded {
     panel: Panel,
     gaps: Vec<bool>,
-    tape_rows: usize,
+    total_rows: usize,
     /// For each regression that has such rows.
     lacking: Vec<Lacking>,
 }
@@ -37,7 +37,7 @@ impl Loaded {
     }
 
     /// Like [`Self::load`] for eight runs, but each chunk holds one step of all of them.
-    pub fn load_abreast(
+    pub fn load_transposed(
         &mut self,
         level: Level,
         inputs: &Inputs,
@@ -49,9 +49,9 @@ impl Loaded {
         self.panel.reshape(inputs.list.len(), steps);
         let out = self.panel.all_mut();
         let lag = inputs.longest_lag() as isize;
-        let is_on_tape = |&first: &isize| first >= lag && first as usize + steps < data.rows();
+        let is_inside = |&first: &isize| first >= lag && first as usize + steps < data.rows();
         if let Some(matrix) = data.row_major()
-            && firsts.iter().all(is_on_tape)
+            && firsts.iter().all(is_inside)
             && inputs.is_whole_rows()
         {
             let width = inputs.width;
@@ -66,7 +66,7 @@ impl Loaded {
                         steps,
                         out,
                     ),
-                    _ => read_abreast(level, (matrix, places), steps, spare, out),
+                    _ => read_transposed(level, (matrix, places), steps, spare, out),
                 }
                 for (lane, &first) in firsts.iter().enumerate() {
                     row[0].shifted_out(data, first, steps, |rows| {
@@ -95,7 +95,7 @@ impl Loaded {
         Ok(())
     }
 
-    /// `row_at` gives the row of the tape at a place in the block.
+    /// `row_at` gives the row of the concatenation at a place in the block.
     #[inline]
     fn find_lacking(
         &mut self,
@@ -114,7 +114,7 @@ impl Loaded {
 
     fn check(&mut self, level: Level, inputs: &Inputs, data: &Data) -> Result<()> {
         self.gaps.clear();
-        self.tape_rows = data.rows();
+        self.total_rows = data.rows();
         dispatch!(level, |simd| {
             for (index, input) in inputs.list.iter().enumerate() {
                 let Some(gaps) = input.support.scan(simd, self.panel.column(index)) else {
@@ -129,7 +129,7 @@ impl Loaded {
         })
     }
 
-    /// Rows picked from anywhere on the tape.
+    /// Rows picked from anywhere in the data.
     pub fn pick(inputs: &Inputs, data: &Data, rows: &[usize]) -> Self {
         let mut picked = Self::from_fn(inputs.list.len(), rows.len(), |input, at| {
             let mut value = [0.0];
@@ -150,14 +150,14 @@ impl Loaded {
         }
         let gaps =
             (0..panel.columns()).map(|c| panel.values(c).iter().any(|v| v.is_nan())).collect();
-        Self { panel, gaps, tape_rows: rows, lacking: Vec::new() }
+        Self { panel, gaps, total_rows: rows, lacking: Vec::new() }
     }
 
     /// The view of the inputs that belong to one part of the model.
     pub fn rows(&self, level: Level, inputs: Range<usize>) -> Rows<'_> {
         Rows {
             level,
-            tape_rows: self.tape_rows,
+            total_rows: self.total_rows,
             panel: &self.panel,
             first: inputs.start,
             gaps: &self.gaps[inputs],
@@ -193,7 +193,7 @@ fn read_runs(inputs: &Inputs, data: &Data, firsts: &[isize], chunks: usize, pane
 pub(crate) struct Rows<'a> {
     pub level: Level,
     /// How many rows there are in all, of which these are some.
-    pub tape_rows: usize,
+    pub total_rows: usize,
     panel: &'a Panel,
     first: usize,
     gaps: &'a [bool],

@@ -15,10 +15,10 @@ const LEAD_IN: usize = 64;
 /// work on one row is cubic in it.
 const MAX_JOINT: usize = 512;
 
-/// What the means of some columns, or the odds of the moves, are linear in.
+/// What the means of some columns, or the odds of the transitions, are linear in.
 #[derive(Clone, Debug)]
 pub(crate) struct Terms {
-    /// Empty for moves.
+    /// Empty for transitions.
     pub emitted: Vec<usize>,
     pub lags: usize,
     pub covariates: Vec<usize>,
@@ -69,7 +69,7 @@ impl Terms {
     }
 
     /// Whether a row is only conditioned on: its sequence, which begins at `start`, has not yet had
-    /// all the lags, or a value of each covariate. No move leads into a first row.
+    /// all the lags, or a value of each covariate. No transition leads into a first row.
     #[inline]
     pub fn is_lead_in(&self, data: &Data, start: usize, row: usize) -> bool {
         let is_awaited =

@@ -95,7 +95,7 @@ pub(crate) struct Footprint {
 /// A family with values. Blocks hold one column per state, each `rows.chunks()` long.
 pub(crate) trait Density: Send + Sync {
     /// Adds each state's log-density to `out`. A missing value adds nothing. A row must get the
-    /// same bits in any block, or the pieces of a best path never agree.
+    /// same bits in any block, or the segments of a best path never agree.
     fn add_log(&self, rows: &Rows, out: &mut [Lanes]);
 
     /// The same into a block that holds nothing yet.

@@ -5,6 +5,7 @@
 
 mod compressed;
 mod remote;
+pub(crate) mod sweep;
 mod swept;
 
 pub(crate) use remote::Cluster;

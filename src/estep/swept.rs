@@ -1,5 +1,6 @@
 //! The E-step as a sweep over the rows, which suits any model and any data.
 
+use super::sweep::{Job, LaneLayout, Outcome, Pass, Score, Smoothed, Sweep};
 use super::{EStep, Expectation, LocalEStep};
 use crate::chain::Weights;
 use crate::chain::kernel::{Choice, Kernel, with_kernel};
@@ -13,7 +14,6 @@ use crate::simd::lanes::*;
 use crate::simd::product::{add_cross_products, add_lanewise_products};
 use crate::simd::semiring::{Kind, Semiring};
 use crate::simd::spare::Pooled;
-use crate::sweep::{Job, Outcome, Pass, Score, Seating, Smoothed, Sweep};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Swept<'a>(pub &'a Data<'a>);
@@ -76,7 +76,7 @@ fn sweep(job: Job, statistics: bool) -> Result<Vec<Expectation>> {
         .collect())
 }
 
-/// Up to this many states, each lane counts its own moves and the counts stay in the cache.
+/// Up to this many states, each lane counts its own transitions and the counts stay in the cache.
 const COUNTED_IN_LANES: usize = 24;
 
 struct Gather {
@@ -100,7 +100,7 @@ impl Pass for Gather {
         let mut tally = Tally {
             level: sweep.level(),
             models: sweep.job.models,
-            seating: sweep.seating,
+            layout: sweep.layout,
             statistics: sweep
                 .job
                 .models
@@ -108,7 +108,7 @@ impl Pass for Gather {
                 .map(|model| vec![0.0; model.statistics_len()])
                 .collect(),
             starts: Pooled::filled(Lanes::ZERO, sweep.job.models[0].states()),
-            moves: Pooled::new(0),
+            transitions: Pooled::new(0),
         };
         let (chain, states) = (&tally.models[0].chain, tally.starts.len());
         let is_product =
@@ -118,7 +118,7 @@ impl Pass for Gather {
             if is_product {
                 tally.add_outer_products(smoothed)
             } else {
-                tally.add_moves(choice, smoothed)
+                tally.add_transitions(choice, smoothed)
             }
         })?;
         Ok(tally.finish(is_product))
@@ -129,16 +129,16 @@ impl Pass for Gather {
 struct Tally<'a> {
     level: Level,
     models: &'a [&'a Model],
-    seating: Seating,
+    layout: LaneLayout,
     statistics: Vec<Vec<f64>>,
     starts: Pooled<Lanes>,
     /// By edge: the counts so far, or a grid of one block's if the chain varies.
-    moves: Pooled<Lanes>,
+    transitions: Pooled<Lanes>,
 }
 
 impl Tally<'_> {
     fn add_states<A>(&mut self, Smoothed { block, posteriors, panels, .. }: &mut Smoothed<A>) {
-        let (states, steps, seating) = (self.starts.len(), block.len(), self.seating);
+        let (states, steps, layout) = (self.starts.len(), block.len(), self.layout);
         dispatch!(self.level, |simd| {
             for (column, count) in posteriors.chunks_exact_mut(steps).zip(&mut *self.starts) {
                 if !block.is_whole {
@@ -151,14 +151,14 @@ impl Tally<'_> {
                     ));
                 }
             }
-            if !seating.is_full() {
-                seating.to_panels(simd, (posteriors, Order::by_column(states, steps)), panels);
+            if !layout.is_full() {
+                layout.to_panels(simd, (posteriors, Order::by_column(states, steps)), panels);
             }
         });
         for ((model, statistics), panel) in
             self.models.iter().zip(&mut self.statistics).zip(&**panels)
         {
-            let weights = if seating.is_full() { &**posteriors } else { panel.all() };
+            let weights = if layout.is_full() { &**posteriors } else { panel.all() };
             model.accumulate(
                 self.level,
                 &block.loaded,
@@ -168,22 +168,23 @@ impl Tally<'_> {
         }
     }
 
-    fn add_moves<A: Semiring>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
-        let Smoothed { block, filtered, ratios, moves, panels, .. } = smoothed;
+    fn add_transitions<A: Semiring>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
+        let Smoothed { block, filtered, ratios, transitions, panels, .. } = smoothed;
         let edges = self.models[0].chain.graph.edge_count();
-        if moves.stride > 0 || self.moves.is_empty() {
-            self.moves = Pooled::filled(Lanes::ZERO, edges.max(moves.stride * block.len()));
+        if transitions.stride > 0 || self.transitions.is_empty() {
+            self.transitions =
+                Pooled::filled(Lanes::ZERO, edges.max(transitions.stride * block.len()));
         }
-        let counts = &mut self.moves[..];
+        let counts = &mut self.transitions[..];
         with_kernel!(self.level, choice, A, |simd, kernel| {
-            kernel.count_block(simd, moves, (filtered, ratios), &block.weights, counts)
+            kernel.count_block(simd, transitions, (filtered, ratios), &block.weights, counts)
         });
-        if moves.stride == 0 {
+        if transitions.stride == 0 {
             return;
         }
-        dispatch!(self.level, |simd| self.seating.to_panels(
+        dispatch!(self.level, |simd| self.layout.to_panels(
             simd,
-            (&self.moves, Order::by_step(edges)),
+            (&self.transitions, Order::by_step(edges)),
             panels
         ));
         for ((model, statistics), panel) in
@@ -203,7 +204,7 @@ impl Tally<'_> {
     /// The counts of a dense chain as one matrix product, yet to be multiplied by its weights.
     fn add_outer_products<A: Semiring>(&mut self, smoothed: Smoothed<A>) {
         let Smoothed { block, filtered, ratios, panels, .. } = smoothed;
-        let (states, seating) = (self.starts.len(), self.seating);
+        let (states, layout) = (self.starts.len(), self.layout);
         let (before, after) = (bytemuck::cast_slice(filtered), bytemuck::cast_slice_mut(ratios));
         if !block.is_whole {
             dispatch!(self.level, |simd| {
@@ -212,18 +213,23 @@ impl Tally<'_> {
                 }
             });
         }
-        let is_crowded = 2 * seating.pieces > LANES || states <= LANES;
-        if seating.models > 1 || states <= COUNTED_IN_LANES && is_crowded {
-            if self.moves.is_empty() {
-                self.moves = Pooled::filled(Lanes::ZERO, states * states);
+        let is_crowded = 2 * layout.segments > LANES || states <= LANES;
+        if layout.models > 1 || states <= COUNTED_IN_LANES && is_crowded {
+            if self.transitions.is_empty() {
+                self.transitions = Pooled::filled(Lanes::ZERO, states * states);
             }
-            return add_lanewise_products(self.level, (before, after), states, &mut self.moves);
+            return add_lanewise_products(
+                self.level,
+                (before, after),
+                states,
+                &mut self.transitions,
+            );
         }
         let order = Order::by_step(states);
         let (left, right) = panels.split_at_mut(1);
         dispatch!(self.level, |simd| {
-            seating.to_panels(simd, (before, order), left);
-            seating.to_panels(simd, (after, order), right);
+            layout.to_panels(simd, (before, order), left);
+            layout.to_panels(simd, (after, order), right);
         });
         let counts = self.models[0].structure.statistics_mut(&mut self.statistics[0]).transitions;
         add_cross_products(self.level, &left[0], &right[0], counts);
@@ -231,14 +237,14 @@ impl Tally<'_> {
 
     fn finish(mut self, lacks_weights: bool) -> Vec<Vec<f64>> {
         let first = self.models[0];
-        let moves = if first.chain.is_varying() { &[] } else { &self.moves[..] };
+        let transitions = if first.chain.is_varying() { &[] } else { &self.transitions[..] };
         let mut totals: Vec<_> =
             self.statistics.iter_mut().map(|flat| first.structure.statistics_mut(flat)).collect();
         for (state, count) in self.starts.iter().enumerate() {
-            self.seating.fold(count, |model, count| totals[model].starts[state] += count);
+            self.layout.fold(count, |model, count| totals[model].starts[state] += count);
         }
-        for (edge, count) in moves.iter().enumerate() {
-            self.seating.fold(count, |model, count| totals[model].transitions[edge] += count);
+        for (edge, count) in transitions.iter().enumerate() {
+            self.layout.fold(count, |model, count| totals[model].transitions[edge] += count);
         }
         for (model, statistics) in self.models.iter().zip(&mut self.statistics) {
             if let (true, Weights::Constant(weights)) = (lacks_weights, &model.chain.weights) {

@@ -20,9 +20,9 @@ const FACTORED_ROWS: usize = 1024;
 const SAMPLED: [usize; 2] = [1 << 14, 1 << 16];
 
 /// A design is orthogonalised if a regressor has less than this share of its spread to itself.
-/// Newton steps on the moves are limited in standard units, so those need it sooner.
+/// Newton steps on the transitions are limited in standard units, so those need it sooner.
 const DEPENDENT: f64 = 1e-3;
-const DEPENDENT_FOR_MOVES: f64 = 0.3;
+const DEPENDENT_FOR_TRANSITIONS: f64 = 0.3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Regressors {
@@ -176,7 +176,7 @@ impl Regressors {
                 && (self.is_constant(terms, at, profile) || !self.is_flat(terms, at))
         };
         let aliased = (0..regressors.len()).filter(is_aliased).collect();
-        let least = if self.part.is_some() { DEPENDENT } else { DEPENDENT_FOR_MOVES };
+        let least = if self.part.is_some() { DEPENDENT } else { DEPENDENT_FOR_TRANSITIONS };
         let mut basis = basis.filter(|basis| basis.independence() < least);
         for (sd, input) in basis.iter_mut().flat_map(|basis| &mut basis.sds).zip(&regressors) {
             if *sd == 0.0 {

@@ -189,8 +189,8 @@ impl Survey {
         Extent { scales: self.profiles.iter().map(Profile::scale).collect(), longest }
     }
 
-    /// About `wanted` rows spread over the tape by weight: whole sequences, or windows of long
-    /// ones.
+    /// About `wanted` rows spread over the concatenation by weight: whole sequences, or windows of
+    /// long ones.
     pub(super) fn windows(&self, wanted: usize) -> Vec<Range<usize>> {
         let sequences = || self.lengths.iter().zip(&self.weights);
         let mass: f64 = sequences().map(|(&length, weight)| length as f64 * weight).sum();

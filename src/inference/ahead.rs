@@ -7,12 +7,12 @@ use super::covariates::Covariates;
 use super::filter::Filter;
 use crate::data::Data;
 use crate::error::{Result, ensure};
+use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::{check_room, zeroed};
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::lanes::*;
 use crate::simd::semiring::Semiring;
-use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 /// The filtered mean of each of several chances that are given by substate.
 struct Mean<'a>(&'a [Vec<f64>]);

@@ -30,15 +30,15 @@ impl Covariates {
         Ok(Self { width: inputs.len(), values })
     }
 
-    /// The covariates of the move into a row.
+    /// The covariates of the transition into a row.
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.width..][..self.width]
     }
 }
 
 impl Model {
-    /// The (N, K, K) transition matrices of the moves into each row. The first of a sequence is
-    /// never used, and is NaN if its covariates are missing.
+    /// The (N, K, K) transition matrices that lead into each row. The first of a sequence
+    /// is never used, and is NaN if its covariates are missing.
     pub fn transition_matrices(&self, data: &Data, runtime: &Runtime) -> Result<Array3<f64>> {
         let (inputs, states) = (&self.structure.inputs, self.states());
         inputs.check_width(data)?;

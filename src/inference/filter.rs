@@ -4,12 +4,12 @@ use ndarray::Array2;
 
 use crate::data::Data;
 use crate::error::{Result, ensure};
+use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::array;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::lanes::*;
 use crate::simd::semiring::Semiring;
-use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 pub(super) struct Filter {
     pub by_substate: bool,

@@ -10,6 +10,7 @@ use super::residuals::mixed_tails;
 use crate::data::Data;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
+use crate::estep::sweep::{Outcome, Pass, Sweep};
 use crate::limits::{array, check_room, filled};
 use crate::model::Model;
 use crate::numeric::random::stream;
@@ -17,7 +18,6 @@ use crate::numeric::solve::first_reaching;
 use crate::numeric::special::Tails;
 use crate::runtime::Runtime;
 use crate::simd::semiring::Semiring;
-use crate::sweep::{Outcome, Pass, Sweep};
 
 /// The simulated futures behind a quantile that depends on lags not yet seen.
 const SIMULATIONS: usize = 20_000;
@@ -35,15 +35,15 @@ impl Pass for LastRows {
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],
     ) -> Outcome<Self::Summary> {
-        let (data, pieces, graph) =
-            (sweep.job.data, sweep.pieces(), &sweep.job.models[0].chain.graph);
+        let (data, segments, graph) =
+            (sweep.job.data, sweep.segments(), &sweep.job.models[0].chain.graph);
         let mut found = Vec::new();
         sweep.filter(|block| {
-            for (lane, piece) in pieces.iter().enumerate() {
-                let first = piece.start + block.first;
-                for bound in data
-                    .bounds_in(first as isize + 1..piece.end.min(first + block.steps) as isize + 1)
-                {
+            for (lane, segment) in segments.iter().enumerate() {
+                let first = segment.start + block.first;
+                for bound in data.bounds_in(
+                    first as isize + 1..segment.end.min(first + block.steps) as isize + 1,
+                ) {
                     let row = bound as usize - 1;
                     let substates =
                         block.filtered[(row - first) * graph.nodes()..][..graph.substates()].iter();

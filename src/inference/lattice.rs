@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use super::covariates::Covariates;
 use crate::data::Data;
 use crate::error::Result;
+use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::zeroed;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::elementary::{ln, ln_all};
 use crate::simd::lanes::*;
 use crate::simd::semiring::{Kind, Semiring};
-use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 struct Logs<const BEST_PATH: bool>;
 
@@ -52,7 +52,7 @@ pub(super) struct Lattice<'a> {
     logs: Vec<f64>,
     is_last: Vec<bool>,
     covariates: Covariates,
-    constant_moves: Vec<f64>,
+    constant_transitions: Vec<f64>,
 }
 
 impl<'a> Lattice<'a> {
@@ -68,7 +68,7 @@ impl<'a> Lattice<'a> {
             .scores[0];
         let mut is_last = zeroed(data.rows(), 1)?;
         data.bounds()[1..].iter().for_each(|bound| is_last[bound - 1] = true);
-        let constant_moves = if model.chain.is_varying() {
+        let constant_transitions = if model.chain.is_varying() {
             Vec::new()
         } else {
             ln_all(&model.chain.weights_at(&[]))
@@ -79,7 +79,7 @@ impl<'a> Lattice<'a> {
             logs,
             is_last,
             covariates: Covariates::read(model, data)?,
-            constant_moves,
+            constant_transitions,
         })
     }
 
@@ -92,11 +92,11 @@ impl<'a> Lattice<'a> {
         if self.is_last[row] {
             return scores.iter().enumerate().for_each(|(substate, &score)| visit(substate, score));
         }
-        let moves = match chain.is_varying() {
+        let transitions = match chain.is_varying() {
             true => Cow::Owned(ln_all(&chain.weights_at(self.covariates.row(row + 1)))),
-            false => Cow::Borrowed(&self.constant_moves[..]),
+            false => Cow::Borrowed(&self.constant_transitions[..]),
         };
-        chain.graph.for_each_route(next, scores, &moves, visit);
+        chain.graph.for_each_route(next, scores, &transitions, visit);
     }
 
     /// The first of the best choices, and its score.

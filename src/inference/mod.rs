@@ -24,10 +24,10 @@ pub use stream::{Stream, StreamState};
 
 use crate::data::Data;
 use crate::error::{Result, ensure, invalid};
+use crate::estep::sweep::{Job, Pass, Swept};
 use crate::limits::filled;
 use crate::model::Model;
 use crate::runtime::Runtime;
-use crate::sweep::{Job, Pass, Swept};
 
 impl Model {
     fn sweep<P: Pass>(

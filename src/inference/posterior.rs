@@ -5,10 +5,10 @@ use ndarray::Array2;
 use super::matrix;
 use crate::data::Data;
 use crate::error::Result;
+use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::semiring::Semiring;
-use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 struct Posteriors;
 

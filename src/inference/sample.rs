@@ -39,7 +39,7 @@ impl Model {
     pub(super) fn write_future(
         &self,
         future: Option<ArrayView2<f64>>,
-        first_move: usize,
+        first_transition: usize,
         table: &mut [f64],
     ) -> Result<()> {
         let (inputs, width) = (&self.structure.inputs, self.spec().width);
@@ -64,7 +64,7 @@ impl Model {
                 !emitted(&input.column),
                 "column {name} is both emitted and a covariate, so it cannot be simulated"
             );
-            for row in if input.lag < 0 { first_move } else { 0 }..shape[0] {
+            for row in if input.lag < 0 { first_transition } else { 0 }..shape[0] {
                 let value = future.map_or(f64::NAN, |future| future[[row, input.column]]);
                 ensure!(
                     value.is_finite(),

@@ -6,18 +6,18 @@ use super::check_len;
 use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::error::Result;
+use crate::estep::sweep::{Outcome, Pass, Score, Sweep};
 use crate::limits::filled;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::lanes::*;
 use crate::simd::semiring::Semiring;
-use crate::sweep::{Outcome, Pass, Score, Sweep};
 
 struct BySequence;
 
 impl Pass for BySequence {
     type Item = ();
-    /// For each piece, its first sequence and its share of that and the following ones' scores.
+    /// For each segment, its first sequence and its share of that and the following ones' scores.
     type Summary = Vec<(usize, Vec<f64>)>;
     const BACKWARD: bool = false;
 
@@ -26,16 +26,16 @@ impl Pass for BySequence {
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],
     ) -> Outcome<Self::Summary> {
-        let (data, pieces) = (sweep.job.data, sweep.pieces());
+        let (data, segments) = (sweep.job.data, sweep.segments());
         let mut shares: Self::Summary =
-            pieces.iter().map(|piece| (data.sequence_of(piece.start), Vec::new())).collect();
+            segments.iter().map(|segment| (data.sequence_of(segment.start), Vec::new())).collect();
         sweep.score_rows(|step, scores| {
-            for (lane, (piece, (first_sequence, sums))) in
-                pieces.iter().zip(&mut shares).enumerate()
+            for (lane, (segment, (first_sequence, sums))) in
+                segments.iter().zip(&mut shares).enumerate()
             {
-                let first = piece.start + step;
+                let first = segment.start + step;
                 for (sequence, rows) in
-                    data.overlaps(first.min(piece.end)..piece.end.min(first + scores.len()))
+                    data.overlaps(first.min(segment.end)..segment.end.min(first + scores.len()))
                 {
                     sums.resize(sequence + 1 - *first_sequence, 0.0);
                     let scores = &scores[rows.start - first..rows.end - first];

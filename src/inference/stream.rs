@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::Forecast;
 use super::survivors::Survivors;
 use crate::chain::Weights;
-use crate::chain::kernel::{Choice, Kernel, Seated, with_kernel};
+use crate::chain::kernel::{ChainLanes, Choice, Kernel, with_kernel};
 use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::estep::sweep::{rescale, weigh};
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::elementary::ln_all;
 use crate::simd::lanes::*;
 use crate::simd::panel::Panel;
 use crate::simd::semiring::{Extended, Semiring};
-use crate::sweep::{rescale, weigh};
 
 const BLOCK: usize = 31 * LANES;
 
@@ -29,7 +29,7 @@ pub struct StreamState {
     rows: usize,
     log_likelihood: f64,
     last_score: f64,
-    /// By node: the filtered probability, as the bits of wide numbers.
+    /// By node: the filtered probability, as the bits of extended-range numbers.
     filtered: Vec<f64>,
     /// The rows that the next one's lags and transitions refer to.
     recent: Vec<f64>,
@@ -40,15 +40,15 @@ pub struct StreamState {
 pub struct Stream {
     model: Model,
     state: StreamState,
-    seated: Seated<Extended>,
+    chain_lanes: ChainLanes<Extended>,
     log_start: Vec<f64>,
-    log_moves: Vec<f64>,
+    log_transitions: Vec<f64>,
     /// The recent rows and then the new ones.
     table: Vec<f64>,
     loaded: Loaded,
     logs: Panel,
-    moves: Panel,
-    /// The filtered nodes, the predicted substates, a row's densities and its moves.
+    transitions: Panel,
+    /// The filtered nodes, the predicted substates, a row's densities and its transitions.
     vectors: [Vec<Extended>; 4],
 }
 
@@ -58,15 +58,15 @@ impl Model {
     /// [`Self::decode`].
     pub fn stream(&self, lag: Option<usize>) -> Stream {
         let (chain, graph) = (&*self.chain, &self.chain.graph);
-        let seated =
-            Seated::new(Level::new(), [chain; LANES], &Choice::new::<Extended>(chain, true, 1));
+        let chain_lanes =
+            ChainLanes::new(Level::new(), [chain; LANES], &Choice::new::<Extended>(chain, true, 1));
         let sizes = [graph.nodes(), graph.substates(), graph.states, chain.varying_edges()];
         Stream {
             model: self.clone(),
             state: StreamState { lag, last_score: f64::NAN, ..StreamState::default() },
-            seated,
+            chain_lanes,
             log_start: ln_all(&chain.start),
-            log_moves: if chain.is_varying() {
+            log_transitions: if chain.is_varying() {
                 vec![0.0; graph.edge_count()]
             } else {
                 ln_all(&chain.weights_at(&[]))
@@ -74,7 +74,7 @@ impl Model {
             table: Vec::new(),
             loaded: Loaded::default(),
             logs: Panel::default(),
-            moves: Panel::default(),
+            transitions: Panel::default(),
             vectors: sizes.map(|len| vec![Extended::ZERO; len]),
         }
     }
@@ -238,7 +238,8 @@ impl Stream {
         Ok(())
     }
 
-    /// Scores some new rows. The block opens with the row before them, whose move leads into them.
+    /// Scores some new rows. The block opens with the row before them, whose transition leads into
+    /// them.
     fn load(&mut self, level: Level, data: &Data, known: usize, rows: &Range<usize>) -> Result<()> {
         let (structure, chunks) = (&self.model.structure, (rows.len() + 1).div_ceil(LANES));
         self.loaded.load(
@@ -251,11 +252,11 @@ impl Stream {
         self.logs.reshape(self.model.states(), chunks);
         self.model.write_logs(level, &self.loaded, self.logs.all_mut());
         if let Weights::Varying { by_row, entries } = &self.model.chain.weights {
-            self.moves.reshape(entries.len(), chunks);
+            self.transitions.reshape(entries.len(), chunks);
             by_row.write(
                 &self.loaded.rows(level, structure.chain_inputs.clone()),
                 true,
-                self.moves.all_mut(),
+                self.transitions.all_mut(),
             );
         }
         Ok(())
@@ -264,7 +265,7 @@ impl Stream {
     /// Moves the filtered vector into the row at `place` in the block, and returns that row's
     /// score.
     fn filter(&mut self, level: Level, place: usize, is_first: bool, out: &mut [f64]) -> f64 {
-        let [filtered, predicted, densities, moves] = &mut self.vectors;
+        let [filtered, predicted, densities, transitions] = &mut self.vectors;
         let (chain, logs) = (&self.model.chain, &self.logs);
         let peak =
             (0..densities.len()).map(|state| logs.values(state)[place]).fold(f64::MIN, f64::max);
@@ -272,15 +273,15 @@ impl Stream {
             for (state, density) in densities.iter_mut().enumerate() {
                 *density = Extended::from_log(splat(simd, logs.values(state)[place] - peak));
             }
-            for (edge, weight) in moves.iter_mut().enumerate() {
-                *weight = Extended::from_log(splat(simd, self.moves.values(edge)[place - 1]));
+            for (edge, weight) in transitions.iter_mut().enumerate() {
+                *weight = Extended::from_log(splat(simd, self.transitions.values(edge)[place - 1]));
             }
             if is_first {
-                predicted.copy_from_slice(&self.seated.start);
+                predicted.copy_from_slice(&self.chain_lanes.start);
             } else {
                 kernel.forward(
                     simd,
-                    if chain.is_varying() { moves } else { &self.seated.weights },
+                    if chain.is_varying() { transitions } else { &self.chain_lanes.weights },
                     filtered,
                     predicted,
                     [&[]; 2],
@@ -298,10 +299,10 @@ impl Stream {
 
     fn decode(&mut self, place: usize, is_first: bool) {
         let (graph, survivors) = (&self.model.chain.graph, &mut self.state.survivors);
-        for edge in 0..self.moves.columns() {
-            self.log_moves[edge] = self.moves.values(edge)[place - 1];
+        for edge in 0..self.transitions.columns() {
+            self.log_transitions[edge] = self.transitions.values(edge)[place - 1];
         }
-        let arrival = if is_first { &self.log_start } else { &self.log_moves };
+        let arrival = if is_first { &self.log_start } else { &self.log_transitions };
         survivors.push(graph, arrival, |state| self.logs.values(state)[place]);
         survivors.force(graph, self.state.lag.unwrap_or(usize::MAX));
     }

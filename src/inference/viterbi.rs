@@ -5,11 +5,11 @@ use ndarray::Array1;
 use crate::chain::RunLimits;
 use crate::data::Data;
 use crate::error::{Result, ensure};
+use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::{MAX_LIMITED_WORK, filled};
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::semiring::Semiring;
-use crate::sweep::{Outcome, Pass, Sweep, write_rows};
 
 struct BestPath;
 

@@ -86,12 +86,13 @@ impl Model {
         self.structure.parameters(&self.values)
     }
 
-    /// The mean number of rows in a stay in each state. It is infinite if the state is never left.
+    /// The mean number of rows in a sojourn in each state. It is infinite if the state is never
+    /// left.
     pub fn expected_durations(&self) -> Result<Array1<f64>> {
         Ok(self.structure.chain.transitions.mean_sojourns(self.transition_values())?.into())
     }
 
-    /// For each state with a duration family, the share of its stays that outlast the ages that
+    /// For each state with a duration family, the share of its sojourns that outlast the ages that
     /// are tracked exactly. Those go on with a constant chance of leaving. Other states have zero.
     pub fn untracked_stays(&self) -> Array1<f64> {
         self.structure.chain.transitions.untracked_sojourns(&self.chain).into()
@@ -193,7 +194,7 @@ impl Model {
         Ok(gradient)
     }
 
-    /// The statistics of an E-step are the emissions', the starts' and the moves'.
+    /// The statistics of an E-step are the emissions', the starts' and the transitions'.
     pub(crate) fn statistics_len(&self) -> usize {
         self.structure.emission_statistics + self.states() + self.chain.statistics_len()
     }

@@ -18,7 +18,7 @@ pub struct Spec {
     pub emissions: Vec<Part>,
     /// How the state moves.
     pub transitions: Transitions,
-    /// The only moves `(from, to)` that can happen. `None` allows all.
+    /// The only transitions `(from, to)` that can happen. `None` allows all.
     pub topology: Option<Vec<(usize, usize)>>,
     /// Whether the start is the stationary distribution of the transitions.
     pub stationary: bool,

@@ -53,7 +53,8 @@ pub(crate) struct StatisticsMut<'a> {
 }
 
 impl Spec {
-    /// The terms of the emission at this place if it is a regression, or with `None` of the moves.
+    /// The terms of the emission at this place if it is a regression, or with `None` of the
+    /// transitions.
     pub(crate) fn terms(&self, part: Option<usize>) -> Option<Terms> {
         let Some(part) = part else { return self.transitions.terms() };
         self.emissions.get(part).and_then(|part| part.family.terms(&part.columns))
@@ -74,11 +75,11 @@ impl Structure {
             width <= MAX_FEATURES,
             "X has {width} columns but the limit is {MAX_FEATURES}: rows must be time"
         );
-        let of_moves = spec.learned(None).zip(spec.terms(None));
-        of_moves.as_ref().map(|(learned, terms)| learned.check(terms)).transpose()?;
-        let basis = of_moves.and_then(|(learned, _)| learned.basis.as_ref());
+        let of_transitions = spec.learned(None).zip(spec.terms(None));
+        of_transitions.as_ref().map(|(learned, terms)| learned.check(terms)).transpose()?;
+        let basis = of_transitions.and_then(|(learned, _)| learned.basis.as_ref());
         let setting =
-            TransitionSetting { states, allowed: allowed_moves(&spec, given)?, known, basis };
+            TransitionSetting { states, allowed: allowed_transitions(&spec, given)?, known, basis };
         let chain = ChainModel::new(&spec.transitions, spec.stationary, setting)?;
         let (mut blocks, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         let chain_values = place(&mut blocks, "", chain.blocks())?;
@@ -159,7 +160,7 @@ impl Structure {
         })
     }
 
-    /// The coefficients of the emission at this place, or with `None` of the moves.
+    /// The coefficients of the emission at this place, or with `None` of the transitions.
     fn coefficients(&self, part: Option<usize>) -> &ParameterBlock {
         let (role, among) = match part {
             Some(part) => (Role::Location, &self.blocks[self.parts[part].blocks.clone()]),
@@ -197,10 +198,12 @@ impl Structure {
         })
     }
 
-    /// Rough nanoseconds of a forward pass over one row, given those of its `moves`.
-    pub fn cost(&self, moves: f64) -> f64 {
+    /// Rough nanoseconds of a forward pass over one row, given those of its `transitions`.
+    pub fn cost(&self, transitions: f64) -> f64 {
         let emissions: f64 = self.parts.iter().map(|part| part.family.cost()).sum();
-        1.0 + 0.3 * self.inputs.list.len() as f64 + emissions * self.spec.states as f64 + moves
+        1.0 + 0.3 * self.inputs.list.len() as f64
+            + emissions * self.spec.states as f64
+            + transitions
     }
 
     /// The number of values.
@@ -286,7 +289,7 @@ fn place(
     Ok(start..end)
 }
 
-fn allowed_moves(spec: &Spec, given: &Parameters) -> Result<Vec<bool>> {
+fn allowed_transitions(spec: &Spec, given: &Parameters) -> Result<Vec<bool>> {
     let states = spec.states;
     let mut allowed = vec![spec.topology.is_none(); states * states];
     for &(from, to) in spec.topology.iter().flatten() {

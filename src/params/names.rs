@@ -69,7 +69,7 @@ impl Selected<'_> {
     }
 
     /// For each of the [`Self::entries`], an id that it shares with its like in every other state.
-    /// Log odds have no like in another row, so all moves share theirs.
+    /// Log odds have no like in another row, so all transitions share theirs.
     pub fn ids_across_states(&self) -> impl Iterator<Item = (usize, i64)> {
         self.blocks.iter().flat_map(|block| {
             let axes = if block.role == Role::Transmat { 1 } else { block.state_axes };

@@ -93,7 +93,7 @@ fn apply_band<S: Simd, A: Semiring, const ROWS: usize>(
 
 /// `out = x * matrix` in one lane, with the vector running across the outputs instead.
 ///
-/// For the arithmetics that are one [`Lanes`] wide, and at least eight outputs.
+/// For the semirings that are one [`Lanes`] wide, and at least eight outputs.
 #[inline(always)]
 pub(crate) fn apply_in_lane<S: Simd, A: Semiring>(
     simd: S,

@@ -42,7 +42,7 @@ pub(crate) trait Row: Pod + Send + Sync + AsRef<[f64]> + AsMut<[f64]> {
     #[inline(always)]
     fn times<S: Simd, const K: usize>(&self, simd: S, matrix: &[Self; K]) -> Self {
         let weights = self.as_ref();
-        // Two sums halve the chain of operations that the next word waits for.
+        // Two sums halve the chain of operations that the next n-gram waits for.
         let mut sums = [matrix[0].load(simd) * weights[0], matrix[1].load(simd) * weights[1]];
         for i in 2..K {
             sums[i % 2] = matrix[i].load(simd).mul_add(weights[i], sums[i % 2]);

@@ -32,7 +32,7 @@ pub(crate) trait Semiring: Pod + Send + Sync {
         self.mul(simd, factor).add(simd, addend)
     }
 
-    /// `1 / self`. Where the arithmetic can hold an impossible row, zero times this is zero.
+    /// `1 / self`. Where the semiring can hold an impossible row, zero times this is zero.
     fn recip<S: Simd>(self, simd: S) -> Self;
 
     /// A quicker [`Self::recip`] that may be up to twice too large.

@@ -1,4 +1,4 @@
-//! One step of a chain in eight lanes, in any arithmetic.
+//! One step of a chain in eight lanes, in any semiring.
 
 mod blocked;
 mod small;
@@ -23,12 +23,12 @@ pub(crate) const MOST_UNROLLED: usize = 6;
 
 /// The weights of a block's edges: one row for every step if `stride` is zero.
 #[derive(Clone, Copy)]
-pub(crate) struct Moves<'a, A> {
+pub(crate) struct TransitionWeights<'a, A> {
     pub weights: &'a [A],
     pub stride: usize,
 }
 
-impl<'a, A: Semiring> Moves<'a, A> {
+impl<'a, A: Semiring> TransitionWeights<'a, A> {
     /// `stride` is the number of edges if they vary, in which case `varying` holds them.
     pub fn of(constant: &'a [A], varying: &'a Buffer, stride: usize, steps: usize) -> Self {
         Self { weights: if stride == 0 { constant } else { varying.view(steps * stride) }, stride }
@@ -53,7 +53,7 @@ fn fetch<A>(wanted: Wanted<A>, states: std::ops::Range<usize>) {
 }
 
 /// `weights` holds each edge's probability in each lane. A vector over nodes arrives with its
-/// substates set, and the kernel fills in its hubs.
+/// substates set, and the kernel fills in its silent states.
 pub(crate) trait Kernel {
     /// Whether the number of states is a constant.
     const UNROLLED: bool = false;
@@ -105,12 +105,13 @@ pub(crate) trait Kernel {
         counts: &mut [Lanes],
     );
 
-    /// [`Self::count`] for each step of a block, into a row of `counts` for each if the moves vary.
+    /// [`Self::count`] for each step of a block, into a row of `counts` for each if the transitions
+    /// vary.
     #[inline(always)]
     fn count_block<S: Simd, A: Semiring>(
         &self,
         simd: S,
-        moves: Moves<A>,
+        transitions: TransitionWeights<A>,
         (before, after): (&[A], &[A]),
         scales: &[Lanes],
         counts: &mut [Lanes],
@@ -118,7 +119,13 @@ pub(crate) trait Kernel {
         let ends = before.chunks_exact(self.nodes()).zip(after.chunks_exact(self.nodes()));
         for (step, (ends, scale)) in ends.zip(scales).enumerate() {
             let scale = A::from_weight(scale.load(simd));
-            self.count(simd, moves.at(step), ends, scale, &mut counts[step * moves.stride..]);
+            self.count(
+                simd,
+                transitions.at(step),
+                ends,
+                scale,
+                &mut counts[step * transitions.stride..],
+            );
         }
     }
 
@@ -193,7 +200,7 @@ macro_rules! with_kernel {
             Choice::Blocked($kernel) => dispatch!($level, |$simd| $body),
             Choice::Sparse($kernel) => dispatch!($level, |$simd| $body),
             Choice::Small(_) if const { matches!(<$A>::KIND, Kind::Extended) } => {
-                unreachable!("wide arithmetic has no small kernel")
+                unreachable!("the extended range has no small kernel")
             }
             Choice::Small(states) => with_constant!(K = states, [2, 3, 4, 5; 6], {
                 let $kernel = &Small::<K>;
@@ -206,32 +213,32 @@ macro_rules! with_kernel {
 pub(crate) use with_kernel;
 
 /// The start and the constant weights of the chains in a set of lanes, ready for a kernel.
-pub(crate) struct Seated<A> {
+pub(crate) struct ChainLanes<A> {
     pub start: Pooled<A>,
     /// Empty if the weights vary, or the kernel holds them itself.
     pub weights: Pooled<A>,
 }
 
-impl<A: Semiring> Seated<A> {
+impl<A: Semiring> ChainLanes<A> {
     pub fn new(level: Level, chains: [&Chain; LANES], choice: &Choice) -> Self {
         let weights = chains.map(|chain| match (&chain.weights, choice) {
             (Weights::Varying { .. }, _) | (_, Choice::Blocked(_)) => &[][..],
             (Weights::Constant(weights), _) => weights,
         });
         Self {
-            start: seat(level, chains.map(|chain| &chain.start[..])),
-            weights: seat(level, weights),
+            start: in_lanes(level, chains.map(|chain| &chain.start[..])),
+            weights: in_lanes(level, weights),
         }
     }
 }
 
 /// Eight vectors of probabilities as one vector of lanes.
-pub(crate) fn seat<A: Semiring>(level: Level, lanes: [&[f64]; LANES]) -> Pooled<A> {
-    let mut seated = Pooled::new(lanes[0].len());
+pub(crate) fn in_lanes<A: Semiring>(level: Level, lanes: [&[f64]; LANES]) -> Pooled<A> {
+    let mut values = Pooled::new(lanes[0].len());
     dispatch!(level, |simd| {
-        for (at, seated) in seated.iter_mut().enumerate() {
-            *seated = A::from_probability(Vector::load_array(simd, lanes.map(|lane| lane[at])));
+        for (at, values) in values.iter_mut().enumerate() {
+            *values = A::from_probability(Vector::load_array(simd, lanes.map(|lane| lane[at])));
         }
     });
-    seated
+    values
 }

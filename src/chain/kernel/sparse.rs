@@ -29,8 +29,8 @@ fn spread<S: Simd, A: Semiring>(
     nodes: &mut [A],
     out: &mut [A],
 ) {
-    for hub in out.len()..nodes.len() {
-        nodes[hub] = gather(simd, links.of(hub), weights, nodes);
+    for silent in out.len()..nodes.len() {
+        nodes[silent] = gather(simd, links.of(silent), weights, nodes);
     }
     for (substate, out) in out.iter_mut().enumerate() {
         *out = gather(simd, links.of(substate), weights, nodes);
@@ -122,7 +122,7 @@ impl Kernel for Sparse<'_> {
             best.1
         };
         std::array::from_fn(|lane| match source(lane, next[lane] as usize) {
-            hub if hub >= self.substates() => source(lane, hub) as u64,
+            silent if silent >= self.substates() => source(lane, silent) as u64,
             substate => substate as u64,
         })
     }

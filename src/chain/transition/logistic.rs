@@ -17,7 +17,7 @@ use crate::simd::panel::Panel;
 use crate::simd::product::{add_cross_products, column_sum};
 use crate::simd::shift::softmax;
 
-/// The most states times coefficients of one move. The Newton step is cubic in it.
+/// The most states times coefficients of one transition. The Newton step is cubic in it.
 const MAX_COEFFICIENTS: usize = 512;
 const MAX_STATES: usize = 64;
 
@@ -55,8 +55,8 @@ impl Layout {
     }
 }
 
-/// The statistics of the multinomial regression of the moves from one state. Each row has a number
-/// for each of the [`pairs`] of terms.
+/// The statistics of the multinomial regression of the transitions from one state. Each row has a
+/// number for each of the [`pairs`] of terms.
 struct Regression<'a> {
     from: usize,
     targets: &'a [usize],
@@ -289,17 +289,17 @@ impl RowWeights for Odds {
         });
     }
 
-    /// The moves, then slope and curvature rows against each product of two terms.
+    /// The transitions, then slope and curvature rows against each product of two terms.
     fn statistics_len(&self) -> usize {
         self.layout.states.pow(2)
             + self.layout.statistic_rows() * pairs(self.layout.terms()).count()
     }
 
-    fn accumulate(&self, rows: &Rows, moves: &[Lanes], statistics: &mut [f64]) {
+    fn accumulate(&self, rows: &Rows, transitions: &[Lanes], statistics: &mut [f64]) {
         let Layout { states, targets, basis } = &*self.layout;
         let (chunks, terms) = (rows.chunks(), self.layout.terms());
         let (counts, derivatives) = statistics.split_at_mut(states * states);
-        let mut chances = vec![Lanes::ZERO; moves.len()];
+        let mut chances = vec![Lanes::ZERO; transitions.len()];
         self.write(rows, false, &mut chances);
         let mut products = Panel::zeros(pairs(terms).count(), chunks);
         let mut factors = Panel::zeros(self.layout.statistic_rows(), chunks);
@@ -326,13 +326,13 @@ impl RowWeights for Odds {
                     |to: usize| (from * states + to) * chunks..(from * states + to + 1) * chunks;
                 leaving.fill(Lanes::ZERO);
                 for to in 0..*states {
-                    counts[from * states + to] += column_sum(simd, &moves[column(to)]);
-                    for (leaving, moved) in leaving.iter_mut().zip(&moves[column(to)]) {
+                    counts[from * states + to] += column_sum(simd, &transitions[column(to)]);
+                    for (leaving, moved) in leaving.iter_mut().zip(&transitions[column(to)]) {
                         leaving.add(moved.load(simd));
                     }
                 }
                 for (&to, slope) in targets.iter().zip(factors.by_ref()) {
-                    let (moved, chance) = (&moves[column(to)], &chances[column(to)]);
+                    let (moved, chance) = (&transitions[column(to)], &chances[column(to)]);
                     for at in 0..chunks {
                         slope[at] = (moved[at].load(simd)
                             - leaving[at].load(simd) * chance[at].load(simd))

@@ -22,7 +22,7 @@ pub enum Transitions {
     Logistic {
         /// The columns of the covariates.
         covariates: Vec<usize>,
-        /// The moves that the covariates affect. `None` is all of them.
+        /// The transitions that the covariates affect. `None` is all of them.
         moves: Option<Vec<(usize, usize)>>,
     },
 

@@ -64,7 +64,7 @@ impl Bridged {
             Joint::new(complete.state_coefficients(state), complete.noise(state), context)
         };
         let joints = contexts.into_iter().enumerate().map(joint).collect::<Option<Vec<_>>>()?;
-        Some(joints.chunks(LANES).map(Joint::abreast).collect())
+        Some(joints.chunks(LANES).map(Joint::transposed).collect())
     }
 
     fn components(&self) -> usize {

@@ -12,20 +12,20 @@ use crate::simd::elementary::{ln_parts, split_normal};
 use crate::simd::lanes::*;
 
 /// Up to eight states. The last is repeated to fill the lanes.
-pub(super) struct Abreast {
+pub(super) struct TransposedStates {
     /// The columns' means at the centres, then their slopes in each regressor.
     coefficients: Vec<Lanes>,
     precision: Vec<Lanes>,
 }
 
-impl Abreast {
+impl TransposedStates {
     pub fn new(coefficients: &[&[f64]], precisions: &[&[f64]]) -> Self {
-        Self { coefficients: seated(coefficients), precision: seated(precisions) }
+        Self { coefficients: in_lanes(coefficients), precision: in_lanes(precisions) }
     }
 }
 
 /// The values of up to eight states, one to a lane.
-pub(super) fn seated(states: &[&[f64]]) -> Vec<Lanes> {
+pub(super) fn in_lanes(states: &[&[f64]]) -> Vec<Lanes> {
     let entry = |at| Lanes(per_lane(|lane| states[lane.min(states.len() - 1)][at]));
     (0..states[0].len()).map(entry).collect()
 }
@@ -48,7 +48,7 @@ impl Conditional {
     pub fn update(
         &mut self,
         level: Level,
-        states: &Abreast,
+        states: &TransposedStates,
         stretch: &Stretch,
         weights: Option<[&[f64]; LANES]>,
     ) {
@@ -72,7 +72,7 @@ impl Conditional {
     fn add<S: Simd, const SIZE: usize>(
         &mut self,
         simd: S,
-        (states, stretch, weights): (&Abreast, &Stretch, Option<&[&[f64]; LANES]>),
+        (states, stretch, weights): (&TransposedStates, &Stretch, Option<&[&[f64]; LANES]>),
         pattern: &Pattern,
     ) {
         let (width, size) = (stretch.width(), if SIZE > 0 { SIZE } else { pattern.missing.len() });

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::conditional::{Abreast, Conditional};
+use super::conditional::{Conditional, TransposedStates};
 use super::stretch::Stretch;
 use crate::data::rows::Rows;
 use crate::emission::Density;
@@ -36,7 +36,7 @@ pub(super) struct Correlated {
     covariances: Vec<Factored>,
     sharing: usize,
     /// Made when the first gap is met.
-    abreast: OnceLock<Vec<Abreast>>,
+    transposed: OnceLock<Vec<TransposedStates>>,
 }
 
 impl Correlated {
@@ -56,7 +56,7 @@ impl Correlated {
         };
         let covariances = matrices.into_iter().map(factor).collect::<Option<_>>();
         let covariances = covariances.ok_or_else(|| invalid!("covars is not positive definite"))?;
-        let abreast = OnceLock::new();
+        let transposed = OnceLock::new();
         Ok(Self {
             width,
             coefficients,
@@ -64,7 +64,7 @@ impl Correlated {
             zeros: vec![0.0; width],
             covariances,
             sharing,
-            abreast,
+            transposed,
         })
     }
 
@@ -85,8 +85,8 @@ impl Correlated {
         &self.coefficients[state * len..][..len]
     }
 
-    fn abreast(&self) -> &[Abreast] {
-        self.abreast.get_or_init(|| {
+    fn transposed(&self) -> &[TransposedStates] {
+        self.transposed.get_or_init(|| {
             let inverses: Vec<_> =
                 self.covariances.iter().map(|each| each.cholesky.inverse()).collect();
             let states = 0..self.states();
@@ -98,7 +98,8 @@ impl Correlated {
                 .map(|state| (&by_term[state][..], &inverses[state / self.sharing][..]))
                 .unzip();
             let sets = coefficients.chunks(LANES).zip(precisions.chunks(LANES));
-            sets.map(|(coefficients, precisions)| Abreast::new(coefficients, precisions)).collect()
+            sets.map(|(coefficients, precisions)| TransposedStates::new(coefficients, precisions))
+                .collect()
         })
     }
 
@@ -139,7 +140,12 @@ impl Correlated {
             let (observed, mut spare) = (stretch.design.column(0), self.workspace(&stretch));
             for (state, out) in out.chunks_exact_mut(rows.chunks()).enumerate() {
                 if state % LANES == 0 && !stretch.gaps.rows.is_empty() {
-                    conditional.update(rows.level, &self.abreast()[state / LANES], &stretch, None);
+                    conditional.update(
+                        rows.level,
+                        &self.transposed()[state / LANES],
+                        &stretch,
+                        None,
+                    );
                 }
                 let residuals = self.residuals(&stretch, (state, &conditional), spare.all_mut());
                 let (covariance, out) =
@@ -260,7 +266,7 @@ impl Density for Correlated {
                 if !stretch.gaps.rows.is_empty() {
                     if state % LANES == 0 {
                         let weights = per_lane(|lane| bytemuck::cast_slice(weights(state + lane)));
-                        let set = &self.abreast()[state / LANES];
+                        let set = &self.transposed()[state / LANES];
                         conditional.update(rows.level, set, &stretch, Some(weights));
                     }
                     for (i, sums) in conditional.uncertainty.chunks_exact(width).enumerate() {

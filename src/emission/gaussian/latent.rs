@@ -7,7 +7,7 @@
 //! the mean of `z` given `z_o`, so the part that they share is never formed, and cannot swamp the
 //! rest.
 
-use super::conditional::{factorise, seated, solve};
+use super::conditional::{factorise, in_lanes, solve};
 use crate::data::lacking::Lacking;
 use crate::data::terms::Normal;
 use crate::numeric::basis::Basis;
@@ -104,18 +104,18 @@ pub(super) fn by_pattern(lacking: &Lacking) -> Vec<usize> {
 }
 
 impl Joint<Lanes> {
-    pub fn abreast(states: &[Joint<f64>]) -> Self {
-        let seat = |field: fn(&Joint<f64>) -> &[f64]| {
-            seated(&states.iter().map(field).collect::<Vec<_>>())
+    pub fn transposed(states: &[Joint<f64>]) -> Self {
+        let gather = |field: fn(&Joint<f64>) -> &[f64]| {
+            in_lanes(&states.iter().map(field).collect::<Vec<_>>())
         };
         Self {
             width: states[0].width,
-            coefficients: seat(|state| &state.coefficients),
-            effects: seat(|state| &state.effects),
-            peaks: seat(|state| &state.peaks),
-            mean: seat(|state| &state.mean),
-            context_precision: seat(|state| &state.context_precision),
-            precision: seat(|state| &state.precision),
+            coefficients: gather(|state| &state.coefficients),
+            effects: gather(|state| &state.effects),
+            peaks: gather(|state| &state.peaks),
+            mean: gather(|state| &state.mean),
+            context_precision: gather(|state| &state.context_precision),
+            precision: gather(|state| &state.precision),
         }
     }
 

@@ -38,7 +38,7 @@ pub(super) struct Places {
 impl Places {
     /// `None` unless a table suits the rows.
     pub fn of(rows: &Rows) -> Option<Self> {
-        let (width, most) = (rows.width(), rows.tape_rows / ROWS_PER_COUNT);
+        let (width, most) = (rows.width(), rows.total_rows / ROWS_PER_COUNT);
         if width > MOST_COLUMNS || most < LIMITS[0] {
             return None;
         }

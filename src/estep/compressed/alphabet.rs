@@ -1,4 +1,4 @@
-//! Numbers every row that some columns of small whole numbers can hold. Each is a *letter*.
+//! Numbers every row that some columns of small whole numbers can hold. Each is a *symbol*.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use crate::runtime::Runtime;
 use crate::simd::lanes::*;
 use crate::simd::spare::Spare;
 
-/// What one input adds to a letter: its value times `place`. A missing value is the last digit.
+/// What one input adds to a symbol: its value times `place`. A missing value is the last digit.
 struct Digit {
     highest: usize,
     base: usize,
@@ -21,12 +21,12 @@ struct Digit {
 pub(super) struct Alphabet {
     digits: Vec<Digit>,
     pub len: usize,
-    /// The row that each letter stands for.
+    /// The row that each symbol stands for.
     pub rows: Loaded,
 }
 
 impl Alphabet {
-    /// `None` unless the inputs are whole numbers that make at most `most` letters. The `profiles`
+    /// `None` unless the inputs are whole numbers that make at most `most` symbols. The `profiles`
     /// are of the columns of all `rows`.
     pub fn new(
         inputs: &Inputs,
@@ -42,24 +42,24 @@ impl Alphabet {
             digits.push(Digit { highest, base, place: len });
             len = Some(len * base).filter(|&len| len <= most)?;
         }
-        let rows = Loaded::from_fn(digits.len(), len, |input, letter| {
+        let rows = Loaded::from_fn(digits.len(), len, |input, symbol| {
             let Digit { highest, base, place } = digits[input];
-            Some(letter / place % base)
+            Some(symbol / place % base)
                 .filter(|&value| value <= highest)
                 .map_or(f64::NAN, |value| value as f64)
         });
         Some(Self { digits, len, rows })
     }
 
-    /// The letters of some rows of the tape.
-    pub fn spell(
+    /// The symbols of some rows of the concatenation.
+    pub fn encode(
         &self,
         inputs: &Inputs,
         data: &Data,
         rows: Range<usize>,
         runtime: &Runtime,
     ) -> Result<Vec<u16>> {
-        let mut letters = Vec::with_capacity(rows.len());
+        let mut symbols = Vec::with_capacity(rows.len());
         inputs.for_each_block(data, rows, runtime, |block, loaded| {
             let columns = loaded.rows(runtime.level(), 0..self.digits.len());
             let mut sums = Spare::new(1, loaded.chunks());
@@ -71,10 +71,10 @@ impl Alphabet {
                         sum.add(value.load(simd).min_precise((base - 1) as f64) * place as f64);
                     }
                 }
-                letters
+                symbols
                     .extend(sums.values(0)[..block.len()].iter().map(|sum| sum.to_bits() as u16));
             });
         })?;
-        Ok(letters)
+        Ok(symbols)
     }
 }

@@ -1,19 +1,19 @@
-//! Finds the vectors at the cuts in a long sequence, so that its pieces can run in any order.
+//! Finds the vectors at the cuts in a long sequence, so that its segments can run in any order.
 //!
-//! A piece's matrix is the product of its words'. That is exact for any chain, and one that forgets
-//! needs only the two ends of the piece.
+//! A segment's matrix is the product of its n-grams'. That is exact for any chain, and one that
+//! forgets needs only the two ends of the segment.
 
-use super::chapter::{Chapter, Piece};
 use super::dictionary::{LINE, Line};
+use super::ngrams::Ngrams;
 use super::pass::{Messages, rough_scale};
-use super::words::Words;
+use super::shard::{Segment, Shard};
 use crate::error::Result;
+use crate::estep::sweep::BOUNDARY_TOLERANCE;
 use crate::runtime::Runtime;
 use crate::simd::lanes::*;
 use crate::simd::row::{Row, from_fn, identity, product};
-use crate::sweep::SEAM_TOLERANCE;
 
-/// The words between looks at whether a product has forgotten its start.
+/// The n-grams between looks at whether a product has forgotten its start.
 const LOOK_EVERY: usize = 4 * LINE;
 
 /// Whether two vectors are multiples of each other in every state, to a relative `tolerance`.
@@ -23,22 +23,22 @@ fn are_parallel<S: Simd, R: Row>(simd: S, a: &R, b: &R, tolerance: f64) -> bool 
     (a - b).abs().simd_le(a * tolerance).all_true()
 }
 
-/// Whether the vectors that a piece arrived at are those that its neighbours were given.
+/// Whether the vectors that a segment arrived at are those that its neighbours were given.
 #[inline(always)]
 pub(super) fn agree<S: Simd, R: Row>(
     simd: S,
-    piece: &Piece,
+    segment: &Segment,
     found: &Messages<R>,
     given: &[Messages<R>],
 ) -> bool {
-    let [before, after] = piece.cuts.map(|cut| cut.map(|cut| &given[cut as usize]));
+    let [before, after] = segment.cuts.map(|cut| cut.map(|cut| &given[cut as usize]));
     let sides = [
         (found.backward, before.map(|cut| cut.backward)),
         (found.forward, after.map(|cut| cut.forward)),
     ];
     for (found, given) in sides {
         if let Some(given) = given
-            && !are_parallel(simd, &normalised(simd, &found), &given, SEAM_TOLERANCE)
+            && !are_parallel(simd, &normalised(simd, &found), &given, BOUNDARY_TOLERANCE)
         {
             return false;
         }
@@ -51,33 +51,34 @@ fn normalised<S: Simd, R: Row>(simd: S, row: &R) -> R {
     row.scaled(simd, row.sum(simd).recip())
 }
 
-impl<R: Row, const K: usize> Words<'_, R, K> {
+impl<R: Row, const K: usize> Ngrams<'_, R, K> {
     /// The two vectors at each cut, each summing to one.
     pub fn messages_at_cuts(&self, runtime: &Runtime) -> Result<Vec<Messages<R>>> {
         let mut messages =
-            vec![Messages { forward: R::zeroed(), backward: R::zeroed() }; self.text.cuts];
+            vec![Messages { forward: R::zeroed(), backward: R::zeroed() }; self.compressed.cuts];
         if messages.is_empty() {
             return Ok(messages);
         }
-        let of_chapter = |chapter: &Chapter| {
-            let cut = chapter.pieces.iter().filter(|piece| piece.cuts != [None; 2]);
+        let of_shard = |shard: &Shard| {
+            let cut = shard.segments.iter().filter(|segment| segment.cuts != [None; 2]);
             let transfer =
-                |piece| dispatch!(self.level, |simd| self.transfer(simd, chapter.lines(piece)));
-            Ok(cut.map(|piece| (piece.clone(), transfer(piece))).collect::<Vec<_>>())
+                |segment| dispatch!(self.level, |simd| self.transfer(simd, shard.lines(segment)));
+            Ok(cut.map(|segment| (segment.clone(), transfer(segment))).collect::<Vec<_>>())
         };
         let cost = (messages.len() * K * K * LOOK_EVERY) as f64;
-        let pieces = runtime.map(self.text.chapters.iter().collect(), cost, of_chapter)?.concat();
+        let segments =
+            runtime.map(self.compressed.shards.iter().collect(), cost, of_shard)?.concat();
         dispatch!(self.level, |simd| {
-            for (piece, matrix) in &pieces {
-                if let Some(cut) = piece.cuts[1] {
-                    let forward = self.ends(piece, &messages).forward.times(simd, matrix);
+            for (segment, matrix) in &segments {
+                if let Some(cut) = segment.cuts[1] {
+                    let forward = self.ends(segment, &messages).forward.times(simd, matrix);
                     messages[cut as usize].forward = normalised(simd, &forward);
                 }
             }
-            for (piece, matrix) in pieces.iter().rev() {
-                if let Some(cut) = piece.cuts[0] {
+            for (segment, matrix) in segments.iter().rev() {
+                if let Some(cut) = segment.cuts[0] {
                     let backward =
-                        self.ends(piece, &messages).backward.times(simd, &transposed(matrix));
+                        self.ends(segment, &messages).backward.times(simd, &transposed(matrix));
                     messages[cut as usize].backward = normalised(simd, &backward);
                 }
             }
@@ -85,21 +86,22 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         Ok(messages)
     }
 
-    /// The forward vector before a piece's words, and the backward one after them.
+    /// The forward vector before a segment's n-grams, and the backward one after them.
     #[inline(always)]
-    pub fn ends(&self, piece: &Piece, at_cuts: &[Messages<R>]) -> Messages<R> {
-        let [before, after] = piece.cuts.map(|cut| cut.map(|cut| &at_cuts[cut as usize]));
+    pub fn ends(&self, segment: &Segment, at_cuts: &[Messages<R>]) -> Messages<R> {
+        let [before, after] = segment.cuts.map(|cut| cut.map(|cut| &at_cuts[cut as usize]));
         Messages {
             forward: before.map_or(self.start, |cut| cut.forward),
-            backward: after.map_or_else(|| self.emitted(piece.last), |cut| cut.backward),
+            backward: after.map_or_else(|| self.emitted(segment.last), |cut| cut.backward),
         }
     }
 
-    /// A multiple of the product of some words' matrices.
+    /// A multiple of the product of some n-grams' matrices.
     #[inline(always)]
     fn transfer<S: Simd>(&self, simd: S, lines: &[Line]) -> [R; K] {
         let (matrices, transposes) = self.matrices();
-        // The product from the first word on, and the transpose of that from the last word back.
+        // The product from the first n-gram on, and the transpose of that from the last n-gram
+        // back.
         let (mut head, mut tail) = (identity(), identity());
         let (onward, back) = lines.as_flattened().split_at(lines.len() * LINE / 2);
         for (step, (&early, &late)) in (1..).zip(onward.iter().zip(back.iter().rev())) {
@@ -140,7 +142,7 @@ fn rescale<S: Simd, R: Row, const K: usize>(simd: S, matrix: &mut [R; K]) {
 fn has_rank_one<S: Simd, R: Row, const K: usize>(simd: S, matrix: &[R; K]) -> bool {
     let (sums, mut is_so) = (column_sums(simd, matrix), true);
     for row in matrix {
-        is_so &= are_parallel(simd, row, &sums, SEAM_TOLERANCE / 32.0);
+        is_so &= are_parallel(simd, row, &sums, BOUNDARY_TOLERANCE / 32.0);
     }
     is_so
 }

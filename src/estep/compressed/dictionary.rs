@@ -1,34 +1,34 @@
-//! The runs of letters that are common in some data. Each is a *word*.
+//! The runs of symbols that are common in some data. Each is an *n-gram*.
 
-/// Longer words would save little more, and their probabilities could underflow.
-const LONGEST_WORD: u8 = 24;
+/// Longer n-grams would save little more, and their probabilities could underflow.
+const LONGEST_NGRAM: u8 = 24;
 
-/// The words between rescalings.
+/// The n-grams between rescalings.
 pub(super) const LINE: usize = 8;
 
 pub(super) type Line = [u16; LINE];
 
-/// The first words are the letters. Each later one is an earlier word and one more letter, but
+/// The first n-grams are the symbols. Each later one is an earlier n-gram and one more symbol, but
 /// for the last, which is blank and fills up a line.
 pub(super) struct Dictionary {
-    letters: usize,
-    /// The word and the letter of each later word.
+    symbols: usize,
+    /// The n-gram and the symbol of each later n-gram.
     parts: Vec<(u16, u16)>,
-    /// For each word and letter: the word that they make, or else the letter.
+    /// For each n-gram and symbol: the n-gram that they make, or else the symbol.
     next: Vec<u16>,
 }
 
 impl Dictionary {
-    /// Reads a `sample`, and adds each word that it misses `patience` times, up to the `most`.
-    pub fn learn(sample: &[u16], letters: usize, most: usize, patience: u8) -> Self {
-        let row: Vec<u16> = (0..letters as u16).collect();
-        let (mut next, mut parts) = (row.repeat(letters), Vec::new());
-        let (mut misses, mut lengths) = (vec![0u8; next.len()], vec![1; letters]);
-        let mut word = sample.first().copied().unwrap_or(0);
-        for &letter in sample.iter().skip(1) {
-            let (shorter, at) = (word, usize::from(word) * letters + usize::from(letter));
-            word = next[at];
-            if word != letter || lengths[usize::from(shorter)] == LONGEST_WORD {
+    /// Reads a `sample`, and adds each n-gram that it misses `patience` times, up to the `most`.
+    pub fn learn(sample: &[u16], symbols: usize, most: usize, patience: u8) -> Self {
+        let row: Vec<u16> = (0..symbols as u16).collect();
+        let (mut next, mut parts) = (row.repeat(symbols), Vec::new());
+        let (mut misses, mut lengths) = (vec![0u8; next.len()], vec![1; symbols]);
+        let mut ngram = sample.first().copied().unwrap_or(0);
+        for &symbol in sample.iter().skip(1) {
+            let (shorter, at) = (ngram, usize::from(ngram) * symbols + usize::from(symbol));
+            ngram = next[at];
+            if ngram != symbol || lengths[usize::from(shorter)] == LONGEST_NGRAM {
                 continue;
             }
             if lengths.len() == most {
@@ -38,12 +38,12 @@ impl Dictionary {
             if misses[at] == patience {
                 next[at] = lengths.len() as u16;
                 lengths.push(lengths[usize::from(shorter)] + 1);
-                parts.push((shorter, letter));
+                parts.push((shorter, symbol));
                 next.extend(&row);
                 misses.resize(next.len(), 0);
             }
         }
-        Self { letters, parts, next }
+        Self { symbols, parts, next }
     }
 
     pub fn len(&self) -> usize {
@@ -51,30 +51,30 @@ impl Dictionary {
     }
 
     pub fn blank(&self) -> usize {
-        self.letters + self.parts.len()
+        self.symbols + self.parts.len()
     }
 
-    /// Each word beyond the letters, with the earlier word and the letter that it is made of.
+    /// Each n-gram beyond the symbols, with the earlier n-gram and the symbol that it is made of.
     #[inline(always)]
     pub fn compounds(&self) -> impl DoubleEndedIterator<Item = [usize; 3]> {
         let numbered = self.parts.iter().enumerate();
-        numbered.map(|(at, &(word, letter))| [self.letters + at, word.into(), letter.into()])
+        numbered.map(|(at, &(ngram, symbol))| [self.symbols + at, ngram.into(), symbol.into()])
     }
 
-    /// Appends `letters` as whole lines of words, each word as long as it can be.
-    pub fn parse(&self, letters: &[u16], words: &mut Vec<u16>) {
-        let Some((&first, rest)) = letters.split_first() else { return };
-        let mut at = words.len();
-        words.resize(at + letters.len(), first);
-        let mut word = first;
-        // Without a branch, since where a word ends cannot be foreseen.
-        for &letter in rest {
-            word = self.next[usize::from(word) * self.letters + usize::from(letter)];
-            at += usize::from(word == letter);
-            words[at] = word;
+    /// Appends `symbols` as whole lines of n-grams, each n-gram as long as it can be.
+    pub fn parse(&self, symbols: &[u16], ngrams: &mut Vec<u16>) {
+        let Some((&first, rest)) = symbols.split_first() else { return };
+        let mut at = ngrams.len();
+        ngrams.resize(at + symbols.len(), first);
+        let mut ngram = first;
+        // Without a branch, since where an n-gram ends cannot be foreseen.
+        for &symbol in rest {
+            ngram = self.next[usize::from(ngram) * self.symbols + usize::from(symbol)];
+            at += usize::from(ngram == symbol);
+            ngrams[at] = ngram;
         }
-        words.truncate(at + 1);
-        words.resize(words.len().next_multiple_of(LINE), self.blank() as u16);
+        ngrams.truncate(at + 1);
+        ngrams.resize(ngrams.len().next_multiple_of(LINE), self.blank() as u16);
     }
 }
 
@@ -91,20 +91,20 @@ mod tests {
         })]
 
         #[test]
-        fn words_spell_what_was_parsed(
-            letters in prop::collection::vec(0..3u16, 0..500),
+        fn ngrams_spell_what_was_parsed(
+            symbols in prop::collection::vec(0..3u16, 0..500),
             most in 3..60usize,
         ) {
-            let dictionary = Dictionary::learn(&letters[..letters.len() / 2], 3, most, 1);
-            let mut spellings: Vec<Vec<u16>> = (0..3).map(|letter| vec![letter]).collect();
-            for [_, word, letter] in dictionary.compounds() {
-                spellings.push([&spellings[word][..], &spellings[letter]].concat());
+            let dictionary = Dictionary::learn(&symbols[..symbols.len() / 2], 3, most, 1);
+            let mut spellings: Vec<Vec<u16>> = (0..3).map(|symbol| vec![symbol]).collect();
+            for [_, ngram, symbol] in dictionary.compounds() {
+                spellings.push([&spellings[ngram][..], &spellings[symbol]].concat());
             }
             spellings.push(Vec::new());
-            let mut words = Vec::new();
-            dictionary.parse(&letters, &mut words);
-            let spelled = words.iter().flat_map(|&word| spellings[usize::from(word)].clone());
-            prop_assert_eq!(spelled.collect::<Vec<_>>(), letters);
+            let mut ngrams = Vec::new();
+            dictionary.parse(&symbols, &mut ngrams);
+            let spelled = ngrams.iter().flat_map(|&ngram| spellings[usize::from(ngram)].clone());
+            prop_assert_eq!(spelled.collect::<Vec<_>>(), symbols);
             prop_assert!(dictionary.blank() <= most);
         }
     }

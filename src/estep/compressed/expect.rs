@@ -3,11 +3,11 @@
 use std::f64::consts::LN_2;
 
 use super::Compressed;
-use super::chapter::{Chapter, Piece};
 use super::cuts::agree;
 use super::dictionary::Line;
-use super::pass::{Messages, overlap};
-use super::words::{Tally, Words};
+use super::ngrams::{Ngrams, Tally};
+use super::pass::{Messages, inner_product};
+use super::shard::{Segment, Shard};
 use crate::error::Result;
 use crate::model::Model;
 use crate::numeric::add_to;
@@ -45,10 +45,10 @@ impl Compressed {
         statistics: bool,
         runtime: &Runtime,
     ) -> Result<Option<Found>> {
-        let words = Words::<R, K>::new(runtime.level(), self, model);
-        let at_cuts = words.messages_at_cuts(runtime)?;
-        let parts = runtime.map(self.chapters.iter().collect(), self.cost, |chapter| {
-            Ok(words.expect(chapter, &at_cuts, statistics))
+        let ngrams = Ngrams::<R, K>::new(runtime.level(), self, model);
+        let at_cuts = ngrams.messages_at_cuts(runtime)?;
+        let parts = runtime.map(self.shards.iter().collect(), self.cost, |shard| {
+            Ok(ngrams.expect(shard, &at_cuts, statistics))
         })?;
         let total = parts.into_iter().reduce(|total, part| {
             let (mut total, part) = (total?, part?);
@@ -59,52 +59,47 @@ impl Compressed {
     }
 }
 
-impl<R: Row, const K: usize> Words<'_, R, K> {
-    fn expect(
-        &self,
-        chapter: &Chapter,
-        at_cuts: &[Messages<R>],
-        statistics: bool,
-    ) -> Option<Found> {
-        let mut held = Pooled::new(2 * chapter.longest);
+impl<R: Row, const K: usize> Ngrams<'_, R, K> {
+    fn expect(&self, shard: &Shard, at_cuts: &[Messages<R>], statistics: bool) -> Option<Found> {
+        let mut held = Pooled::new(2 * shard.longest);
         let (mut tally, mut total) = (statistics.then(|| self.empty_tally()), 0.0);
         dispatch!(self.level, |simd| {
-            for piece in &chapter.pieces {
-                let place = (piece, chapter.lines(piece), at_cuts);
+            for segment in &shard.segments {
+                let place = (segment, shard.lines(segment), at_cuts);
                 total +=
-                    piece.weight * self.expect_piece(simd, place, &mut held, tally.as_mut())?;
+                    segment.weight * self.expect_segment(simd, place, &mut held, tally.as_mut())?;
             }
             Some(())
         })?;
         Some((total, tally.map(|tally| self.statistics(tally)).unwrap_or_default()))
     }
 
-    /// Adds a piece to any tally, and returns its log-likelihood given the earlier rows.
+    /// Adds a segment to any tally, and returns its log-likelihood given the earlier rows.
     #[inline(always)]
-    fn expect_piece<S: Simd>(
+    fn expect_segment<S: Simd>(
         &self,
         simd: S,
-        (piece, lines, at_cuts): (&Piece, &[Line], &[Messages<R>]),
+        (segment, lines, at_cuts): (&Segment, &[Line], &[Messages<R>]),
         held: &mut Pooled<R>,
         tally: Option<&mut Tally<R>>,
     ) -> Option<f64> {
-        let ends = self.ends(piece, at_cuts);
+        let ends = self.ends(segment, at_cuts);
         let passed = self.pass(simd, lines, ends, held)?;
-        // The rows after a cut are the next piece's to score.
-        let rest = if piece.cuts[1].is_some() { R::from_values([1.0; K]) } else { ends.backward };
-        let opening = overlap(simd, &ends.forward, &passed.far.backward)?;
-        let closing = overlap(simd, &passed.far.forward, &rest)?;
-        agree(simd, piece, &passed.far, at_cuts).then_some(())?;
+        // The rows after a cut are the next segment's to score.
+        let rest = if segment.cuts[1].is_some() { R::from_values([1.0; K]) } else { ends.backward };
+        let opening = inner_product(simd, &ends.forward, &passed.far.backward)?;
+        let closing = inner_product(simd, &passed.far.forward, &rest)?;
+        agree(simd, segment, &passed.far, at_cuts).then_some(())?;
         if let Some(tally) = tally {
-            self.count(simd, (lines, piece.weight), held, &mut tally.gradients)?;
-            if piece.cuts[0].is_none() {
+            self.count(simd, (lines, segment.weight), held, &mut tally.gradients)?;
+            if segment.cuts[0].is_none() {
                 let first = ends.forward.load(simd) * passed.far.backward.load(simd);
                 tally.starts =
-                    R::of(first.mul_add(piece.weight / opening, tally.starts.load(simd)));
+                    R::of(first.mul_add(segment.weight / opening, tally.starts.load(simd)));
             }
-            let last = passed.far.forward.load(simd) * rest.load(simd) * (piece.weight / closing);
-            for state in (0..K).filter(|_| piece.cuts[1].is_none()) {
-                tally.posteriors.values_mut(state)[usize::from(piece.last)] +=
+            let last = passed.far.forward.load(simd) * rest.load(simd) * (segment.weight / closing);
+            for state in (0..K).filter(|_| segment.cuts[1].is_none()) {
+                tally.posteriors.values_mut(state)[usize::from(segment.last)] +=
                     last.as_slice()[state];
             }
         }

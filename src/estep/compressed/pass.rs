@@ -1,7 +1,7 @@
-//! Forward-backward over one piece of words.
+//! Forward-backward over one segment of n-grams.
 
 use super::dictionary::{LINE, Line};
-use super::words::Words;
+use super::ngrams::Ngrams;
 
 use crate::simd::lanes::*;
 use crate::simd::row::{Row, add_outer};
@@ -22,7 +22,7 @@ pub(super) struct Messages<R> {
 
 /// What a pass found.
 pub(super) struct Passed<R> {
-    /// The forward vector after the last word, and the backward one before the first.
+    /// The forward vector after the last n-gram, and the backward one before the first.
     pub far: Messages<R>,
     /// The power of two that was taken out of the forward vector.
     pub exponent: i64,
@@ -35,9 +35,9 @@ pub(super) fn rough_scale(value: f64) -> (i64, f64) {
     (biased as i64 - 1023, f64::from_bits((2046 - biased) << 52))
 }
 
-impl<R: Row, const K: usize> Words<'_, R, K> {
+impl<R: Row, const K: usize> Ngrams<'_, R, K> {
     /// Runs from both ends at once, so that each recursion fills the other's waits, and keeps in
-    /// `held` the vectors on the two sides of each word. `None` if a path may have been lost.
+    /// `held` the vectors on the two sides of each n-gram. `None` if a path may have been lost.
     #[inline(always)]
     pub fn pass<S: Simd>(
         &self,
@@ -58,7 +58,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
                 backward = backward.times(simd, &transposes[usize::from(late[opposite])]);
                 least = least.min(forward.load(simd));
             }
-            // The scales are those of two words earlier, so that nothing waits for them.
+            // The scales are those of two n-grams earlier, so that nothing waits for them.
             let (power, factor) = rough_scale(befores[LINE - 2].sum(simd));
             (forward, exponent) = (forward.scaled(simd, factor), exponent + power);
             backward = backward.scaled(simd, rough_scale(afters[1].sum(simd)).1);
@@ -67,7 +67,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         is_safe.then_some(Passed { far: Messages { forward, backward }, exponent })
     }
 
-    /// Adds each word's gradient from the vectors that a pass `held`. `None` if one is too large.
+    /// Adds each n-gram's gradient from the vectors that a pass `held`. `None` if one is too large.
     #[inline(always)]
     pub fn count<S: Simd>(
         &self,
@@ -79,8 +79,8 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
         let (befores, afters) = held.as_chunks::<LINE>().0.split_at(lines.len());
         let gradients = gradients.as_chunks_mut::<K>().0;
         for (line, (befores, afters)) in lines.iter().zip(befores.iter().zip(afters)) {
-            // Between rescalings, the likelihood in these units is the same at every word.
-            let scale = weight / overlap(simd, &befores[1], &afters[0])?;
+            // Between rescalings, the likelihood in these units is the same at every n-gram.
+            let scale = weight / inner_product(simd, &befores[1], &afters[0])?;
             for at in 0..LINE {
                 add_outer(
                     simd,
@@ -96,7 +96,7 @@ impl<R: Row, const K: usize> Words<'_, R, K> {
 
 /// The likelihood in the units of two vectors at one place, if it is safe to divide by.
 #[inline(always)]
-pub(super) fn overlap<S: Simd, R: Row>(simd: S, forward: &R, backward: &R) -> Option<f64> {
+pub(super) fn inner_product<S: Simd, R: Row>(simd: S, forward: &R, backward: &R) -> Option<f64> {
     let sum = (forward.load(simd) * backward.load(simd)).reduce_sum();
     (sum >= SAFE).then_some(sum)
 }

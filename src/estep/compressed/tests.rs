@@ -1,4 +1,4 @@
-//! Words against rows. The Python tests compare whole updates with independent ones.
+//! N-grams against rows. The Python tests compare whole updates with independent ones.
 
 use ndarray::{Array1, Array2, Axis};
 use proptest::collection::vec;
@@ -12,13 +12,13 @@ use crate::estep::{EStep, Swept};
 use crate::numeric::random::stream;
 use crate::{Data, Emission, Model, Parameters, Result, Runtime, Spec};
 
-fn model(moves: Array2<f64>, table: Array2<f64>) -> Result<Model> {
+fn model(transitions: Array2<f64>, table: Array2<f64>) -> Result<Model> {
     let (states, symbols) = table.dim();
     let shares =
         |rows: Array2<f64>| (&rows / &rows.sum_axis(Axis(1)).insert_axis(Axis(1))).into_dyn();
     let values = Parameters::from([
         ("startprob".into(), Array1::from_elem(states, 1.0 / states as f64).into_dyn()),
-        ("transmat".into(), shares(moves)),
+        ("transmat".into(), shares(transitions)),
         ("emissionprob".into(), shares(table)),
     ]);
     Model::new(Spec::new(states, 1, Emission::Categorical { symbols }), &values)
@@ -26,8 +26,8 @@ fn model(moves: Array2<f64>, table: Array2<f64>) -> Result<Model> {
 
 fn compressed(model: &Model, data: &Data, runtime: &Runtime) -> Result<Compressed> {
     let profiles = Profile::of(&model.structure.inputs, data, runtime)?;
-    let text = Compressed::new(&model.structure, data, (&profiles, data.rows()), runtime)?;
-    Ok(text.expect("the data suits it"))
+    let compressed = Compressed::new(&model.structure, data, (&profiles, data.rows()), runtime)?;
+    Ok(compressed.expect("the data suits it"))
 }
 
 /// What an M-step makes of the statistics, since those of symbols have more than one layout.
@@ -68,7 +68,7 @@ fn cases() -> impl Strategy<Value = Case> {
 
 fn check(Case { states, symbols, lengths, leaving, contrast, missing }: Case) -> Result<()> {
     let mut random = stream(0, lengths.iter().sum());
-    let moves = Array2::from_shape_fn((states, states), |(i, j)| {
+    let transitions = Array2::from_shape_fn((states, states), |(i, j)| {
         f64::from(i == j) + leaving * random.random_range(0.1..1.0)
     });
     let table =
@@ -78,7 +78,7 @@ fn check(Case { states, symbols, lengths, leaving, contrast, missing }: Case) ->
     });
     let weights: Vec<f64> = lengths.iter().map(|&length| [0.0, 1.0, 2.5][length % 3]).collect();
     let data = Data::new(rows.view())?.with_lengths(&lengths)?.with_weights(&weights)?;
-    let model = model(moves, table)?;
+    let model = model(transitions, table)?;
     for name in Runtime::instruction_sets() {
         let runtime = Runtime::default().with_instruction_set(name)?;
         let swept = Swept(&data).expect(&[&model], true, &runtime)?.remove(0);
@@ -99,7 +99,7 @@ proptest! {
     })]
 
     #[test]
-    fn words_give_the_expectation_of_rows(case in cases()) {
+    fn ngrams_give_the_expectation_of_rows(case in cases()) {
         check(case)?;
     }
 }

@@ -195,11 +195,11 @@ pub(super) fn find(
         Footprints { part, all: part.family.footprints(values, &statistics.emissions[own]) }
     });
     let parts: Vec<_> = parts.filter(|part| !part.all.is_empty()).collect();
-    let moves = model.counts(statistics);
+    let transitions = model.counts(statistics);
     let (mut found, mut distances) = (Vec::<Narrow>::new(), Vec::new());
     for (part, own) in parts.iter().flat_map(|part| (0..part.count()).map(move |own| (part, own))) {
         let state = |distribution: usize| distribution * states / part.count();
-        let leaving = &moves[state(own) * states..][..states];
+        let leaving = &transitions[state(own) * states..][..states];
         let staying = leaving[state(own)] / leaving.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let (first, values) = (part.part.values.start, &model.values[part.part.values.clone()]);
         distances.clear();

@@ -96,12 +96,12 @@ impl<'a> Initializer<'a> {
         if self.is_symbolic() && !matches!(index % KINDS, 0 | 2) {
             return self.loose(&mut random);
         }
-        let (weights, moves) =
-            (self.weights(index, &mut random), self.move_counts(index, &mut random));
-        self.values(&weights, &moves, true, &mut random)
+        let (weights, transitions) =
+            (self.weights(index, &mut random), self.guess_transitions(index, &mut random));
+        self.values(&weights, &transitions, true, &mut random)
     }
 
-    /// States that are much alike, with moves so uneven that they draw them apart. It suits
+    /// States that are much alike, with transitions so uneven that they draw them apart. It suits
     /// symbols, for which no clustering of single rows says anything of the states.
     fn loose(&self, random: &mut Random) -> Result<Vec<f64>> {
         let states = self.structure.spec.states;
@@ -111,11 +111,12 @@ impl<'a> Initializer<'a> {
         let mut successors: Vec<usize> = (0..states).collect();
         successors.shuffle(random);
         let straying = random.random_range(0.02f64.ln()..0.8f64.ln()).exp();
-        let mut moves: Vec<f64> = (0..states * states).map(|_| gamma(0.3, random) + 0.01).collect();
-        for (row, successor) in moves.chunks_exact_mut(states).zip(successors) {
+        let mut transitions: Vec<f64> =
+            (0..states * states).map(|_| gamma(0.3, random) + 0.01).collect();
+        for (row, successor) in transitions.chunks_exact_mut(states).zip(successors) {
             row[successor] += row.iter().sum::<f64>() * (1.0 - straying) / straying;
         }
-        self.values(&weights, &moves, true, random)
+        self.values(&weights, &transitions, true, random)
     }
 
     /// Whether states may trade places, which [`Self::variation`] needs.
@@ -124,16 +125,16 @@ impl<'a> Initializer<'a> {
         self.structure.spec.states > 1 && is_free && self.labels.iter().all(|label| label.is_nan())
     }
 
-    /// Whether some moves are ruled out, so that it matters where in the chain a state is.
+    /// Whether some transitions are ruled out, so that it matters where in the chain a state is.
     pub fn is_ordered(&self) -> bool {
         self.structure.chain.allowed.contains(&false)
     }
 
-    /// Values that suit a guess at the states of the rows and at the counts of moves.
+    /// Values that suit a guess at the states of the rows and at the counts of transitions.
     fn values(
         &self,
         weights: &Panel,
-        moves: &[f64],
+        transitions: &[f64],
         is_rough: bool,
         random: &mut Random,
     ) -> Result<Vec<f64>> {
@@ -152,7 +153,7 @@ impl<'a> Initializer<'a> {
                 Guess { rows, weights: weights.all(), points: &self.features.level, is_rough };
             part.family.start(&guess, &mut update.part(part.values.clone()), random)?;
         }
-        structure.chain.start(moves, &mut update.part(structure.chain_values.clone()))?;
+        structure.chain.start(transitions, &mut update.part(structure.chain_values.clone()))?;
         // A probability that the sample never showed may still be needed by the data.
         soften(&self.problem.open, structure, &mut values, 1e-9);
         Ok(values)
@@ -255,7 +256,7 @@ impl<'a> Initializer<'a> {
     }
 
     /// Sticky for guesses that looked at neighbouring rows, and often restless for the rest.
-    fn move_counts(&self, index: usize, random: &mut Random) -> Vec<f64> {
+    fn guess_transitions(&self, index: usize, random: &mut Random) -> Vec<f64> {
         let states = self.structure.spec.states;
         let staying = match index % KINDS {
             _ if self.structure.chain.is_left_right() => self.lasting,

@@ -16,16 +16,16 @@ const FRESH: f64 = 0.03;
 enum Change {
     /// One state starts again, as a lasting background to the others.
     Background,
-    /// One state starts again, with any moves.
+    /// One state starts again, with any transitions.
     Renewal,
     /// One state becomes a lasting variant of another.
     Twin,
     /// Every value is shaken.
     Shake,
-    /// The moves are kept and the emissions start again.
+    /// The transitions are kept and the emissions start again.
     Emissions,
-    /// The emissions are kept and the moves start again.
-    Moves,
+    /// The emissions are kept and the transitions start again.
+    Transitions,
 }
 
 const CHANGES: [Change; 6] = [
@@ -34,7 +34,7 @@ const CHANGES: [Change; 6] = [
     Change::Shake,
     Change::Emissions,
     Change::Twin,
-    Change::Moves,
+    Change::Transitions,
 ];
 
 impl Initializer<'_> {
@@ -58,7 +58,7 @@ impl Initializer<'_> {
                     Change::Emissions => continue,
                     Change::Twin if state == freed || state == other => (other, FRESH, true),
                     Change::Shake => (state, 0.25, true),
-                    Change::Moves => (state, 0.2, false),
+                    Change::Transitions => (state, 0.2, false),
                     _ => (state, FRESH, false),
                 };
                 for (value, inherited) in own.iter_mut().zip(&inherited[source * len..]) {
@@ -68,11 +68,15 @@ impl Initializer<'_> {
                 own.chunks_exact_mut(block.row_len()).for_each(|row| _ = normalise(row));
             }
         }
-        for block in open.filter(|block| block.role == Role::Transmat && change != Change::Moves) {
-            let mut moves: Vec<Vec<f64>> =
+        for block in
+            open.filter(|block| block.role == Role::Transmat && change != Change::Transitions)
+        {
+            let mut transitions: Vec<Vec<f64>> =
                 parent[block.range()].chunks_exact(states).map(<[f64]>::to_vec).collect();
-            change_moves(&mut moves, change, (freed, other), &mut random);
-            for (row, changed) in values[block.range()].chunks_exact_mut(states).zip(&mut moves) {
+            change_transitions(&mut transitions, change, (freed, other), &mut random);
+            for (row, changed) in
+                values[block.range()].chunks_exact_mut(states).zip(&mut transitions)
+            {
                 normalise(changed);
                 let even = FRESH * if change == Change::Shake { 3.0 } else { 1.0 } / states as f64;
                 row.iter_mut().zip(changed).for_each(|(value, changed)| *value = *changed + even);
@@ -84,31 +88,33 @@ impl Initializer<'_> {
 }
 
 /// Changes the rows of a transition matrix, leaving them to be normalised.
-fn change_moves(
-    moves: &mut [Vec<f64>],
+fn change_transitions(
+    transitions: &mut [Vec<f64>],
     change: Change,
     (freed, other): (usize, usize),
     random: &mut Random,
 ) {
     match change {
         Change::Shake => {
-            moves.iter_mut().flatten().for_each(|chance| *chance *= gamma(2.0, random))
+            transitions.iter_mut().flatten().for_each(|chance| *chance *= gamma(2.0, random))
         }
-        Change::Emissions | Change::Moves => {}
+        Change::Emissions | Change::Transitions => {}
         Change::Background => {
-            bypass(moves, freed);
-            moves[freed].fill(0.0);
-            moves[freed][freed] = 1.0;
+            bypass(transitions, freed);
+            transitions[freed].fill(0.0);
+            transitions[freed][freed] = 1.0;
         }
         Change::Renewal => {
-            bypass(moves, freed);
-            moves.iter_mut().for_each(|row| row[freed] = 0.3 * gamma(0.5, random));
-            moves[freed].fill_with(|| gamma(0.3, random) + 0.01);
+            bypass(transitions, freed);
+            transitions.iter_mut().for_each(|row| row[freed] = 0.3 * gamma(0.5, random));
+            transitions[freed].fill_with(|| gamma(0.3, random) + 0.01);
         }
         Change::Twin => {
-            bypass(moves, freed);
-            moves[freed] = moves[other].clone();
-            for (state, row) in moves.iter_mut().enumerate().filter(|(state, _)| *state != other) {
+            bypass(transitions, freed);
+            transitions[freed] = transitions[other].clone();
+            for (state, row) in
+                transitions.iter_mut().enumerate().filter(|(state, _)| *state != other)
+            {
                 let moved = row[other] * if state == freed { 1.0 } else { 0.5 };
                 (row[freed], row[other]) = (moved, row[other] - moved);
             }
@@ -116,12 +122,12 @@ fn change_moves(
     }
 }
 
-/// Sends every move into a state on to where that state would next go.
-fn bypass(moves: &mut [Vec<f64>], state: usize) {
-    let mut onward = moves[state].clone();
+/// Sends every transition into a state on to where that state would next go.
+fn bypass(transitions: &mut [Vec<f64>], state: usize) {
+    let mut onward = transitions[state].clone();
     onward[state] = 0.0;
     normalise(&mut onward);
-    for row in moves {
+    for row in transitions {
         let entering = std::mem::take(&mut row[state]);
         row.iter_mut().zip(&onward).for_each(|(chance, onward)| *chance += entering * onward);
     }

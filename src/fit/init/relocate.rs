@@ -96,7 +96,8 @@ impl Initializer<'_> {
         Relocations { splits, changes: ranked.into_iter().map(|(_, change)| change).collect() }
     }
 
-    /// Pairs of a smaller and a larger state that have a move between them, by what merging loses.
+    /// Pairs of a smaller and a larger state that have a transition between them, by what merging
+    /// loses.
     fn merges(&self, parent: &Parent, points: &Panel) -> impl Iterator<Item = (usize, usize)> {
         let (states, allowed) = (self.structure.spec.states, &self.structure.chain.allowed);
         let means: Vec<_> = (0..states)
@@ -167,20 +168,20 @@ impl Initializer<'_> {
             }
         }
         let mut weights = Panel::zeros(states, self.present.len() / LANES);
-        // Every state is left as often as the parent's were, by any of the moves allowed.
-        let (rows, allowed) = (parent.moves.sum(), &self.structure.chain.allowed);
-        let leaving = (rows - parent.moves.diag().sum() + 1.0) / states as f64;
-        let mut moves = Vec::with_capacity(states * states);
+        // Every state is left as often as the parent's were, by any of the transitions allowed.
+        let (rows, allowed) = (parent.transitions.sum(), &self.structure.chain.allowed);
+        let leaving = (rows - parent.transitions.diag().sum() + 1.0) / states as f64;
+        let mut transitions = Vec::with_capacity(states * states);
         for (from, (shares, allowed)) in shares.iter().zip(allowed.chunks(states)).enumerate() {
             let present = shares.iter().zip(&self.present);
             let own = weights.values_mut(from).iter_mut().zip(present);
             own.for_each(|(weight, (share, present))| *weight = share + FAINT * present);
             let staying = 1.0 + rows * shares.iter().sum::<f64>() / self.rows.len() as f64;
             let ways = allowed.iter().filter(|&&allowed| allowed).count().max(2) - 1;
-            moves.extend(
+            transitions.extend(
                 (0..states).map(|to| if to == from { staying } else { leaving / ways as f64 }),
             );
         }
-        self.values(&weights, &moves, false, &mut self.random(index))
+        self.values(&weights, &transitions, false, &mut self.random(index))
     }
 }

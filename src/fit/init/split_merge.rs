@@ -71,10 +71,10 @@ impl Initializer<'_> {
             } else {
                 0.5
             };
-            share * parent.moves[[origin(from), origin(to)]] + 1.0
+            share * parent.transitions[[origin(from), origin(to)]] + 1.0
         };
-        let moves: Vec<f64> =
+        let transitions: Vec<f64> =
             (0..states * states).map(|at| count(at / states, at % states)).collect();
-        self.values(&weights, &moves, false, &mut random)
+        self.values(&weights, &transitions, false, &mut random)
     }
 }

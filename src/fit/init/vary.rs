@@ -20,7 +20,7 @@ pub(in crate::fit) struct Parent<'a> {
     models: [&'a Model; 2],
     pub(super) posteriors: Panel,
     /// The expected transitions.
-    pub(super) moves: Array2<f64>,
+    pub(super) transitions: Array2<f64>,
     /// If the order of states matters, the changes to try.
     pub(super) relocations: Relocations,
 }
@@ -38,8 +38,9 @@ impl Initializer<'_> {
             let sampled = posteriors.values_mut(state).iter_mut().zip(&self.rows);
             sampled.for_each(|(to, &row)| *to = all[[row, state]]);
         }
-        let moves = models[0].transition_counts(data, runtime)?;
-        let mut parent = Parent { models, posteriors, moves, relocations: Relocations::default() };
+        let transitions = models[0].transition_counts(data, runtime)?;
+        let mut parent =
+            Parent { models, posteriors, transitions, relocations: Relocations::default() };
         if self.is_ordered() {
             parent.relocations = self.relocations(&parent, (&all, data), &mut self.random(0));
         }

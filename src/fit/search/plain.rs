@@ -89,9 +89,9 @@ fn plain_problem(problem: &Problem) -> Result<Problem> {
         .resume
         .as_ref()
         .map(|_| resumed.map(|(name, value)| (name.clone(), value.clone())).collect());
-    let moves =
+    let transitions =
         (0..states * states).filter(|&at| structure.chain.allowed[at] || at % (states + 1) == 0);
-    let topology = Some(moves.map(|at| (at / states, at % states)).collect());
+    let topology = Some(transitions.map(|at| (at / states, at % states)).collect());
     let spec = Spec { transitions: Transitions::Constant, topology, ..spec.clone() };
     let mut plain = Problem::new(spec, options, problem.survey.clone())?;
     if problem.is_forgetful {

@@ -78,17 +78,17 @@ impl Sojourn {
 
     /// The expected sojourns of each length, with censored ones completed by the old chances.
     fn completed(counts: &[Fork], chances: &[Fork]) -> Vec<f64> {
-        let mut stays = Vec::with_capacity(counts.len());
+        let mut sojourns = Vec::with_capacity(counts.len());
         let (mut arrived, mut unfinished) = (0.0, 0.0);
         for (&[aged, left], &[staying, leaving]) in
             counts.iter().zip(chances).take(counts.len() - 1)
         {
             unfinished += f64::max(arrived - left - aged, 0.0);
-            stays.push(left + unfinished * leaving);
+            sojourns.push(left + unfinished * leaving);
             (arrived, unfinished) = (aged, unfinished * staying);
         }
-        stays.push((arrived + unfinished).max(counts[counts.len() - 1][1]));
-        stays
+        sojourns.push((arrived + unfinished).max(counts[counts.len() - 1][1]));
+        sojourns
     }
 
     /// Sojourns that reach the oldest age are not the family's own, so its formulas miss them.

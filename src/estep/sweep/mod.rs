@@ -1,37 +1,37 @@
 //! Runs the forward and backward recursions over all the data, on every lane and core.
 //!
-//! The tape is cut into *pieces*, and eight pieces make a *group* that is swept in lockstep, a
-//! *block* of steps at a time. A piece cut from the middle of a sequence starts a margin early
-//! from a guess, and the *seam* is checked against its neighbour afterwards. Where margins
-//! would cost too much, a group is a *relay* of consecutive pieces. Short data can
-//! instead put a different model in each lane. The cuts and the order of every sum depend on the
-//! data and the model alone, never on the threads.
+//! The concatenated rows are cut into *segments*, and eight segments make a *group* that is swept
+//! in lockstep, a *block* of steps at a time. A segment cut from the middle of a sequence starts an
+//! overlap early from a guess, and the *boundary* is checked against its neighbour afterwards.
+//! Where overlaps would cost too much, a group holds consecutive segments and makes them exact by a
+//! *boundary fix-up*. Short data can instead put a different model in each lane. The cuts and the
+//! order of every sum depend on the data and the model alone, never on the threads.
 
+mod backward;
 mod block;
+mod boundaries;
+mod fix_up;
 mod group;
+mod layout;
 mod output;
 mod plan;
 mod recursion;
-mod relay;
-mod retreat;
 mod score;
-mod seams;
-mod seating;
 mod totals;
 mod workspace;
 
 use block::Block;
 pub(crate) use block::{Filtered, Smoothed};
+pub(crate) use boundaries::BOUNDARY_TOLERANCE;
+use boundaries::Boundary;
 use group::Halt;
 pub(crate) use group::{Outcome, Sweep};
+pub(crate) use layout::LaneLayout;
 pub(crate) use output::write_rows;
 use output::{batched, share_out};
 use plan::{Group, Shape};
 pub(crate) use recursion::{rescale, weigh};
 pub(crate) use score::Score;
-pub(crate) use seams::SEAM_TOLERANCE;
-use seams::Seam;
-pub(crate) use seating::Seating;
 
 use crate::data::Data;
 use crate::error::{Result, invalid};
@@ -40,8 +40,8 @@ use crate::runtime::Runtime;
 use crate::simd::lanes::Lanes;
 use crate::simd::semiring::{Extended, MaxPlus, Scaled, Semiring};
 
-/// A chain that forgets at all is cut into pieces shorter than this.
-const LONGEST_PIECE: usize = 1 << 20;
+/// A chain that forgets at all is cut into segments shorter than this.
+const LONGEST_SEGMENT: usize = 1 << 20;
 
 /// Up to eight models of one structure, and the data to run them on.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ pub(crate) trait Pass: Sync {
         0
     }
 
-    /// `out` has each piece's rows. A pass may be run again on the same rows.
+    /// `out` has each segment's rows. A pass may be run again on the same rows.
     fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
@@ -82,7 +82,7 @@ pub(crate) struct Swept<T> {
 
 struct Finished<T> {
     group: Group,
-    seams: Vec<Seam>,
+    boundaries: Vec<Boundary>,
     score: Lanes,
     summary: T,
 }
@@ -94,7 +94,7 @@ impl Job<'_> {
         model.structure.inputs.check_width(self.data)?;
         if P::BACKWARD && !model.chain.is_varying() {
             // A chain this large is slow to probe and too slow to forget, so it is refused at once.
-            retreat::span::<Scaled>(model, self.data.longest().min(LONGEST_PIECE))?;
+            backward::span::<Scaled>(model, self.data.longest().min(LONGEST_SEGMENT))?;
         }
         let shape = Shape::new(model, P::BACKWARD, pass.summary_len());
         let mut pending = match self.models.len() {
@@ -105,7 +105,7 @@ impl Job<'_> {
         for round in 0.. {
             let cost = pending
                 .iter()
-                .flat_map(|group| &group.pieces)
+                .flat_map(|group| &group.segments)
                 .map(|rows| rows.len() as f64 * shape.cost)
                 .sum();
             let shares = share_out(&pending, out, out.len() / self.data.rows());
@@ -115,14 +115,14 @@ impl Job<'_> {
                 batch.into_iter().map(run).collect::<Result<Vec<_>>>()
             })?;
             finished.extend(done.into_iter().flatten());
-            pending = seams::mend(&mut finished, self.data, P::BEST_PATH, round);
+            pending = boundaries::mend(&mut finished, self.data, P::BEST_PATH, round);
             if pending.is_empty() {
                 break;
             }
         }
         let mut scores = vec![0.0; self.models.len()];
         for Finished { group, score, .. } in &finished {
-            Seating::new(self.models.len(), group.pieces.len())
+            LaneLayout::new(self.models.len(), group.segments.len())
                 .fold(score, |model, part| scores[model] += part);
         }
         Ok(Swept { scores, summaries: finished.into_iter().map(|done| done.summary).collect() })
@@ -136,35 +136,36 @@ impl Job<'_> {
     ) -> Result<Finished<P::Summary>> {
         struct Whole<'a, 'b, P: Pass>(&'a P, &'a mut [&'b mut [P::Item]]);
         impl<P: Pass> Attempt for Whole<'_, '_, P> {
-            type Output = (P::Summary, Vec<Seam>, Lanes);
+            type Output = (P::Summary, Vec<Boundary>, Lanes);
             const BEST_PATH: bool = P::BEST_PATH;
             fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
                 let summary = self.0.run(&mut sweep, self.1)?;
-                Ok((summary, std::mem::take(&mut sweep.seams), sweep.score))
+                Ok((summary, std::mem::take(&mut sweep.boundaries), sweep.score))
             }
         }
-        let (summary, seams, score) = self.in_safe_arithmetic(&group, Whole(pass, out))?;
-        Ok(Finished { group, seams, score, summary })
+        let (summary, boundaries, score) = self.in_safe_semiring(&group, Whole(pass, out))?;
+        Ok(Finished { group, boundaries, score, summary })
     }
 
-    /// The margin after which a piece has forgotten its start, if that is within `limit` rows.
+    /// The overlap after which a segment has forgotten its start, if that is within `limit` rows.
     fn forgetting_time<P: Pass>(&self, limit: usize) -> Result<Option<usize>> {
         struct Probe<P>(usize, std::marker::PhantomData<P>);
         impl<P: Pass> Attempt for Probe<P> {
             type Output = Option<usize>;
             const BEST_PATH: bool = P::BEST_PATH;
             fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
-                seams::probe(&mut sweep, self.0)
+                boundaries::probe(&mut sweep, self.0)
             }
         }
-        self.in_safe_arithmetic(
-            &seams::probe_group(self.data, limit),
+        self.in_safe_semiring(
+            &boundaries::probe_group(self.data, limit),
             Probe::<P>(limit, std::marker::PhantomData),
         )
     }
 
-    /// Tries scaled arithmetic, and starts again in wide arithmetic if a path might have been lost.
-    fn in_safe_arithmetic<T: Attempt>(&self, group: &Group, mut work: T) -> Result<T::Output> {
+    /// Tries scaled arithmetic, and starts again in the extended range if a path might have been
+    /// lost.
+    fn in_safe_semiring<T: Attempt>(&self, group: &Group, mut work: T) -> Result<T::Output> {
         let outcome = if const { T::BEST_PATH } {
             work.attempt(Sweep::<MaxPlus>::new(*self, group))
         } else {
@@ -180,7 +181,7 @@ impl Job<'_> {
     }
 }
 
-/// Work on one group that can be done in any arithmetic.
+/// Work on one group that can be done in any semiring.
 trait Attempt {
     type Output;
     const BEST_PATH: bool;

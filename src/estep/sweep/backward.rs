@@ -1,9 +1,9 @@
 //! The passes that go back over what the forward pass held, within a fixed amount of memory.
 
 use super::block::Scratch;
-use super::relay::Direction;
+use super::fix_up::Direction;
 use super::{Outcome, Smoothed, Sweep, recursion};
-use crate::chain::kernel::{Choice, Moves, Substates, with_kernel};
+use crate::chain::kernel::{Choice, Substates, TransitionWeights, with_kernel};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SWEEP_BYTES;
 use crate::model::Model;
@@ -18,9 +18,9 @@ pub(super) const HELD_BYTES: usize = 32 << 20;
 /// How many of so many steps to hold at once, or an error if that takes too much memory.
 pub(super) fn span<A: Semiring>(model: &Model, steps: usize) -> Result<usize> {
     let (graph, inputs) = (&model.chain.graph, model.structure.inputs.list.len());
-    let moves = model.chain.varying_edges();
-    let step_bytes =
-        size_of::<A>() * (graph.nodes() + graph.states + moves + 2) + size_of::<Lanes>() * inputs;
+    let transitions = model.chain.varying_edges();
+    let step_bytes = size_of::<A>() * (graph.nodes() + graph.states + transitions + 2)
+        + size_of::<Lanes>() * inputs;
     // With huge steps, the square root balances the held span against the checkpoints.
     let span = (HELD_BYTES / step_bytes).max(steps.isqrt());
     let bytes = span.min(steps) * step_bytes + steps / span * size_of::<A>() * graph.substates();
@@ -35,18 +35,18 @@ pub(super) fn span<A: Semiring>(model: &Model, steps: usize) -> Result<usize> {
 }
 
 impl<A: Semiring> Sweep<'_, A> {
-    /// The forward pass, and then the held blocks from the last to the first: `retreat` takes
+    /// The forward pass, and then the held blocks from the last to the first: `backward` takes
     /// `carried` back through one, and `show` is given it once that is final.
     fn there_and_back(
         &mut self,
         mut carried: Pooled<A>,
-        retreat: &mut dyn FnMut(&mut Self, usize, &mut [A]),
+        backward: &mut dyn FnMut(&mut Self, usize, &mut [A]),
         show: &mut dyn FnMut(&mut Self, usize),
     ) -> Outcome<()> {
-        if self.group.is_relay {
-            let held = self.relay_forward()?;
-            self.relay(Direction::Backward, held, carried, |sweep, block, carried| {
-                retreat(sweep, block, carried);
+        if self.group.has_fix_up {
+            let held = self.forward_with_fix_up()?;
+            self.fix_up(Direction::Backward, held, carried, |sweep, block, carried| {
+                backward(sweep, block, carried);
                 Ok(())
             })?;
             return (0..held).rev().try_for_each(|block| {
@@ -55,10 +55,10 @@ impl<A: Semiring> Sweep<'_, A> {
                 self.watch()
             });
         }
-        let end = self.body() + self.group.margin as isize;
+        let end = self.body() + self.group.overlap as isize;
         let span = span::<A>(self.job.models[0], end as usize)?;
         let span = span.next_multiple_of(self.block_steps) as isize;
-        self.stream(-(self.group.margin as isize), 0, |_, _| ())?;
+        self.stream(-(self.group.overlap as isize), 0, |_, _| ())?;
         // Blocks are held a span at a time. Earlier spans are run again from a checkpoint.
         let (mut checkpoints, mut first) = (Vec::new(), 0);
         while first + span < end {
@@ -85,7 +85,7 @@ impl<A: Semiring> Sweep<'_, A> {
             }
             for block in (0..held).rev() {
                 self.watch()?;
-                retreat(self, block, &mut carried);
+                backward(self, block, &mut carried);
                 if self.workspace.block(block).0.steps.start < self.body() {
                     show(self, block);
                 }
@@ -97,7 +97,7 @@ impl<A: Semiring> Sweep<'_, A> {
         }
     }
 
-    /// Forward-backward, showing `visit` each block of the pieces from the last to the first.
+    /// Forward-backward, showing `visit` each block of the segments from the last to the first.
     /// The posteriors come `by_column` or by step.
     pub fn smooth(
         &mut self,
@@ -106,18 +106,23 @@ impl<A: Semiring> Sweep<'_, A> {
     ) -> Outcome<()> {
         let (level, graph) = (self.level(), &self.job.models[0].chain.graph);
         let (states, nodes) = (graph.states, graph.nodes());
-        let mut retreat = |sweep: &mut Self, block, carried: &mut [A]| {
+        let mut backward = |sweep: &mut Self, block, carried: &mut [A]| {
             let (block, Scratch { ratios, posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
             let order =
                 if by_column { Order::by_column(states, steps) } else { Order::by_step(states) };
             let out = (ratios.sized(steps * nodes), (posteriors.sized(steps * states), order));
-            let moves = Moves::of(&sweep.seated.weights, &block.moves, sweep.stride, steps);
+            let transitions = TransitionWeights::of(
+                &sweep.chain_lanes.weights,
+                &block.transitions,
+                sweep.stride,
+                steps,
+            );
             with_kernel!(level, &sweep.choice, A, |simd, kernel| {
-                recursion::backward(simd, kernel, moves, block, carried, out)
+                recursion::backward(simd, kernel, transitions, block, carried, out)
             });
             let filtered = block.filtered.view::<A>(nodes);
-            sweep.group.note_backward(&mut sweep.seams, block.steps.start, |lane| {
+            sweep.group.note_backward(&mut sweep.boundaries, block.steps.start, |lane| {
                 let factors = filtered.iter().zip(&carried[states..]);
                 let factors = factors.map(|(a, b)| (a.parts(lane), b.parts(lane)));
                 factors.map(|(a, b)| a.0 * b.0 * (a.1 + b.1).exp2()).collect()
@@ -131,41 +136,47 @@ impl<A: Semiring> Sweep<'_, A> {
                 filtered: block.filtered.view(steps * nodes),
                 ratios: ratios.sized(steps * nodes),
                 posteriors: posteriors.sized(steps * states),
-                moves: Moves::of(&sweep.seated.weights, &block.moves, sweep.stride, steps),
+                transitions: TransitionWeights::of(
+                    &sweep.chain_lanes.weights,
+                    &block.transitions,
+                    sweep.stride,
+                    steps,
+                ),
                 panels,
             };
             visit(&sweep.choice, smoothed);
         };
         self.there_and_back(
             Pooled::filled(A::ONE, states + graph.substates()),
-            &mut retreat,
+            &mut backward,
             &mut show,
         )
     }
 
     /// Viterbi, showing `visit` the first step of each block and the best path's substates, as bits.
-    /// The arithmetic must be [`MaxPlus`].
+    /// The semiring must be [`MaxPlus`].
     pub fn trace(&mut self, visit: &mut dyn FnMut(usize, &mut [Lanes])) -> Outcome<()> {
         let level = self.level();
-        let mut retreat = |sweep: &mut Self, block, carried: &mut [A]| {
+        let mut backward = |sweep: &mut Self, block, carried: &mut [A]| {
             let (block, Scratch { posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
             let substates: &mut Lanes = &mut bytemuck::cast_slice_mut(carried)[0];
             let later = substates.0.map(|substate| substate as u64);
             let path: &mut [Substates] = bytemuck::cast_slice_mut(posteriors.sized::<Lanes>(steps));
-            let weights = bytemuck::cast_slice(&sweep.seated.weights);
-            let moves = Moves::<MaxPlus>::of(weights, &block.moves, sweep.stride, steps);
+            let weights = bytemuck::cast_slice(&sweep.chain_lanes.weights);
+            let transitions =
+                TransitionWeights::<MaxPlus>::of(weights, &block.transitions, sweep.stride, steps);
             with_kernel!(level, &sweep.choice, MaxPlus, |simd, kernel| {
-                recursion::trace(simd, kernel, moves, block, later, path)
+                recursion::trace(simd, kernel, transitions, block, later, path)
             });
             *substates = Lanes(path[0].map(|substate| substate as f64));
             let found = |lane: usize| vec![substates.0[lane]];
-            sweep.group.note_backward(&mut sweep.seams, block.steps.start, found);
+            sweep.group.note_backward(&mut sweep.boundaries, block.steps.start, found);
         };
         let mut show = |sweep: &mut Self, block| {
             let (block, scratch) = sweep.workspace.block(block);
             visit(block.steps.start as usize, scratch.posteriors.sized(block.len()));
         };
-        self.there_and_back(Pooled::filled(A::zeroed(), 1), &mut retreat, &mut show)
+        self.there_and_back(Pooled::filled(A::zeroed(), 1), &mut backward, &mut show)
     }
 }

@@ -1,11 +1,11 @@
-//! One block of steps: its rows, their densities and the weights of their moves.
+//! One block of steps: its rows, their densities and the weights of their transitions.
 
 use std::ops::Range;
 
 use super::plan::Group;
-use super::{Job, Seating};
+use super::{Job, LaneLayout};
 use crate::chain::Weights;
-use crate::chain::kernel::Moves;
+use crate::chain::kernel::TransitionWeights;
 use crate::data::rows::Loaded;
 use crate::error::Result;
 use crate::model::Model;
@@ -18,14 +18,14 @@ use crate::simd::shift::{exp_below_peak, shifted_exp, subtract_peak};
 /// What the backward pass needs from the forward pass. Grids are by step unless noted.
 #[derive(Default)]
 pub(crate) struct Block {
-    /// Counted from the start of each piece, so negative in the leading margin.
+    /// Counted from the start of each segment, so negative in the leading overlap.
     pub steps: Range<isize>,
     pub loaded: Loaded,
     /// For each step and one more: a bit for each lane whose row starts a sequence.
     pub starts: Vec<u8>,
     /// The steps at which some lane starts one.
     pub start_steps: Vec<usize>,
-    /// For each step: the weight of the row's sequence, or zero outside the piece.
+    /// For each step: the weight of the row's sequence, or zero outside the segment.
     pub weights: Vec<Lanes>,
     /// Whether all of `weights` are one.
     pub is_whole: bool,
@@ -36,8 +36,8 @@ pub(crate) struct Block {
     /// The sum of `filtered`: the row's likelihood, times the [`Semiring::leftover`] of the total
     /// before it in the same block and sequence.
     pub(super) totals: Buffer,
-    /// By edge, if they vary: the probability of the move out of the row.
-    pub(super) moves: Buffer,
+    /// By edge, if they vary: the probability of the transition out of the row.
+    pub(super) transitions: Buffer,
 }
 
 /// A block after the forward pass.
@@ -56,7 +56,7 @@ pub(crate) struct Smoothed<'a, A> {
     pub ratios: &'a mut [A],
     /// For each state, in the order asked for: the probability given the whole sequence.
     pub posteriors: &'a mut [Lanes],
-    pub moves: Moves<'a, A>,
+    pub transitions: TransitionWeights<'a, A>,
     pub panels: &'a mut [Panel],
 }
 
@@ -88,11 +88,12 @@ impl Block {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let grids = [&self.densities, &self.filtered, &self.totals, &self.moves].map(Buffer::bytes);
+        let grids =
+            [&self.densities, &self.filtered, &self.totals, &self.transitions].map(Buffer::bytes);
         self.loaded.bytes() + size_of_val(&self.weights[..]) + grids.iter().sum::<usize>()
     }
 
-    /// Reads the rows of these steps and marks where sequences and pieces start and end.
+    /// Reads the rows of these steps and marks where sequences and segments start and end.
     pub(super) fn load(
         &mut self,
         job: &Job,
@@ -101,36 +102,36 @@ impl Block {
         spare: &mut Panel,
     ) -> Result<()> {
         let (data, level, len) = (job.data, job.runtime.level(), steps.len());
-        let seating = Seating::new(job.models.len(), group.pieces.len());
-        let piece = |lane: usize| &group.pieces[seating.piece(lane)];
+        let layout = LaneLayout::new(job.models.len(), group.segments.len());
+        let segment = |lane: usize| &group.segments[layout.segment(lane)];
         let firsts: [isize; LANES] =
-            std::array::from_fn(|lane| piece(lane).start as isize + steps.start);
+            std::array::from_fn(|lane| segment(lane).start as isize + steps.start);
         let inputs = &job.models[0].structure.inputs;
-        match seating.is_full() {
-            true => self.loaded.load_abreast(level, inputs, data, firsts, len, spare)?,
+        match layout.is_full() {
+            true => self.loaded.load_transposed(level, inputs, data, firsts, len, spare)?,
             false => {
-                self.loaded.load(level, inputs, data, &firsts[..seating.pieces], len / LANES)?
+                self.loaded.load(level, inputs, data, &firsts[..layout.segments], len / LANES)?
             }
         }
 
         self.starts.clear();
         self.starts.resize(len + 1, 0);
-        for (index, &first) in firsts[..seating.pieces].iter().enumerate() {
+        for (index, &first) in firsts[..layout.segments].iter().enumerate() {
             let lanes =
-                1 << index | if index == 0 { (0xFF_u32 << seating.pieces) as u8 } else { 0 };
+                1 << index | if index == 0 { (0xFF_u32 << layout.segments) as u8 } else { 0 };
             for bound in data.bounds_in(first..first + len as isize + 1) {
                 self.starts[(bound - first) as usize] |= lanes;
             }
-            // Each row off the tape is a sequence of its own, so that nothing decays there.
+            // Each row outside the data is a sequence of its own, so that nothing decays there.
             let step_of = |row: isize| (row - first).clamp(0, len as isize + 1) as usize;
-            for off_tape in [0..step_of(0), step_of(data.rows() as isize)..len + 1] {
-                self.starts[off_tape].iter_mut().for_each(|starts| *starts |= lanes);
+            for outside in [0..step_of(0), step_of(data.rows() as isize)..len + 1] {
+                self.starts[outside].iter_mut().for_each(|starts| *starts |= lanes);
             }
         }
 
         let own = |lane: usize| {
-            if lane < seating.lanes() && steps.start >= 0 {
-                piece(lane).len() as isize - steps.start
+            if lane < layout.lanes() && steps.start >= 0 {
+                segment(lane).len() as isize - steps.start
             } else {
                 0
             }
@@ -170,14 +171,14 @@ impl Block {
     pub(super) fn score<A: Semiring>(
         &mut self,
         job: &Job,
-        seating: Seating,
+        layout: LaneLayout,
         Scratch { panels, logs, peaks, shifted, .. }: &mut Scratch,
     ) {
         let (level, states, steps) = (job.runtime.level(), job.models[0].states(), self.len());
         let (loaded, peaks) = (&self.loaded, peaks.sized::<Lanes>(steps));
         let (by_step, by_column) = (Order::by_step(states), Order::by_column(states, steps));
         *shifted = 0;
-        if seating.is_full() && A::KIND != Kind::Extended {
+        if layout.is_full() && A::KIND != Kind::Extended {
             let (model, logs) = (job.models[0], logs.sized(steps * states));
             if A::KIND == Kind::MaxPlus {
                 return model.write_logs(level, loaded, logs);
@@ -205,20 +206,20 @@ impl Block {
         let peaks = (bytemuck::cast_slice_mut(peaks), Order::by_step(1));
         dispatch!(level, |simd| {
             match A::KIND {
-                Kind::Scaled => seating.to_grid::<_, A, false>(simd, panels, 0..states, grid),
-                _ => seating.to_grid::<_, A, true>(simd, panels, 0..states, grid),
+                Kind::Scaled => layout.to_grid::<_, A, false>(simd, panels, 0..states, grid),
+                _ => layout.to_grid::<_, A, true>(simd, panels, 0..states, grid),
             }
             if *shifted > 0 {
-                seating.to_grid::<_, Scaled, false>(simd, panels, states..states + 1, peaks);
+                layout.to_grid::<_, Scaled, false>(simd, panels, states..states + 1, peaks);
             }
         });
     }
 
-    /// Fills in the moves, if they vary.
-    pub(super) fn weigh_moves<A: Semiring>(
+    /// Fills in the transitions, if they vary.
+    pub(super) fn weigh_transitions<A: Semiring>(
         &mut self,
         job: &Job,
-        seating: Seating,
+        layout: LaneLayout,
         panels: &mut [Panel],
     ) {
         let (level, first) = (job.runtime.level(), job.models[0]);
@@ -230,12 +231,14 @@ impl Block {
                 by_row.write(&rows, A::KIND != Kind::Scaled, panel.all_mut());
             }
         }
-        let (grid, entries) =
-            (self.moves.sized::<A>(self.steps.len() * entries.len()), entries.iter().copied());
+        let (grid, entries) = (
+            self.transitions.sized::<A>(self.steps.len() * entries.len()),
+            entries.iter().copied(),
+        );
         let grid = (grid, Order::by_step(entries.len()));
         dispatch!(level, |simd| match A::KIND {
-            Kind::Scaled => seating.to_grid::<_, A, false>(simd, panels, entries, grid),
-            _ => seating.to_grid::<_, A, true>(simd, panels, entries, grid),
+            Kind::Scaled => layout.to_grid::<_, A, false>(simd, panels, entries, grid),
+            _ => layout.to_grid::<_, A, true>(simd, panels, entries, grid),
         });
     }
 }

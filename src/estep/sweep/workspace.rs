@@ -8,7 +8,7 @@ use super::block::{Block, Scratch};
 const KEPT_BYTES: usize = 48 << 20;
 
 /// The blocks that are kept beyond twice what the last sweep used.
-const SPARE_SLOTS: usize = 256;
+const SPARE_BLOCKS: usize = 256;
 
 thread_local! {
     static KEPT: Cell<(Vec<Block>, Vec<Scratch>)> = const { Cell::new((Vec::new(), Vec::new())) };
@@ -48,8 +48,8 @@ impl Drop for Workspace {
     fn drop(&mut self) {
         // Dropping what is far from needed keeps a short sweep from counting up a long one's
         // blocks.
-        self.blocks.truncate(SPARE_SLOTS + 2 * self.used);
-        self.scratches.truncate(SPARE_SLOTS + 2 * self.used);
+        self.blocks.truncate(SPARE_BLOCKS + 2 * self.used);
+        self.scratches.truncate(SPARE_BLOCKS + 2 * self.used);
         let blocks = self.blocks.iter().map(Block::bytes);
         if blocks.chain(self.scratches.iter().map(Scratch::bytes)).sum::<usize>() <= KEPT_BYTES {
             KEPT.set((std::mem::take(&mut self.blocks), std::mem::take(&mut self.scratches)));

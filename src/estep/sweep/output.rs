@@ -9,10 +9,10 @@ use crate::simd::lanes::*;
 const FRESH_BYTES: usize = 32 << 20;
 const BATCH_BYTES: usize = 4 << 20;
 
-/// A group, and the output of each of its pieces.
+/// A group, and the output of each of its segments.
 type Share<'a, T> = (Group, Vec<&'a mut [T]>);
 
-/// Splits `out` into the rows of each piece of each group.
+/// Splits `out` into the rows of each segment of each group.
 pub(super) fn share_out<'a, T>(
     groups: &[Group],
     mut out: &'a mut [T],
@@ -20,16 +20,16 @@ pub(super) fn share_out<'a, T>(
 ) -> Vec<Vec<&'a mut [T]>> {
     let mut shares: Vec<Vec<&mut [T]>> = groups
         .iter()
-        .map(|group| group.pieces.iter().map(|_| Default::default()).collect())
+        .map(|group| group.segments.iter().map(|_| Default::default()).collect())
         .collect();
     if width > 0 {
-        let mut pieces: Vec<_> = groups
+        let mut segments: Vec<_> = groups
             .iter()
-            .flat_map(|group| &group.pieces)
+            .flat_map(|group| &group.segments)
             .zip(shares.iter_mut().flatten())
             .collect();
-        pieces.sort_unstable_by_key(|(rows, _)| std::cmp::Reverse(rows.start));
-        for (rows, share) in pieces {
+        segments.sort_unstable_by_key(|(rows, _)| std::cmp::Reverse(rows.start));
+        for (rows, share) in segments {
             let (before, rest) = std::mem::take(&mut out).split_at_mut(rows.start * width);
             (out, *share) = (before, &mut rest[..rows.len() * width]);
         }
@@ -64,7 +64,7 @@ pub(super) fn batched<'a, T>(
     batches
 }
 
-/// Copies a grid whose first step is `first` into each piece's row-major output.
+/// Copies a grid whose first step is `first` into each segment's row-major output.
 pub(crate) fn write_rows<T: bytemuck::Pod>(
     level: Level,
     grid: &[Lanes],

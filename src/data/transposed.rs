@@ -9,7 +9,7 @@ use crate::simd::panel::Panel;
 
 /// Transposes eight runs of a row-major matrix, which start at these places in it, into columns
 /// that are `steps` long.
-pub(super) fn read_abreast(
+pub(super) fn read_transposed(
     level: Level,
     (matrix, places): (&Column, [usize; LANES]),
     steps: usize,

@@ -1,10 +1,11 @@
-//! Sweeps consecutive pieces with no margins, by handing each lane's last vector to its neighbour.
+//! Sweeps consecutive segments with no overlaps, by handing each lane's last vector to its
+//! neighbour.
 //!
 //! Every lane but one starts from a guess. Once all blocks are held, the recursion alone is run
 //! again from the neighbours' vectors until it meets the earlier run. If it never does, each round
 //! makes one more lane exact, which costs what one lane would have.
 
-use super::seams::agree;
+use super::boundaries::agree;
 use super::{Outcome, Sweep};
 use crate::simd::lanes::Lanes;
 use crate::simd::semiring::Semiring;
@@ -18,7 +19,7 @@ pub(super) enum Direction {
 
 impl<A: Semiring> Sweep<'_, A> {
     /// Scores and holds every block, and runs the forward recursion. Returns the number of blocks.
-    pub(super) fn relay_forward(&mut self) -> Outcome<usize> {
+    pub(super) fn forward_with_fix_up(&mut self) -> Outcome<usize> {
         let (mut first, mut held, end) = (0, 0, self.body());
         while first < end {
             let steps = self.block_from(first, end);
@@ -27,7 +28,7 @@ impl<A: Semiring> Sweep<'_, A> {
             held += 1;
         }
         let guess = Pooled::copy_of(&self.predicted);
-        self.relay(Direction::Forward, held, guess, |sweep, block, predicted| {
+        self.fix_up(Direction::Forward, held, guess, |sweep, block, predicted| {
             std::mem::swap(&mut sweep.predicted, predicted);
             let outcome = sweep.predict(block);
             std::mem::swap(&mut sweep.predicted, predicted);
@@ -38,14 +39,14 @@ impl<A: Semiring> Sweep<'_, A> {
 
     /// Carries a vector through the `held` blocks by `run`, until each lane has started from where
     /// its neighbour ended. The lane with no neighbour keeps its `entry`.
-    pub(super) fn relay(
+    pub(super) fn fix_up(
         &mut self,
         direction: Direction,
         held: usize,
         mut entry: Pooled<A>,
         mut run: impl FnMut(&mut Self, usize, &mut Pooled<A>) -> Outcome<()>,
     ) -> Outcome<()> {
-        let (lanes, len) = (self.seating.pieces, entry.len());
+        let (lanes, len) = (self.layout.segments, entry.len());
         let (mut carried, mut noted) = (Pooled::copy_of(&entry), Pooled::new(held * len));
         for round in 0..lanes {
             for (turn, earlier) in noted.chunks_exact_mut(len).enumerate() {

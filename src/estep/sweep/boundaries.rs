@@ -4,19 +4,20 @@ use std::ops::Range;
 
 use super::plan::Group;
 use super::{Finished, Outcome, Sweep};
-use crate::chain::kernel::seat;
+use crate::chain::kernel::in_lanes;
 use crate::data::Data;
 use crate::simd::lanes::LANES;
 use crate::simd::semiring::{Kind, Semiring};
 
 /// How closely two sides of a cut must agree: forward in each substate, relatively; backward in sum.
-pub(crate) const SEAM_TOLERANCE: f64 = 1e-13;
+pub(crate) const BOUNDARY_TOLERANCE: f64 = 1e-13;
 
-/// The probe stops at this looser agreement, which takes a small part of a margin.
+/// The probe stops at this looser agreement, which takes a small part of an overlap.
 const PROBE_TOLERANCE: f64 = 1e-3;
 const PROBE_FACTOR: usize = 4;
 
-/// A margin is this many times what the probe suggests is typical: a seam that fails costs more.
+/// An overlap is this many times what the probe suggests is typical: a boundary that fails costs
+/// more.
 const SAFETY: f64 = 2.0;
 
 /// And this many rows more. A chain that forgets at once in most places still meets runs of rows
@@ -37,12 +38,12 @@ pub(super) fn exact<A: Semiring>(substates: &[A], lane: usize) -> impl Iterator<
 pub(super) fn agree<A: Semiring>(a: &[A], b: &[A], lanes: usize) -> bool {
     let best_path = A::KIND == Kind::MaxPlus;
     (0..lanes)
-        .all(|lane| difference(exact(a, lane).zip(exact(b, lane)), best_path) <= SEAM_TOLERANCE)
+        .all(|lane| difference(exact(a, lane).zip(exact(b, lane)), best_path) <= BOUNDARY_TOLERANCE)
 }
 
-/// What a piece found at its two ends.
+/// What a segment found at its two ends.
 #[derive(Clone, Default)]
-pub(crate) struct Seam {
+pub(crate) struct Boundary {
     /// The predicted vector at its first row, and at the row after its last.
     pub(super) entry: Vec<Exact>,
     pub(super) exit: Vec<Exact>,
@@ -52,18 +53,18 @@ pub(crate) struct Seam {
 }
 
 impl Group {
-    /// Notes what the backward pass `found` at a step, for the lanes with a seam there.
+    /// Notes what the backward pass `found` at a step, for the lanes with a boundary there.
     pub(super) fn note_backward(
         &self,
-        seams: &mut [Seam],
+        boundaries: &mut [Boundary],
         step: isize,
         found: impl Fn(usize) -> Vec<f64>,
     ) {
-        for (lane, (seam, piece)) in seams.iter_mut().zip(&self.pieces).enumerate() {
+        for (lane, (boundary, segment)) in boundaries.iter_mut().zip(&self.segments).enumerate() {
             if step == 0 {
-                seam.first = found(lane);
-            } else if step == piece.len() as isize {
-                seam.next = found(lane);
+                boundary.first = found(lane);
+            } else if step == segment.len() as isize {
+                boundary.next = found(lane);
             }
         }
     }
@@ -94,8 +95,8 @@ pub(super) fn probe_group(data: &Data, limit: usize) -> Group {
     let steps = probe_steps(limit);
     let place =
         |lane: usize| longest.start + 1 + (longest.len() - steps) * (lane / 2) / (LANES / 2);
-    let pieces = (0..LANES).map(|lane| place(lane)..place(lane) + steps).collect();
-    Group { pieces, margin: 0, is_relay: false }
+    let segments = (0..LANES).map(|lane| place(lane)..place(lane) + steps).collect();
+    Group { segments, overlap: 0, has_fix_up: false }
 }
 
 /// Runs each place from two different guesses until they agree.
@@ -106,7 +107,7 @@ pub(super) fn probe<A: Semiring>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<
     let falling: Vec<f64> = rising.iter().rev().copied().collect();
     let guesses =
         std::array::from_fn(|lane| if lane % 2 == 0 { &rising[..] } else { &falling[..] });
-    sweep.predicted = seat(sweep.job.runtime.level(), guesses);
+    sweep.predicted = in_lanes(sweep.job.runtime.level(), guesses);
     let mut steps = 0;
     while steps + LANES <= probe_steps(limit) {
         let more = (steps / 4).next_multiple_of(LANES).clamp(LANES, sweep.block_steps);
@@ -121,7 +122,7 @@ pub(super) fn probe<A: Semiring>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<
         });
         if worst <= PROBE_TOLERANCE {
             // Differences shrink geometrically, at a rate that varies from place to place.
-            let typical = steps as f64 * (SEAM_TOLERANCE.ln() / mean_log).max(1.0);
+            let typical = steps as f64 * (BOUNDARY_TOLERANCE.ln() / mean_log).max(1.0);
             return Ok(Some((SAFETY * typical) as usize + SPARE_ROWS));
         }
     }
@@ -131,55 +132,56 @@ pub(super) fn probe<A: Semiring>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<
 /// Checks every cut. Takes out the groups that have to run again, and returns their replacements.
 ///
 /// The result is exact only when all cuts agree at once, since two wrong guesses can agree with
-/// each other. The first repair widens the margins. Later ones remove the failed cuts, and twice as
-/// many of their neighbours each round, so that a chain that never forgets costs linear time.
+/// each other. The first repair widens the overlaps. Later ones remove the failed cuts, and twice
+/// as many of their neighbours each round, so that a chain that never forgets costs linear time.
 pub(super) fn mend<T>(
     finished: &mut Vec<Finished<T>>,
     data: &Data,
     best_path: bool,
     round: usize,
 ) -> Vec<Group> {
-    let margin = finished.iter().map(|done| done.group.margin).max().unwrap_or(0);
-    if margin == 0 {
+    let overlap = finished.iter().map(|done| done.group.overlap).max().unwrap_or(0);
+    if overlap == 0 {
         return Vec::new();
     }
-    let mut pieces: Vec<(Range<usize>, &Seam, usize)> = Vec::new();
+    let mut segments: Vec<(Range<usize>, &Boundary, usize)> = Vec::new();
     for (index, done) in finished.iter().enumerate() {
-        pieces.extend(
+        segments.extend(
             done.group
-                .pieces
+                .segments
                 .iter()
-                .zip(&done.seams)
-                .map(|(rows, seam)| (rows.clone(), seam, index)),
+                .zip(&done.boundaries)
+                .map(|(rows, boundary)| (rows.clone(), boundary, index)),
         );
     }
-    pieces.sort_unstable_by_key(|piece| piece.0.start);
-    let is_cut = |right: usize| !data.is_bound(pieces[right].0.start);
+    segments.sort_unstable_by_key(|segment| segment.0.start);
+    let is_cut = |right: usize| !data.is_bound(segments[right].0.start);
     let mut redo = vec![false; finished.len()];
-    let mut joined = vec![false; pieces.len()];
-    for right in (1..pieces.len()).filter(|&right| is_cut(right)) {
+    let mut joined = vec![false; segments.len()];
+    for right in (1..segments.len()).filter(|&right| is_cut(right)) {
         let ((_, before, left_group), (_, after, right_group)) =
-            (&pieces[right - 1], &pieces[right]);
+            (&segments[right - 1], &segments[right]);
         let sides = before.exit.iter().copied().zip(after.entry.iter().copied());
-        let forward = difference(sides, best_path) <= SEAM_TOLERANCE;
+        let forward = difference(sides, best_path) <= BOUNDARY_TOLERANCE;
         let distance: f64 = before.next.iter().zip(&after.first).map(|(a, b)| (a - b).abs()).sum();
-        let backward = distance <= SEAM_TOLERANCE;
+        let backward = distance <= BOUNDARY_TOLERANCE;
         if round == 0 {
             redo[*right_group] |= !forward;
             redo[*left_group] |= !backward;
         } else if !(forward && backward) {
             let reach = (1usize << (round - 1).min(32)) - 1;
-            joined[right.saturating_sub(reach)..pieces.len().min(right + reach + 1)].fill(true);
+            joined[right.saturating_sub(reach)..segments.len().min(right + reach + 1)].fill(true);
         }
     }
-    for right in 0..pieces.len() {
+    for right in 0..segments.len() {
         joined[right] = joined[right] && is_cut(right);
         if joined[right] {
-            (redo[pieces[right - 1].2], redo[pieces[right].2]) = (true, true);
+            (redo[segments[right - 1].2], redo[segments[right].2]) = (true, true);
         }
     }
     let mut again: Vec<Range<usize>> = Vec::new();
-    for ((rows, _, _), joined) in pieces.into_iter().zip(joined).filter(|(piece, _)| redo[piece.2])
+    for ((rows, _, _), joined) in
+        segments.into_iter().zip(joined).filter(|(segment, _)| redo[segment.2])
     {
         match again.last_mut() {
             Some(last) if joined => last.end = rows.end,
@@ -188,5 +190,5 @@ pub(super) fn mend<T>(
     }
     let mut redo = redo.into_iter();
     finished.retain(|_| redo.next() == Some(false));
-    Group::seat(again, if round == 0 { 3 * margin } else { margin })
+    Group::pack(again, if round == 0 { 3 * overlap } else { overlap })
 }

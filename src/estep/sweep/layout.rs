@@ -1,42 +1,42 @@
 //! Moves blocks between the layout of emissions and the layout of the recursions.
 //!
 //! The recursions work on *grids*, with a vector for each step and column, whose lanes are the
-//! pieces or the models. Emissions work on a [`Panel`] per model, a bag of rows in any order. When
-//! pieces fill the lanes, the rows are loaded a step to a vector, and a panel already is a grid.
-//! Otherwise its vectors hold consecutive rows, so that emissions run at full width however few
-//! lanes are in use, and the two are transposed.
+//! segments or the models. Emissions work on a [`Panel`] per model, a bag of rows in any order.
+//! When segments fill the lanes, the rows are loaded a step to a vector, and a panel already is a
+//! grid. Otherwise its vectors hold consecutive rows, so that emissions run at full width however
+//! few lanes are in use, and the two are transposed.
 
 use crate::simd::grid::Order;
 use crate::simd::lanes::*;
 use crate::simd::panel::Panel;
 use crate::simd::semiring::Semiring;
 
-/// Either one model on several pieces or several models on one. An idle lane copies the first.
+/// Either one model on several segments or several models on one. An idle lane copies the first.
 #[derive(Clone, Copy)]
-pub(crate) struct Seating {
+pub(crate) struct LaneLayout {
     pub models: usize,
-    pub pieces: usize,
+    pub segments: usize,
 }
 
-impl Seating {
-    pub fn new(models: usize, pieces: usize) -> Self {
-        Self { models, pieces }
+impl LaneLayout {
+    pub fn new(models: usize, segments: usize) -> Self {
+        Self { models, segments }
     }
 
     pub fn lanes(&self) -> usize {
-        self.models * self.pieces
+        self.models * self.segments
     }
 
     pub fn is_full(&self) -> bool {
-        self.pieces == LANES
+        self.segments == LANES
     }
 
     pub fn model(&self, lane: usize) -> usize {
         if lane < self.models { lane } else { 0 }
     }
 
-    pub fn piece(&self, lane: usize) -> usize {
-        if lane < self.pieces { lane } else { 0 }
+    pub fn segment(&self, lane: usize) -> usize {
+        if lane < self.segments { lane } else { 0 }
     }
 
     /// Hands each lane in use to its model.
@@ -54,9 +54,9 @@ impl Seating {
         (grid, order): (&mut [A], Order),
     ) {
         let stride = panels[0].chunks();
-        let chunks = stride / self.pieces;
+        let chunks = stride / self.segments;
         let lanes: [&[Lanes]; LANES] =
-            per_lane(|lane| &panels[self.model(lane)].all()[self.piece(lane) * chunks..]);
+            per_lane(|lane| &panels[self.model(lane)].all()[self.segment(lane) * chunks..]);
         for (column, source) in sources.enumerate() {
             let runs = per_lane(|lane| &lanes[lane][source * stride..][..chunks]);
             for chunk in 0..chunks {
@@ -84,7 +84,7 @@ impl Seating {
     ) {
         let (steps, panels) = (grid.len() / order.columns, &mut panels[..self.models]);
         let chunks = steps / LANES;
-        panels.iter_mut().for_each(|panel| panel.reshape(order.columns, self.pieces * chunks));
+        panels.iter_mut().for_each(|panel| panel.reshape(order.columns, self.segments * chunks));
         let mut outs = panels.iter_mut().map(Panel::all_mut);
         let mut outs: [&mut [Lanes]; LANES] =
             std::array::from_fn(|_| outs.next().unwrap_or_default());
@@ -101,9 +101,9 @@ impl Seating {
                 }
                 let lanes =
                     transpose_strided(simd, grid, order.at(chunk * LANES, column), order.per_step);
-                if self.pieces > 1 {
-                    for lane in 0..self.pieces {
-                        outs[0][(column * self.pieces + lane) * chunks + chunk] = lanes[lane];
+                if self.segments > 1 {
+                    for lane in 0..self.segments {
+                        outs[0][(column * self.segments + lane) * chunks + chunk] = lanes[lane];
                     }
                     continue;
                 }

@@ -1,14 +1,14 @@
-//! Sweeps one group of pieces forward, block by block.
+//! Sweeps one group of segments forward, block by block.
 
 use std::ops::Range;
 
 use super::block::{Block, Scratch};
+use super::boundaries::{Boundary, exact};
 use super::plan::Group;
-use super::seams::{Seam, exact};
 use super::workspace::Workspace;
-use super::{Filtered, Job, Seating, recursion};
-use crate::chain::kernel::{Choice, Seated, seat, with_kernel};
-use crate::data::abreast::Upcoming;
+use super::{Filtered, Job, LaneLayout, recursion};
+use crate::chain::kernel::{ChainLanes, Choice, in_lanes, with_kernel};
+use crate::data::transposed::Upcoming;
 use crate::error::Error;
 use crate::numeric::add_to;
 use crate::simd::lanes::*;
@@ -35,38 +35,38 @@ impl From<Error> for Halt {
 
 pub(crate) struct Sweep<'a, A> {
     pub job: Job<'a>,
-    pub seating: Seating,
+    pub layout: LaneLayout,
     pub choice: Choice<'a>,
     /// The blocks to run between looks at the clock, and how many have been since the last.
     watching: (usize, usize),
     pub(super) group: &'a Group,
-    pub(super) seated: Seated<A>,
+    pub(super) chain_lanes: ChainLanes<A>,
     /// The number of edges if their weights vary, and otherwise zero.
     pub(super) stride: usize,
     pub(super) workspace: Workspace,
     pub(super) block_steps: usize,
     /// By substate: the probability at the next step given the rows before it.
     pub(super) predicted: Pooled<A>,
-    pub(super) seams: Vec<Seam>,
+    pub(super) boundaries: Vec<Boundary>,
     pub(super) score: Lanes,
 }
 
 impl<'a, A: Semiring> Sweep<'a, A> {
     pub(super) fn new(job: Job<'a>, group: &'a Group) -> Self {
-        let seating = Seating::new(job.models.len(), group.pieces.len());
-        let chains = std::array::from_fn(|lane| &*job.models[seating.model(lane)].chain);
+        let layout = LaneLayout::new(job.models.len(), group.segments.len());
+        let chains = std::array::from_fn(|lane| &*job.models[layout.model(lane)].chain);
         let (level, graph) = (job.runtime.level(), &job.models[0].chain.graph);
-        let choice = Choice::new::<A>(chains[0], seating.models == 1, seating.lanes());
-        let seated = Seated::new(level, chains, &choice);
-        let mut predicted = Pooled::copy_of(&seated.start);
-        if group.margin > 0 || group.is_relay {
+        let choice = Choice::new::<A>(chains[0], layout.models == 1, layout.lanes());
+        let chain_lanes = ChainLanes::new(level, chains, &choice);
+        let mut predicted = Pooled::copy_of(&chain_lanes.start);
+        if group.overlap > 0 || group.has_fix_up {
             // The guess rules out no substate, so it never makes a possible sequence impossible.
             let even = vec![1.0 / graph.substates() as f64; graph.substates()];
             let at_start = |lane| {
-                let row = group.pieces[seating.piece(lane)].start.saturating_sub(group.margin);
+                let row = group.segments[layout.segment(lane)].start.saturating_sub(group.overlap);
                 job.data.is_bound(row)
             };
-            predicted = seat(
+            predicted = in_lanes(
                 level,
                 std::array::from_fn(
                     |lane| if at_start(lane) { &chains[0].start[..] } else { &even },
@@ -84,21 +84,22 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             _ => 1,
         };
         let block_cost = job.models[0].cost() * (chunks * LANES * LANES) as f64;
-        let seams = vec![Seam::default(); if group.margin > 0 { seating.pieces } else { 0 }];
+        let boundaries =
+            vec![Boundary::default(); if group.overlap > 0 { layout.segments } else { 0 }];
         let (workspace, block_steps, score) =
-            (Workspace::take(group.is_relay), chunks * LANES, Lanes::ZERO);
+            (Workspace::take(group.has_fix_up), chunks * LANES, Lanes::ZERO);
         Self {
             job,
-            seating,
+            layout,
             choice,
             watching: ((WATCH_AFTER / block_cost) as usize, 0),
             group,
-            seated,
+            chain_lanes,
             stride,
             workspace,
             block_steps,
             predicted,
-            seams,
+            boundaries,
             score,
         }
     }
@@ -107,18 +108,19 @@ impl<'a, A: Semiring> Sweep<'a, A> {
         self.job.runtime.level()
     }
 
-    pub fn pieces(&self) -> &'a [Range<usize>] {
-        &self.group.pieces
+    pub fn segments(&self) -> &'a [Range<usize>] {
+        &self.group.segments
     }
 
-    /// The steps in which some lane is inside its piece.
+    /// The steps in which some lane is inside its segment.
     pub(super) fn body(&self) -> isize {
-        self.pieces().iter().map(Range::len).max().unwrap_or(0).next_multiple_of(LANES) as isize
+        self.segments().iter().map(Range::len).max().unwrap_or(0).next_multiple_of(LANES) as isize
     }
 
     /// The block that starts at `first`. One ends at every cut, and at `end`.
     pub(super) fn block_from(&self, first: isize, end: isize) -> Range<isize> {
-        let cuts = self.pieces()[..self.seams.len()].iter().map(|piece| piece.len() as isize);
+        let cuts =
+            self.segments()[..self.boundaries.len()].iter().map(|segment| segment.len() as isize);
         let stops = cuts.filter(|&cut| cut % LANES as isize == 0).chain([0, end]);
         first
             ..stops.filter(|&stop| stop > first).fold(first + self.block_steps as isize, isize::min)
@@ -146,8 +148,8 @@ impl<'a, A: Semiring> Sweep<'a, A> {
         self.watch()?;
         let (block, scratch) = self.workspace.block(block);
         block.load(&self.job, self.group, steps, &mut scratch.panels[0])?;
-        block.weigh_moves::<A>(&self.job, self.seating, &mut scratch.panels);
-        block.score::<A>(&self.job, self.seating, scratch);
+        block.weigh_transitions::<A>(&self.job, self.layout, &mut scratch.panels);
+        block.score::<A>(&self.job, self.layout, scratch);
         Ok(())
     }
 
@@ -155,22 +157,22 @@ impl<'a, A: Semiring> Sweep<'a, A> {
     #[inline(never)]
     pub(super) fn predict(&mut self, block: usize) -> Outcome<()> {
         let (level, (block, scratch)) = (self.level(), self.workspace.block(block));
-        let chain = (&self.seated.start[..], &self.seated.weights[..], self.stride);
+        let chain = (&self.chain_lanes.start[..], &self.chain_lanes.weights[..], self.stride);
         let predicted = &mut self.predicted[..];
         let next_row =
-            |lane: usize| self.group.pieces[lane].start.saturating_add_signed(block.steps.end);
-        let upcoming = match self.seating.is_full() && !self.group.is_relay {
+            |lane: usize| self.group.segments[lane].start.saturating_add_signed(block.steps.end);
+        let upcoming = match self.layout.is_full() && !self.group.has_fix_up {
             true => Upcoming::new(self.job.data, per_lane(next_row)),
             false => Upcoming::default(),
         };
         let lost = with_kernel!(level, &self.choice, A, |simd, kernel| {
             recursion::forward(simd, kernel, chain, (block, &scratch.logs, &upcoming), predicted)
         });
-        let used = (1 << self.seating.lanes()) - 1;
+        let used = (1 << self.layout.lanes()) - 1;
         if u32::from(lost) & used == 0 { Ok(()) } else { Err(Halt::Underflow) }
     }
 
-    /// Adds up a block's score and notes its seams. Each block of the pieces needs it once.
+    /// Adds up a block's score and notes its boundaries. Each block of the segments needs it once.
     pub(super) fn note(&mut self, block: usize) {
         let (level, body, (block, scratch)) =
             (self.level(), self.body(), self.workspace.block(block));
@@ -178,11 +180,13 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             let is_weighted = self.job.data.weights().is_some();
             add_to(&mut self.score.0, &block.sum::<A>(level, is_weighted, scratch).0);
         }
-        for (lane, (seam, piece)) in self.seams.iter_mut().zip(&self.group.pieces).enumerate() {
+        for (lane, (boundary, segment)) in
+            self.boundaries.iter_mut().zip(&self.group.segments).enumerate()
+        {
             if block.steps.end == 0 {
-                seam.entry = exact(&self.predicted, lane).collect();
-            } else if block.steps.end == piece.len() as isize {
-                seam.exit = exact(&self.predicted, lane).collect();
+                boundary.entry = exact(&self.predicted, lane).collect();
+            } else if block.steps.end == segment.len() as isize {
+                boundary.exit = exact(&self.predicted, lane).collect();
             }
         }
     }
@@ -206,15 +210,15 @@ impl<'a, A: Semiring> Sweep<'a, A> {
     }
 
     fn forward(&mut self, mut visit: impl FnMut(&mut Block, &mut Scratch)) -> Outcome<()> {
-        if self.group.is_relay {
-            for block in 0..self.relay_forward()? {
+        if self.group.has_fix_up {
+            for block in 0..self.forward_with_fix_up()? {
                 self.note(block);
                 let (block, scratch) = self.workspace.block(block);
                 visit(block, scratch);
             }
             return Ok(());
         }
-        self.stream(-(self.group.margin as isize), 0, |_, _| ())?;
+        self.stream(-(self.group.overlap as isize), 0, |_, _| ())?;
         self.stream(0, self.body(), visit)
     }
 
@@ -232,7 +236,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
         })
     }
 
-    /// The forward pass, showing `visit` each block of the pieces.
+    /// The forward pass, showing `visit` each block of the segments.
     pub fn filter(&mut self, mut visit: impl FnMut(Filtered<A>)) -> Outcome<()> {
         let (level, nodes) = (self.level(), self.job.models[0].chain.graph.nodes());
         self.forward(|block, _| {

@@ -1,8 +1,8 @@
 //! The forward, backward and trace-back loops over one block. Each is written once, here.
 
 use super::Block;
-use crate::chain::kernel::{Best, Kernel, MOST_UNROLLED, Moves, Substates};
-use crate::data::abreast::Upcoming;
+use crate::chain::kernel::{Best, Kernel, MOST_UNROLLED, Substates, TransitionWeights};
+use crate::data::transposed::Upcoming;
 use crate::simd::grid::Order;
 use crate::simd::lanes::*;
 use crate::simd::semiring::{Kind, MaxPlus, Scaled, Semiring};
@@ -64,7 +64,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
 ) -> u8 {
     let (steps, states, substates, nodes) =
         (block.len(), kernel.states(), kernel.substates(), kernel.nodes());
-    let moves = Moves::of(constant, &block.moves, stride, steps);
+    let transitions = TransitionWeights::of(constant, &block.transitions, stride, steps);
     let (densities, order) = match A::KIND {
         Kind::MaxPlus => (logs, Order::by_column(states, steps)),
         _ => (&block.densities, Order::by_step(states)),
@@ -100,7 +100,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
             }
             kernel.forward(
                 simd,
-                moves.at(step),
+                transitions.at(step),
                 filtered,
                 predicted,
                 [next_filtered, next_densities],
@@ -134,7 +134,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
 /// Runs back through a block, and fills in the grids of [`super::Smoothed`].
 ///
 /// `carried` describes the step after the block, and then its first: each state's density, and each
-/// substate's *gain*, which is its posterior over its filtered value.
+/// substate's scaled β, which is its posterior over its filtered value.
 ///
 /// The ratios are at most the reciprocal of a predicted value, so they cannot overflow where the
 /// forward pass was safe.
@@ -142,7 +142,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
 pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
     simd: S,
     kernel: &K,
-    moves: Moves<A>,
+    transitions: TransitionWeights<A>,
     block: &Block,
     carried: &mut [A],
     (ratios, (posteriors, order)): (&mut [A], (&mut [Lanes], Order)),
@@ -152,27 +152,27 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
     let (densities, filtered) =
         (block.densities.view::<A>(steps * states), block.filtered.view::<A>(steps * nodes));
     let (totals, ends) = (block.totals.view::<A>(steps), &block.starts[1..=steps]);
-    let (next_densities, gain) = carried.split_at_mut(states);
-    let (mut later, gain) = (&*next_densities, &mut gain[..substates]);
+    let (next_densities, beta) = carried.split_at_mut(states);
+    let (mut later, beta) = (&*next_densities, &mut beta[..substates]);
     let order = Order { columns: states, ..order };
     // The forward pass divided the last step by all of its total.
-    rescale(simd, gain, totals[steps - 1].leftover(simd).recip(simd));
+    rescale(simd, beta, totals[steps - 1].leftover(simd).recip(simd));
     let held = densities.rchunks_exact(states).zip(filtered.rchunks_exact(nodes));
     let marks = totals.iter().zip(ends).enumerate().rev();
-    in_registers!(K, gain, {
+    in_registers!(K, beta, {
         for (((densities, filtered), ratios), (step, (total, &ends))) in
             held.zip(ratios.rchunks_exact_mut(nodes)).zip(marks)
         {
             let factor = total.rough_recip(simd);
             for substate in 0..substates {
                 let density = later[kernel.state(substate)].mul(simd, factor);
-                ratios[substate] = density.mul(simd, gain[substate]).tidy(simd);
+                ratios[substate] = density.mul(simd, beta[substate]).tidy(simd);
             }
-            kernel.backward(simd, moves.at(step), ratios, gain, [filtered, densities]);
+            kernel.backward(simd, transitions.at(step), ratios, beta, [filtered, densities]);
             if ends != 0 {
                 let (ended, last) = (Mask::from_bitmask(simd, ends.into()), total.recip(simd));
                 for substate in 0..substates {
-                    gain[substate] = A::select(ended, last, gain[substate]);
+                    beta[substate] = A::select(ended, last, beta[substate]);
                 }
                 for node in 0..nodes {
                     ratios[node] = A::select(ended, A::ZERO, ratios[node]);
@@ -184,7 +184,7 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
                 (0..states).for_each(|state| posteriors[order.at(0, state)] = Lanes::ZERO);
             }
             for substate in 0..substates {
-                let posterior = filtered[substate].mul(simd, gain[substate]).plain(simd);
+                let posterior = filtered[substate].mul(simd, beta[substate]).plain(simd);
                 if nodes == states {
                     posteriors[order.at(0, substate)] = posterior.into()
                 } else {
@@ -200,7 +200,7 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
     for state in 0..states {
         total += posteriors[order.at(0, state)].load(simd);
     }
-    rescale(simd, gain, A::from_weight(total.max(0.5).recip()));
+    rescale(simd, beta, A::from_weight(total.max(0.5).recip()));
 }
 
 /// Follows the best path back through a block from `substates`, and writes the substate at each step.
@@ -210,7 +210,7 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
 pub(super) fn trace<S: Simd>(
     simd: S,
     kernel: &impl Kernel,
-    moves: Moves<MaxPlus>,
+    transitions: TransitionWeights<MaxPlus>,
     block: &Block,
     mut substates: Substates,
     path: &mut [Substates],
@@ -223,7 +223,7 @@ pub(super) fn trace<S: Simd>(
     );
     for step in (0..steps).rev() {
         let scores = &filtered[step * nodes..][..nodes];
-        substates = kernel.trace(simd, moves.at(step), scores, substates);
+        substates = kernel.trace(simd, transitions.at(step), scores, substates);
         if ends[step] != 0 {
             let mut best = Best::new(scores[0].ln(simd));
             for substate in 1..kernel.substates() {

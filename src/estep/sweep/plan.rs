@@ -1,0 +1,202 @@
+//! Cuts the concatenated rows into segments and packs them into groups.
+
+use std::ops::Range;
+
+use super::backward::HELD_BYTES;
+use crate::data::Data;
+use crate::error::Result;
+use crate::model::Model;
+use crate::runtime::PARALLEL_FROM;
+use crate::simd::lanes::{LANES, Lanes};
+
+/// What a group may hold for its backward pass and still work in the cache.
+const CACHED_BYTES: usize = 1 << 19;
+const OUTER_CACHED_BYTES: usize = 1 << 22;
+
+/// What the summaries of all groups may hold.
+const SUMMARY_BYTES: usize = 1 << 24;
+
+/// A cut segment is this many overlaps long where the data allows, so that overlaps cost little.
+const OVERLAPS_PER_SEGMENT: usize = 24;
+const LEAST_OVERLAPS: usize = 6;
+
+/// Sequences up to this long stay whole if there are enough of them to fill the lanes.
+const SHORT_SEQUENCE: usize = 4096;
+
+/// Shorter sequences are not cut.
+const SHORTEST_CUT: usize = 128;
+
+/// With this many times the longest sequence in all, packing by length wastes less than overlaps.
+const PLENTY: usize = 40;
+
+/// Up to eight segments of the concatenation. A segment that ends inside a sequence is whole chunks
+/// long.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub segments: Vec<Range<usize>>,
+    /// The rows run before and after each segment, in whole chunks.
+    pub overlap: usize,
+    /// Whether the segments are consecutive, and take their ends from each other.
+    pub has_fix_up: bool,
+}
+
+impl Group {
+    pub fn whole(data: &Data) -> Self {
+        Self { segments: std::iter::once(0..data.rows()).collect(), overlap: 0, has_fix_up: false }
+    }
+
+    /// Spreads whole sequences evenly over the lanes.
+    fn with_fix_up(rows: &Range<usize>) -> Self {
+        let length = rows.len().div_ceil(LANES).next_multiple_of(LANES);
+        let segments =
+            rows.clone().step_by(length).map(|first| first..rows.end.min(first + length));
+        Self { segments: segments.collect(), overlap: 0, has_fix_up: true }
+    }
+
+    /// Packs segments of like length together, longest first.
+    pub fn pack(mut segments: Vec<Range<usize>>, overlap: usize) -> Vec<Self> {
+        segments.sort_by_key(|segment| std::cmp::Reverse(segment.len()));
+        segments
+            .chunks(LANES)
+            .map(|segments| Self { segments: segments.to_vec(), overlap, has_fix_up: false })
+            .collect()
+    }
+}
+
+/// What planning needs to know of a model and a pass.
+pub(super) struct Shape {
+    /// Nanoseconds a row.
+    pub cost: f64,
+    cached_rows: usize,
+    /// The longest segment that stays in the outer cache.
+    held_rows: usize,
+    /// The longest segment under a boundary fix-up, which holds all that it works out.
+    fix_up_rows: usize,
+    /// Whether a boundary fix-up that never settles costs no more than one lane.
+    is_small: bool,
+    summary_len: usize,
+}
+
+impl Shape {
+    pub fn new(model: &Model, backward: bool, summary_len: usize) -> Self {
+        let graph = &model.chain.graph;
+        let step_bytes = size_of::<Lanes>()
+            * (graph.nodes() + graph.states + model.structure.inputs.list.len() + 2);
+        let transitions = model.chain.varying_edges();
+        Self {
+            cost: model.cost() * if backward { 2.0 } else { 1.0 },
+            cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
+            held_rows: if backward { OUTER_CACHED_BYTES / step_bytes } else { usize::MAX },
+            fix_up_rows: HELD_BYTES / (4 * step_bytes + 2 * size_of::<Lanes>() * transitions),
+            is_small: graph.is_dense() && graph.states <= 2 * LANES,
+            summary_len,
+        }
+    }
+
+    /// Long enough that overlaps cost little, unless holding so much would cost more.
+    fn segment_length(&self, overlap: usize) -> usize {
+        let held = self.held_rows.clamp(LEAST_OVERLAPS * overlap, OVERLAPS_PER_SEGMENT * overlap);
+        self.cached_rows.max(held)
+    }
+
+    /// The number of groups when segments should be about `length` rows.
+    fn groups(&self, rows: usize, length: usize) -> usize {
+        let work = rows as f64 * self.cost;
+        let fewest = if work >= 2.0 * PARALLEL_FROM { 2 } else { 1 };
+        // Summaries are kept until the boundaries are checked, and then added up on one thread.
+        let summary = self.summary_len.max(1);
+        let most =
+            (SUMMARY_BYTES / size_of::<f64>() / summary).min((work / 100.0) as usize / summary);
+        ((rows / (LANES * length)).min(most) / 2 * 2).max(fewest)
+    }
+
+    /// `forgetting_time(limit)` gives the overlap that a cut needs, if there is one within `limit`.
+    pub fn plan(
+        &self,
+        data: &Data,
+        forgetting_time: impl FnOnce(usize) -> Result<Option<usize>>,
+    ) -> Result<Vec<Group>> {
+        let (rows, longest) = (data.rows(), data.longest());
+        let whole = LANES * self.groups(rows, self.cached_rows.max(longest));
+        let fills_lanes = longest <= SHORT_SEQUENCE && 4 * longest * whole <= 5 * rows;
+        let is_plentiful = longest <= 4 * SHORT_SEQUENCE && PLENTY * longest <= rows;
+        if !fills_lanes && !is_plentiful && longest >= SHORTEST_CUT {
+            let stretches = cut(data, self.groups(rows, self.cached_rows), None);
+            let lane_rows = stretches.iter().map(Range::len).max().unwrap_or(0) / LANES;
+            let fix_up_groups = || stretches.iter().map(Group::with_fix_up).collect();
+            let can_fix_up = lane_rows <= self.fix_up_rows;
+            let is_safe = can_fix_up && self.is_small;
+            // On so little, a probe costs more than it can save.
+            if is_safe && rows as f64 * self.cost < 2.0 * PARALLEL_FROM {
+                return Ok(fix_up_groups());
+            }
+            let overlap = forgetting_time(if is_safe { lane_rows / 2 } else { longest / 2 })?;
+            if is_safe && overlap.is_none() {
+                return Ok(fix_up_groups());
+            }
+            if let Some(overlap) = overlap {
+                let segments = LANES * self.groups(rows, self.segment_length(overlap));
+                let length = rows.div_ceil(segments);
+                if can_fix_up && 2 * lane_rows <= 2 * length + 3 * overlap {
+                    return Ok(fix_up_groups());
+                }
+                if length + 2 * overlap < longest || longest > SHORT_SEQUENCE {
+                    // A wider overlap on a long segment costs less than the odd boundary that
+                    // fails.
+                    let overlap =
+                        overlap.max(length / (2 * OVERLAPS_PER_SEGMENT)).next_multiple_of(LANES);
+                    return Ok(Group::pack(cut(data, segments, Some(overlap)), overlap));
+                }
+            }
+        }
+        let segments = LANES * self.groups(rows, self.cached_rows);
+        let count = if fills_lanes && !is_plentiful { whole } else { segments };
+        let mut segments = cut(data, count, None);
+        let fix_up_groups = self.spread_leftovers(&mut segments);
+        Ok(Group::pack(segments, 0).into_iter().chain(fix_up_groups).collect())
+    }
+
+    /// Takes from consecutive segments of whole sequences those that are left over from the last
+    /// pair of groups, if they would leave many lanes idle, and spreads them over two groups with a
+    /// boundary fix-up.
+    fn spread_leftovers(&self, segments: &mut Vec<Range<usize>>) -> Vec<Group> {
+        let left = segments.len() % (2 * LANES);
+        if !self.is_small || segments.len() == left || !(2..=LANES + 2).contains(&left) {
+            return Vec::new();
+        }
+        let (first, middle, last) =
+            (segments.len() - left, segments.len() - left / 2, segments.len() - 1);
+        let halves = [
+            segments[first].start..segments[middle].start,
+            segments[middle].start..segments[last].end,
+        ];
+        let lengths = SHORTEST_CUT..=self.fix_up_rows;
+        if !halves.iter().all(|half| lengths.contains(&(half.len() / LANES))) {
+            return Vec::new();
+        }
+        segments.truncate(first);
+        halves.iter().map(Group::with_fix_up).collect()
+    }
+}
+
+/// At most `count` segments of about one length. Cuts move to the nearest start of a sequence if it
+/// is within `reach`, or always if that is `None`.
+fn cut(data: &Data, count: usize, reach: Option<usize>) -> Vec<Range<usize>> {
+    let rows = data.rows();
+    let (mut segments, mut start) = (Vec::new(), 0);
+    for index in 1..=count {
+        let target = (rows as u128 * index as u128 / count as u128) as usize;
+        let even = start + target.saturating_sub(start).next_multiple_of(LANES);
+        let around = data.sequence(data.sequence_of(target.min(rows - 1)));
+        let nearest =
+            if target - around.start < around.end - target { around.start } else { around.end };
+        let snaps =
+            reach.is_none_or(|reach| nearest.abs_diff(target) <= reach.min(rows / count / 2));
+        let end = if snaps { nearest } else { even.min(rows) };
+        if end > start {
+            segments.push(start..end);
+            start = end;
+        }
+    }
+    segments
+}
