@@ -69,7 +69,8 @@ def test_perfect_separation_gives_a_finite_fit(simulated, pseudocount):
     model = model_of(LogisticTransitions(["z"]), pseudocount=pseudocount).fit(frame)
     assert np.isfinite(model.transitions_.coef_).all()
     assert np.diff(model.history_).min() > -1e-8
-    assert_array_equal(model.transition_matrices(frame)[1:, 0].argmax(axis=1), states[1:])
+    taken = model.transition_matrices(frame)[np.arange(1, 500), states[:-1]]
+    assert_array_equal(taken.argmax(axis=1), states[1:])
     assert np.isfinite(model.score(frame.assign(z=-frame.z)))
 
 

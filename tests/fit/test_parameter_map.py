@@ -269,7 +269,7 @@ def test_states_that_the_map_treats_alike_are_sorted_and_others_are_not():
     ("options", "message"),
     [
         ({"fixed": {"means": [True, False, True]}}, "shape"),
-        ({"tied": ["mean"]}, "no parameter 'mean'"),
+        ({"tied": ["mean"]}, 'no parameter "mean"'),
         ({"bounds": {"means": (1, 0)}}, "no value"),
         ({"bounds": {"covars": (None, -1)}}, "no value"),
         ({"bounds": {"transmat": (0.6, None)}}, "cannot sum to 1"),

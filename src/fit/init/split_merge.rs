@@ -36,16 +36,23 @@ impl Initializer<'_> {
                 .for_each(|(weight, (own, total))| *weight = own / total + 1e-12);
         }
         // In turn: anywhere by level, a small tail at each end (such as a crisis), and by context.
+        let kind = index / (states * (states - 1)) % SPLITS;
         let Features { level, smoothed, spread, .. } = &self.features;
-        let (points, shares) = match index / (states * (states - 1)) % SPLITS {
+        let (points, shares) = match kind {
             _ if self.has_symbols() && random.random() => (level, 0.3..0.7),
             0 => (level, 0.2..0.8),
-            1 => (level, 0.06..0.14),
-            2 => (level, 0.86..0.94),
+            1 => (level, 0.06..0.25),
+            2 => (level, 0.75..0.94),
             _ => (if random.random() { smoothed } else { spread }, 0.1..0.9),
         };
-        let keys = projected(points, false, &mut random);
-        let cut = quantiles(&keys, weights.values(split), &[random.random_range(shares)])[0];
+        let mut keys = projected(points, false, &mut random);
+        let mut cut = quantiles(&keys, weights.values(split), &[random.random_range(shares)])[0];
+        // No level tells apart states that overlap and alternate, but odd and even rows do.
+        let alternates = kind == 0 && !self.has_symbols() && random.random();
+        if alternates {
+            keys.iter_mut().zip(&self.rows).for_each(|(key, row)| *key = (row % 2) as f64);
+            cut = 0.5;
+        }
         let whole = weights.values(split).to_vec();
         for (state, takes_above) in [(freed, true), (split, false)] {
             for ((weight, whole), key) in
@@ -56,12 +63,13 @@ impl Initializer<'_> {
         }
         let origin = |state: usize| if state == freed { split } else { state };
         // The two halves either keep to themselves or take turns.
-        let crossing =
-            if self.has_symbols() && std::ptr::eq(points, level) && random.random_ratio(2, 3) {
-                4.0
-            } else {
-                0.1
-            };
+        let crossing = if alternates {
+            30.0
+        } else if self.has_symbols() && std::ptr::eq(points, level) && random.random_ratio(2, 3) {
+            4.0
+        } else {
+            0.1
+        };
         let count = |from: usize, to: usize| {
             let is_halved = origin(to) == split && from != to;
             let share = if !is_halved {
