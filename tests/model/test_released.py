@@ -26,8 +26,10 @@ def assert_same(found, expected):
     elif isinstance(expected, list):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
-    else:
+    elif isinstance(expected, float):
         assert found == pytest.approx(expected, rel=1e-9, abs=1e-300, nan_ok=True)
+    else:
+        assert found == expected
 
 
 @pytest.mark.parametrize("stored", STORED)
