@@ -11,6 +11,22 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
 
+    /// A parameter, or an option that names one, is not valid.
+    #[error("{message}")]
+    Parameter {
+        /// Its name, such as `means` or `step.means`.
+        name: String,
+        /// What is wrong with it, as a whole sentence.
+        message: String,
+    },
+
+    /// A model cannot be made, as some of its parameters have no values.
+    #[error("the model has no values for {parameters:?}: give them or fit it")]
+    MissingValues {
+        /// Their names.
+        parameters: Vec<String>,
+    },
+
     /// The data holds a value that the model cannot read.
     #[error("X has {} in sequence {sequence}, row {row}, column {column}: {remedy}", brief(*value))]
     Value {
@@ -23,7 +39,7 @@ pub enum Error {
         /// What was found there.
         value: f64,
         /// What was expected instead.
-        remedy: String,
+        remedy: Remedy,
     },
 
     /// No path of states can produce a sequence.
@@ -53,6 +69,29 @@ pub enum Error {
     /// Reading or writing a file failed.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+/// Why a value in the data is refused. It displays as what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// A column of symbols holds a number that is not whole.
+    #[error("a symbol cannot be fractional or infinite: bin such values, or use a Gaussian")]
+    FractionalSymbol,
+
+    /// A column of symbols holds a code that the model does not have.
+    #[error("expected {expected}. unknown=\"missing\" or \"rare\" accepts new symbols")]
+    UnknownSymbol {
+        /// The codes that it has, in words.
+        expected: String,
+    },
+
+    /// A number is one that its family cannot emit.
+    #[error("expected {expected}")]
+    OutsideSupport {
+        /// The numbers that it can, in words.
+        expected: String,
+    },
 }
 
 fn brief(value: f64) -> String {

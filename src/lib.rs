@@ -20,12 +20,13 @@
 //! # Ok::<(), hmmrs::Error>(())
 //! ```
 
+mod adjust;
 mod chain;
 mod compressed;
 mod data;
 mod emission;
 mod error;
-mod file;
+pub mod file;
 mod fit;
 mod inference;
 pub mod limits;
@@ -35,13 +36,12 @@ mod parameter;
 mod runtime;
 mod sweep;
 
+pub use adjust::Adjustments;
 pub use chain::{RunLimits, Transitions};
-#[doc(hidden)]
-pub use data::support::FRACTIONAL_SYMBOL;
 pub use data::terms::Learned;
 pub use data::{Column, Data, Excerpt};
 pub use emission::{Covariance, Emission};
-pub use error::{Error, Result};
+pub use error::{Error, Remedy, Result};
 pub use file::{ModelFile, PathError};
 pub use fit::{
     Fit, FitOptions, Monitor, Remote, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer,

@@ -2,11 +2,12 @@
 
 use hmmrs::ndarray::{ArrayView2, ArrayViewD, Axis};
 use hmmrs::{Column, Data};
-use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn};
+use numpy::{PyArrayDyn, PyArrayMethods, PyReadonlyArray1, PyReadonlyArrayDyn, PyUntypedArray};
 use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 
-use crate::call::exception;
+use crate::error::exception;
 
 macro_rules! blocks {
     ($($variant:ident($number:ty)),+) => {
@@ -50,28 +51,45 @@ fn as_matrix<T>(view: ArrayViewD<T>) -> PyResult<ArrayView2<T>> {
     view.into_dimensionality().map_err(|_| PyValueError::new_err("expected rows and columns"))
 }
 
-/// Blocks of columns side by side, the lengths of the sequences, and their weights.
-#[derive(FromPyObject)]
-pub struct Batch<'py>(
-    Vec<Block<'py>>,
-    Option<PyReadonlyArray1<'py, isize>>,
-    Option<PyReadonlyArray1<'py, f64>>,
-);
+/// The data of one call. A bare array stands for one sequence.
+pub struct Batch<'py> {
+    /// Blocks of columns, side by side.
+    blocks: Vec<Block<'py>>,
+    /// By sequence.
+    lengths: Option<PyReadonlyArray1<'py, isize>>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for Batch<'py> {
+    type Error = PyErr;
+
+    fn extract(batch: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let py = batch.py();
+        if batch.is_instance_of::<PyUntypedArray>() {
+            return Ok(Self { blocks: vec![batch.extract()?], lengths: None, weights: None });
+        }
+        Ok(Self {
+            blocks: batch.getattr(intern!(py, "blocks"))?.extract()?,
+            lengths: batch.getattr(intern!(py, "lengths"))?.extract()?,
+            weights: batch.getattr(intern!(py, "weights"))?.extract()?,
+        })
+    }
+}
 
 impl Batch<'_> {
     pub fn data(&self) -> PyResult<Data<'_>> {
-        let mut data = if let [matrix] = &self.0[..] {
+        let mut data = if let [matrix] = &self.blocks[..] {
             matrix.alone()?
         } else {
             let mut columns = Vec::new();
-            self.0.iter().try_for_each(|block| block.add_to(&mut columns))?;
+            self.blocks.iter().try_for_each(|block| block.add_to(&mut columns))?;
             Data::from_columns(columns).map_err(exception)?
         };
-        if let Some(lengths) = &self.1 {
+        if let Some(lengths) = &self.lengths {
             data =
                 data.with_lengths(bytemuck::cast_slice(lengths.as_slice()?)).map_err(exception)?;
         }
-        if let Some(weights) = &self.2 {
+        if let Some(weights) = &self.weights {
             data = data.with_weights(weights.as_slice()?).map_err(exception)?;
         }
         Ok(data)

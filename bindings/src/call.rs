@@ -2,16 +2,21 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use hmmrs::{Error, PathError, Runtime};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError};
+use hmmrs::{Error, Runtime};
 use pyo3::prelude::*;
+
+use crate::error::exception;
 
 /// Forces an instruction set, for testing and for measuring.
 static FORCED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("HMMRS_SIMD").ok());
 
-/// The threads to use, and a function that is told the EM steps so far and may raise to stop.
+/// How one call runs.
 #[derive(FromPyObject, Default)]
-pub struct Call(Option<usize>, Option<Py<PyAny>>);
+pub struct Call {
+    threads: Option<usize>,
+    /// A function that is told the EM steps so far, and may raise to stop.
+    report: Option<Py<PyAny>>,
+}
 
 /// The first exception that Python code raised during a call.
 #[derive(Default)]
@@ -49,41 +54,17 @@ impl Call {
         let raised = Raised::default();
         let watch = |steps: usize| {
             let report = |py: Python| {
-                self.1.iter().try_for_each(|report| report.call1(py, (steps,)).map(drop))
+                self.report.iter().try_for_each(|report| report.call1(py, (steps,)).map(drop))
             };
             raised.attach(|py| py.check_signals().and_then(|()| report(py))).is_ok()
         };
-        let result =
-            py.detach(|| work(&runtime()?.with_threads(self.0).with_watcher(&watch), &raised));
+        let result = py
+            .detach(|| work(&runtime()?.with_threads(self.threads).with_watcher(&watch), &raised));
         match raised.0.into_inner() {
             Some(error) => Err(error),
             None => result.map_err(exception),
         }
     }
-}
-
-pub fn exception(error: Error) -> PyErr {
-    let message = error.to_string();
-    match error {
-        Error::Io(error) => os_error(&error).unwrap_or_else(|| error.into()),
-        Error::OutOfMemory(_) => PyMemoryError::new_err(message),
-        Error::Interrupted => PyKeyboardInterrupt::new_err(message),
-        Error::Value { sequence, row, .. } | Error::Impossible { sequence, row } => {
-            Python::attach(|py| {
-                let error = PyValueError::new_err(message);
-                error.value(py).setattr("place", (sequence, row)).err().unwrap_or(error)
-            })
-        }
-        _ => PyValueError::new_err(message),
-    }
-}
-
-/// What `open` would raise. Python picks the subclass by the number, which Windows takes fourth.
-fn os_error(error: &std::io::Error) -> Option<PyErr> {
-    let PathError { path, cause } = error.get_ref()?.downcast_ref()?;
-    let number = cause.raw_os_error()?;
-    let text = cause.to_string().replace(&format!(" (os error {number})"), "");
-    Some(PyOSError::new_err((number, text, path.clone().into_os_string(), number)))
 }
 
 /// The instruction sets that this processor can run, best last.

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use hmmrs::ndarray::{Array, ArrayD, Dimension};
 use hmmrs::{FitOptions, Parameters};
-use numpy::{Element, IntoPyArray, PyArray, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn};
-use pyo3::exceptions::PyValueError;
+use numpy::{Element, IntoPyArray, PyArrayDyn, PyArrayMethods, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::error::invalid;
 
 pub type Given<'py> = BTreeMap<String, PyReadonlyArrayDyn<'py, f64>>;
 pub type Named<'py> = BTreeMap<String, Bound<'py, PyArrayDyn<f64>>>;
@@ -23,9 +24,9 @@ pub fn named(py: Python, parameters: Parameters) -> Named {
     parameters.into_iter().map(|(name, array)| (name, array.into_pyarray(py))).collect()
 }
 
-/// States as NumPy's own index type.
-pub fn states<D: Dimension>(py: Python, states: Array<u64, D>) -> Bound<PyArray<i64, D>> {
-    states.mapv_into_any(|state| state as i64).into_pyarray(py)
+/// States as NumPy's own index type, without a copy.
+pub fn states<D: Dimension>(py: Python, states: Array<u64, D>) -> PyResult<Bound<PyAny>> {
+    states.into_pyarray(py).call_method1("view", (i64::get_dtype(py),))
 }
 
 /// A new array that `fill` writes. NumPy allocates it, and so raises if it does not fit.
@@ -43,16 +44,25 @@ pub fn filled<'py, T: Element, R>(
     Ok((result, array))
 }
 
-fn invalid(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
+/// One of the engine's types as dicts, lists and scalars, with the names of its fields as keys.
+pub struct Plain<T>(pub T);
+
+impl<'py, T: DeserializeOwned> FromPyObject<'_, 'py> for Plain<T> {
+    type Error = PyErr;
+
+    fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        pythonize::depythonize(&value).map(Self).map_err(invalid)
+    }
 }
 
-pub fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
-    serde_json::from_str(text).map_err(invalid)
-}
+impl<'py, T: Serialize> IntoPyObject<'py> for Plain<T> {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
 
-pub fn to_json(value: &impl Serialize) -> PyResult<String> {
-    serde_json::to_string(value).map_err(invalid)
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        pythonize::pythonize(py, &self.0).map_err(invalid)
+    }
 }
 
 /// A value that only the engine reads, for sending between processes.
@@ -69,13 +79,7 @@ pub fn unpack_all<T: DeserializeOwned>(messages: &[impl AsRef<[u8]>]) -> PyResul
 }
 
 /// A dict with the fields of [`FitOptions`]. Those that hold arrays are dicts of NumPy arrays.
-pub struct Options(FitOptions);
-
-impl Options {
-    pub fn get(&self) -> PyResult<FitOptions> {
-        Ok(self.0.clone())
-    }
-}
+pub struct Options(pub FitOptions);
 
 impl<'py> FromPyObject<'_, 'py> for Options {
     type Error = PyErr;

@@ -3,8 +3,9 @@
 use numpy::{IntoPyArray, PyArray3};
 use pyo3::prelude::*;
 
-use crate::call::{Call, exception};
+use crate::call::Call;
 use crate::convert::{pack, unpack};
+use crate::error::exception;
 use crate::model::{Matrix, Model, Vector};
 
 #[pyclass(frozen, module = "hmmrs._hmmrs")]

@@ -3,8 +3,11 @@
 mod batch;
 mod call;
 mod convert;
+mod error;
+mod file;
 mod forecast;
 mod model;
+mod record;
 mod stream;
 mod trainer;
 
@@ -15,10 +18,12 @@ mod _hmmrs {
     #[pymodule_export]
     use crate::{
         call::{instruction_sets, threads},
+        file::{from_bytes, load, save, to_bytes},
         forecast::Forecast,
-        model::{Model, load},
+        model::Model,
+        record::Record,
         stream::Stream,
-        trainer::{Trainer, excerpt, floors, free_parameters, survey},
+        trainer::{Fit, Trainer, floors, free_parameters, subsample, summarize},
     };
 
     #[pymodule_export]
@@ -31,7 +36,7 @@ mod _hmmrs {
     const MAX_DURATION: usize = hmmrs::limits::MAX_DURATION;
 
     #[pymodule_export]
-    const FRACTIONAL_SYMBOL: &str = hmmrs::FRACTIONAL_SYMBOL;
+    const MAX_TRIALS: u32 = u32::MAX;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,40 +1,56 @@
 //! A model and its queries.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
-use hmmrs::{ModelFile, RunLimits};
+use hmmrs::{RunLimits, Spec};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyArrayDyn, PyReadonlyArray2};
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 
 use crate::batch::Batch;
-use crate::call::{Call, exception};
-use crate::convert::{self, Given, Named, Options, filled, from_json, named, parameters};
+use crate::call::Call;
+use crate::convert::{self, Given, Named, Options, Plain, filled, named, parameters};
+use crate::error::exception;
 use crate::forecast::Forecast;
 use crate::stream::Stream;
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 pub type Rows<'py, T = f64> = Bound<'py, PyArrayDyn<T>>;
-type Paths<'py> = Bound<'py, PyArray2<i64>>;
-type Limit = BTreeMap<usize, usize>;
+type Paths<'py> = Bound<'py, PyAny>;
 
-#[pyclass(frozen, module = "hmmrs._hmmrs")]
+/// Rows by state.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Limits {
+    min_duration: BTreeMap<usize, usize>,
+    max_duration: BTreeMap<usize, usize>,
+    min_gap: BTreeMap<usize, usize>,
+}
+
+#[pyclass(frozen, from_py_object, module = "hmmrs._hmmrs")]
+#[derive(Clone)]
 pub struct Model(pub hmmrs::Model);
 
 #[pymethods]
 impl Model {
     #[new]
-    fn new(spec: &str, values: Given) -> PyResult<Self> {
-        hmmrs::Model::new(from_json(spec)?, &parameters(&values)).map(Self).map_err(exception)
+    fn new(spec: Bound<PyAny>, values: Given) -> PyResult<Self> {
+        // The pickles of release 0.1.1 call this with the spec as JSON.
+        let spec = match spec.is_instance_of::<PyString>() {
+            true => spec.py().import("json")?.call_method1("loads", (&spec,))?,
+            false => spec,
+        };
+        let Plain(spec) = spec.extract()?;
+        hmmrs::Model::new(spec, &parameters(&values)).map(Self).map_err(exception)
     }
 
-    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(String, Named<'py>)> {
-        Ok((self.spec()?, self.parameters(py)))
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> (Plain<&Spec>, Named<'py>) {
+        (self.spec(), self.parameters(py))
     }
 
-    fn spec(&self) -> PyResult<String> {
-        convert::to_json(self.0.spec())
+    fn spec(&self) -> Plain<&Spec> {
+        Plain(self.0.spec())
     }
 
     fn parameters<'py>(&self, py: Python<'py>) -> Named<'py> {
@@ -60,11 +76,6 @@ impl Model {
 
     fn untracked_stays<'py>(&self, py: Python<'py>) -> Vector<'py> {
         self.0.untracked_stays().into_pyarray(py)
-    }
-
-    fn save(&self, py: Python, path: PathBuf, notes: String, arrays: Given) -> PyResult<()> {
-        let file = ModelFile { model: self.0.clone(), notes, arrays: parameters(&arrays) };
-        py.detach(|| file.save(path)).map_err(exception)
     }
 
     fn expected_durations<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py>> {
@@ -109,10 +120,10 @@ impl Model {
         py: Python<'py>,
         batch: Batch,
         call: Call,
-        limits: Option<(Limit, Limit, Limit)>,
+        limits: Option<Limits>,
     ) -> PyResult<(f64, Rows<'py, i64>)> {
         let data = batch.data()?;
-        let limits = limits.map(|(min_duration, max_duration, min_gap)| RunLimits {
+        let limits = limits.map(|Limits { min_duration, max_duration, min_gap }| RunLimits {
             min_duration,
             max_duration,
             min_gap,
@@ -171,7 +182,7 @@ impl Model {
     ) -> PyResult<(Vec<f64>, Paths<'py>)> {
         let data = batch.data()?;
         let (scores, paths) = call.run(py, |runtime| self.0.best_paths(&data, count, runtime))?;
-        Ok((scores.to_vec(), convert::states(py, paths)))
+        Ok((scores.to_vec(), convert::states(py, paths)?))
     }
 
     fn sample_paths<'py>(
@@ -183,10 +194,10 @@ impl Model {
         seed: u64,
     ) -> PyResult<Paths<'py>> {
         let data = batch.data()?;
-        Ok(convert::states(
+        convert::states(
             py,
             call.run(py, |runtime| self.0.sample_paths(&data, count, seed, runtime))?,
-        ))
+        )
     }
 
     fn residuals<'py>(&self, py: Python<'py>, batch: Batch, call: Call) -> PyResult<Matrix<'py>> {
@@ -221,7 +232,7 @@ impl Model {
         call: Call,
         options: Options,
     ) -> PyResult<(Named<'py>, Vec<String>)> {
-        let (data, options) = (batch.data()?, options.get()?);
+        let (data, Options(options)) = (batch.data()?, options);
         let found = call.run(py, |runtime| self.0.standard_errors(&data, &options, runtime))?;
         Ok((named(py, found.errors), found.reasons))
     }
@@ -248,11 +259,11 @@ impl Model {
         rows: usize,
         future: Option<PyReadonlyArray2<f64>>,
         seed: u64,
-    ) -> PyResult<(Matrix<'py>, Bound<'py, PyArray1<i64>>)> {
+    ) -> PyResult<(Matrix<'py>, Paths<'py>)> {
         let future = future.as_ref().map(|future| future.as_array());
         let (values, states) =
             Call::default().run(py, |runtime| self.0.sample(rows, future, seed, runtime))?;
-        Ok((values.into_pyarray(py), convert::states(py, states)))
+        Ok((values.into_pyarray(py), convert::states(py, states)?))
     }
 
     fn stream(&self, lag: Option<usize>) -> Stream {
@@ -262,11 +273,4 @@ impl Model {
     fn resume(&self, state: &[u8]) -> PyResult<Stream> {
         Ok(Stream::new(&self.0, self.0.resume(convert::unpack(state)?).map_err(exception)?))
     }
-}
-
-/// The model in a file, with the notes and arrays saved beside it.
-#[pyfunction]
-pub fn load(py: Python, path: PathBuf) -> PyResult<(Model, String, Named)> {
-    let file = py.detach(|| ModelFile::load(path)).map_err(exception)?;
-    Ok((Model(file.model), file.notes, named(py, file.arrays)))
 }

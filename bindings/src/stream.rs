@@ -9,8 +9,9 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 
-use crate::call::{Call, exception, runtime};
-use crate::convert::{filled, pack};
+use crate::call::{Call, runtime};
+use crate::convert::filled;
+use crate::error::exception;
 use crate::forecast::Forecast;
 use crate::model::{Rows, Vector};
 
@@ -31,6 +32,10 @@ impl Stream {
     pub fn new(model: &hmmrs::Model, stream: hmmrs::Stream) -> Self {
         let live = Live { stream, probabilities: vec![0.0; model.states()] };
         Self { live: Mutex::new(live), extending: Mutex::new(None) }
+    }
+
+    pub fn state(&self, py: Python) -> PyResult<hmmrs::StreamState> {
+        Ok(self.lock(py)?.stream.state().clone())
     }
 
     fn extending(&self) -> MutexGuard<'_, Option<ThreadId>> {
@@ -101,10 +106,6 @@ impl Stream {
     ) -> PyResult<Forecast> {
         let future = future.as_ref().map(|future| future.as_array());
         self.lock(py)?.stream.forecast(steps, future).map(Forecast).map_err(exception)
-    }
-
-    fn state(&self, py: Python) -> PyResult<Vec<u8>> {
-        pack(self.lock(py)?.stream.state())
     }
 
     #[getter]

@@ -1,144 +1,140 @@
 //! Fitting, in one call or in the steps that a cluster needs.
 
-use hmmrs::ndarray::{Axis, stack};
-use hmmrs::{Excerpt, Expectation, Fit, Monitor, Restart, Spec, Survey};
-use numpy::{IntoPyArray, PyArray1};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hmmrs::file::FitRecord;
+use hmmrs::{Adjustments, Excerpt, Expectation, Monitor, Spec, Survey};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::batch::Batch;
-use crate::call::{Call, exception};
-use crate::convert::{Named, Options, from_json, pack, to_json, unpack, unpack_all};
-use crate::model::{Model, Vector};
+use crate::call::Call;
+use crate::convert::{Options, Plain, pack, unpack, unpack_all};
+use crate::error::exception;
+use crate::model::Model;
+use crate::record::Record;
 
-/// A finished fit. Each parameter has a first axis over the starts.
-#[derive(IntoPyObject)]
-pub struct Outcome<'py> {
+/// A finished fit.
+#[pyclass(frozen, get_all, module = "hmmrs._hmmrs")]
+pub struct Fit {
     model: Model,
-    best: usize,
+    record: Record,
+    /// Whether the states were sorted.
     sorted: bool,
-    free_parameters: usize,
-    parameters: Named<'py>,
-    log_likelihoods: Vec<f64>,
-    histories: Vector<'py>,
-    history_lengths: Vec<usize>,
-    stops: Vec<String>,
-    on_subsample: Vec<bool>,
-}
-
-impl<'py> Outcome<'py> {
-    fn new(py: Python<'py>, fit: Fit) -> PyResult<Self> {
-        let restarts = &fit.restarts;
-        let stacked = |name: &String| {
-            let arrays: Vec<_> =
-                restarts.iter().map(|restart| restart.parameters[name].view()).collect();
-            (name.clone(), stack(Axis(0), &arrays).unwrap_or_default().into_pyarray(py))
-        };
-        let stop = |restart: &Restart| Ok(to_json(&restart.stop)?.replace('"', ""));
-        Ok(Self {
-            parameters: fit.winner().parameters.keys().map(stacked).collect(),
-            log_likelihoods: restarts.iter().map(|restart| restart.log_likelihood).collect(),
-            histories: PyArray1::from_iter(
-                py,
-                restarts.iter().flat_map(|restart| restart.history.iter().copied()),
-            ),
-            history_lengths: restarts.iter().map(|restart| restart.history.len()).collect(),
-            stops: restarts.iter().map(stop).collect::<PyResult<_>>()?,
-            on_subsample: restarts.iter().map(|restart| restart.on_subsample).collect(),
-            best: fit.best,
-            sorted: fit.sorted,
-            free_parameters: fit.free_parameters,
-            model: Model(fit.model),
-        })
-    }
 }
 
 /// Checks and summarises one partition.
 #[pyfunction]
-pub fn survey(
+pub fn summarize(
     py: Python,
-    spec: &str,
+    spec: Plain<Spec>,
     options: Options,
     batch: Batch,
     call: Call,
 ) -> PyResult<Vec<u8>> {
-    let (spec, options, data) = (from_json(spec)?, options.get()?, batch.data()?);
-    pack(&call.run(py, |runtime| hmmrs::Trainer::survey(&spec, &options, &data, runtime))?)
+    let data = batch.data()?;
+    pack(&call.run(py, |runtime| hmmrs::Trainer::survey(&spec.0, &options.0, &data, runtime))?)
 }
 
-/// The least variance that means anything in each column of surveyed data.
+/// The least variance that means anything in each column of summarised data.
 #[pyfunction]
-pub fn floors(survey: &[u8]) -> PyResult<Vec<f64>> {
-    Ok(unpack::<Survey>(survey)?.floors())
+pub fn floors(summary: &[u8]) -> PyResult<Vec<f64>> {
+    Ok(unpack::<Survey>(summary)?.floors())
 }
 
 /// Copies windows of one partition, for [`Trainer::screen`].
 #[pyfunction]
-pub fn excerpt(batch: Batch, windows: Vec<(usize, usize)>) -> PyResult<Vec<u8>> {
+pub fn subsample(batch: Batch, windows: Vec<(usize, usize)>) -> PyResult<Vec<u8>> {
     let windows: Vec<_> = windows.into_iter().map(|(start, end)| start..end).collect();
     pack(&batch.data()?.excerpt(&windows).map_err(exception)?)
 }
 
 #[pyfunction]
-pub fn free_parameters(spec: &str, options: Options) -> PyResult<usize> {
-    from_json::<Spec>(spec)?.free_parameters(&options.get()?).map_err(exception)
+pub fn free_parameters(spec: Plain<Spec>, options: Options) -> PyResult<usize> {
+    spec.0.free_parameters(&options.0).map_err(exception)
 }
 
 #[pyclass(frozen, module = "hmmrs._hmmrs")]
 pub struct Trainer {
     trainer: hmmrs::Trainer,
+    adjustments: Adjustments,
     /// The values that are not missing in each column.
     #[pyo3(get)]
     counts: Vec<usize>,
-    #[pyo3(get)]
     means: Vec<f64>,
+}
+
+impl Trainer {
+    fn finished(&self, fit: hmmrs::Fit) -> PyResult<Fit> {
+        Ok(Fit {
+            model: Model(self.adjustments.apply(&fit.model).map_err(exception)?),
+            sorted: fit.sorted,
+            record: Record(Arc::new(FitRecord::new(fit, self.means.clone()))),
+        })
+    }
 }
 
 #[pymethods]
 impl Trainer {
+    /// `rare` has the codes seen once in each emission with a rare symbol, and `trials` lists the
+    /// emissions that learn their number of trials.
     #[new]
+    #[pyo3(signature = (spec, options, summaries, *, rare = BTreeMap::new(), trials = Vec::new()))]
     fn new(
         py: Python,
-        spec: &str,
+        spec: Plain<Spec>,
         options: Options,
-        surveys: Vec<PyBackedBytes>,
+        summaries: Vec<PyBackedBytes>,
+        rare: BTreeMap<usize, Vec<usize>>,
+        trials: Vec<usize>,
     ) -> PyResult<Self> {
-        let (spec, options, survey) =
-            (from_json(spec)?, options.get()?, Survey::joined(unpack_all(&surveys)?));
-        let (counts, means) = (survey.counts(), survey.means());
-        Ok(Self {
-            trainer: py.detach(|| hmmrs::Trainer::new(spec, options, survey)).map_err(exception)?,
-            counts,
-            means,
-        })
+        let (spec, options, survey) = (spec.0, options.0, Survey::joined(unpack_all(&summaries)?));
+        let set_up = || {
+            let mut adjustments = Adjustments::default();
+            for (emission, seen_once) in rare {
+                adjustments.learn_rare(&spec, emission, seen_once, &options)?;
+            }
+            for emission in trials {
+                adjustments.learn_trials(&spec, emission, &survey)?;
+            }
+            let (counts, means) = (survey.counts(), survey.means());
+            let trainer = hmmrs::Trainer::new(spec, options, survey)?;
+            Ok(Self { trainer, adjustments, counts, means })
+        };
+        py.detach(set_up).map_err(exception)
     }
 
-    fn fit<'py>(
+    fn fit(
         &self,
-        py: Python<'py>,
+        py: Python,
         batch: Batch,
         call: Call,
         monitor: Option<Py<PyAny>>,
-    ) -> PyResult<Outcome<'py>> {
+    ) -> PyResult<Fit> {
         let data = batch.data()?;
         let fit = call.run_with_callbacks(py, |runtime, raised| {
             let monitor = monitor.as_ref().map(|monitor| {
                 |model: &hmmrs::Model| {
-                    raised.attach(|py| monitor.call1(py, (Model(model.clone()),))?.extract(py))
+                    let model = Model(self.adjustments.apply(model)?);
+                    raised.attach(|py| monitor.call1(py, (model,))?.extract(py))
                 }
             });
             self.trainer.fit(&data, monitor.as_ref().map(|monitor| monitor as &Monitor), runtime)
         })?;
-        Outcome::new(py, fit)
+        self.finished(fit)
     }
 
     fn windows(&self) -> Option<Vec<(usize, usize)>> {
         Some(self.trainer.windows()?.into_iter().map(|window| (window.start, window.end)).collect())
     }
 
-    fn screen(&self, py: Python, excerpts: Vec<PyBackedBytes>, call: Call) -> PyResult<Vec<u8>> {
-        let excerpts = unpack_all(&excerpts)?;
-        pack(&call.run(py, |runtime| self.trainer.screen(&Excerpt::joined(&excerpts)?, runtime))?)
+    fn screen(&self, py: Python, subsamples: Vec<PyBackedBytes>, call: Call) -> PyResult<Vec<u8>> {
+        let subsamples = unpack_all(&subsamples)?;
+        pack(
+            &call
+                .run(py, |runtime| self.trainer.screen(&Excerpt::joined(&subsamples)?, runtime))?,
+        )
     }
 
     /// One partition's answer to a request from [`Self::finish`].
@@ -148,22 +144,13 @@ impl Trainer {
     }
 
     /// `ask(request)` gives every partition's answer, in order.
-    fn finish<'py>(
-        &self,
-        py: Python<'py>,
-        shortlist: &[u8],
-        ask: Py<PyAny>,
-        call: Call,
-    ) -> PyResult<Outcome<'py>> {
+    fn finish(&self, py: Python, shortlist: &[u8], ask: Py<PyAny>, call: Call) -> PyResult<Fit> {
         let shortlist = unpack(shortlist)?;
         let fit = call.run_with_callbacks(py, |runtime, raised| {
             let remote = |candidates: Vec<Vec<f64>>, statistics: bool| {
                 let answers: Vec<Vec<Expectation>> = raised.attach(|py| {
-                    unpack_all(&ask.call1(py, (pack(&(candidates, statistics))?,))?.extract::<Vec<
-                        PyBackedBytes,
-                    >>(
-                        py
-                    )?)
+                    let answers = ask.call1(py, (pack(&(candidates, statistics))?,))?;
+                    unpack_all(&answers.extract::<Vec<PyBackedBytes>>(py)?)
                 })?;
                 let total = answers.into_iter().reduce(|mut total, part| {
                     total.iter_mut().zip(&part).for_each(|(total, part)| total.merge(part));
@@ -173,6 +160,6 @@ impl Trainer {
             };
             self.trainer.finish(shortlist, &remote, runtime)
         })?;
-        Outcome::new(py, fit)
+        self.finished(fit)
     }
 }

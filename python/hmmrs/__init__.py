@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from . import _migration as _migration
+from ._chains import LogisticTransitions
 from ._families import (
     Bernoulli,
     Beta,
@@ -22,13 +24,12 @@ from ._families import (
     VonMises,
     Weibull,
 )
-from ._fitted import Restart
-from ._forecast import Forecast
-from ._hmm import HMM
 from ._hmmrs import __version__
-from ._presets import GMMHMM, CategoricalHMM, GaussianHMM, PoissonHMM
-from ._stream import Stream
-from ._transitions import LogisticTransitions
+from ._model.fitted import Restart
+from ._model.forecast import Forecast
+from ._model.hmm import HMM
+from ._model.presets import GMMHMM, CategoricalHMM, GaussianHMM, PoissonHMM
+from ._model.stream import Stream
 from ._warnings import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -45,19 +46,19 @@ if TYPE_CHECKING:
     from . import metrics as metrics
     from . import plot as plot
     from . import preprocessing as preprocessing
-    from ._classifier import HMMClassifier
-    from ._files import load
-    from ._select import Selection, select
-    from ._summary import Summary
+    from ._load import load
+    from ._model.summary import Summary
+    from ._tools.classifier import HMMClassifier
+    from ._tools.select import Selection, select
 
 # What is imported on first use, which keeps `import hmmrs` quick.
 _SUBMODULES = ("compat", "distributed", "inference", "metrics", "plot", "preprocessing")
 _DEFERRED = {
-    "HMMClassifier": "_classifier",
-    "Selection": "_select",
-    "Summary": "_summary",
-    "load": "_files",
-    "select": "_select",
+    "HMMClassifier": "_tools.classifier",
+    "Selection": "_tools.select",
+    "Summary": "_model.summary",
+    "load": "_load",
+    "select": "_tools.select",
 }
 
 __all__ = [

@@ -45,6 +45,11 @@ def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> Any:
     return value
 
 
+def is_auto(value: Any) -> bool:
+    """Say whether an argument that may be an array is "auto"."""
+    return isinstance(value, str) and value == "auto"
+
+
 def listed(value: Any, name: str) -> list[Any]:
     """Return `value` as a list, if it is several items in a definite order."""
     if isinstance(value, str | Set | Mapping) or not isinstance(value, Iterable):

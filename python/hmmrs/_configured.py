@@ -5,48 +5,67 @@ import dataclasses
 import functools
 import inspect
 import reprlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, MappingView
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
 from ._sklearn import Requester, routing
 
 if TYPE_CHECKING:
-    from dataclasses import dataclass as constructor
-
-    from typing_extensions import Self
+    from typing_extensions import Self, dataclass_transform
 else:
 
-    def constructor(**options):
-        """Write a constructor as `dataclass` does, but leave a class that is not taken for one.
-
-        Dask and others rebuild a dataclass from its fields, which would drop what a fit learned.
-        """
-
-        def decorate(kind):
-            # `dataclass` looks for inherited fields on the bases.
-            bases = [base for base in kind.__mro__[1:] if "_declared" in vars(base)]
-            for base in bases:
-                base.__dataclass_fields__ = base._declared
-            kind._declared = dataclasses.dataclass(kind, **options).__dataclass_fields__
-            for each in (kind, *bases):
-                del each.__dataclass_fields__
-            return kind
-
-        return decorate
+    def dataclass_transform(**_):
+        """Do nothing, as only a type checker reads this."""
+        return lambda function: function
 
 
-__all__ = ["Configured", "constructor"]
+Class = TypeVar("Class", bound=type)
 
-_ATOMS = frozenset({type(None), bool, int, float, str})
+# The package's own classes, by the kind that the engine and its files know each as.
+KINDS: dict[str, Any] = {}
+
+ATOMS = frozenset({type(None), bool, int, float, str})
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxother = _BRIEF.maxstring = 200
 
 
+def public(kind: Class) -> Class:
+    """Have pickles name a class by its public package, so that its private module may move."""
+    if kind.__module__.startswith("hmmrs."):
+        kind.__module__ = kind.__module__.partition("._")[0]
+    return kind
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field,))
+def constructor(*, kw_only: bool = False) -> Callable[[Class], Class]:
+    """Write a constructor as `dataclass` does, but leave a class that is not taken for one.
+
+    Dask and others rebuild a dataclass from its fields, which would drop what a fit learned.
+    """
+
+    def decorate(kind: Any) -> Any:
+        # `dataclass` looks for inherited fields on the bases.
+        bases = [base for base in kind.__mro__[1:] if "_declared" in vars(base)]
+        for base in bases:
+            base.__dataclass_fields__ = base._declared
+        dataclasses.dataclass(eq=False, repr=False, kw_only=kw_only)(kind)
+        kind._declared = kind.__dataclass_fields__
+        for each in (kind, *bases):
+            del each.__dataclass_fields__
+        return public(kind)
+
+    return decorate
+
+
 class Configured:
     """An object whose constructor only stores its arguments."""
+
+    # Its key in `KINDS`, or that of the class which it extends.
+    _kind: ClassVar[str | None] = None
 
     set_fit_request = Requester()
     set_transform_request = Requester()
@@ -55,6 +74,11 @@ class Configured:
     set_predict_proba_request = Requester()
     set_predict_log_proba_request = Requester()
 
+    def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if kind is not None:
+            cls._kind, KINDS[kind] = kind, cls
+
     def get_metadata_routing(self) -> Any:
         """Return which of `lengths`, `groups` and the rest scikit-learn should pass on."""
         return routing(self)
@@ -62,14 +86,15 @@ class Configured:
     def __dask_tokenize__(self) -> Any:
         from dask.base import normalize_token
 
-        # What is made from given values on first use adds nothing to them.
-        state = {name: value for name, value in vars(self).items() if name != "_from_given"}
-        return normalize_token((type(self), state))
+        return normalize_token((type(self), self.__getstate__()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments, and if `deep` their own as `outer__inner`."""
         kind: Any = type(self)
-        params = {name: getattr(self, name) for name in _arguments(kind)}
+        params = {name: getattr(self, name) for name in defaults(kind)}
         return _with_nested(params) if deep else params
 
     def set_params(self, **params: Any) -> "Self":
@@ -87,20 +112,10 @@ class Configured:
         """Return an unfitted copy with some arguments changed."""
         return type(self)(**self.get_params(deep=False)).set_params(**changes)
 
-    def _snapshot(self) -> "Self":
-        """Return an unfitted copy that later changes to the arguments cannot reach."""
-        kind: Any = type(self)
-        snapshot: Self = object.__new__(kind)
-        for name in _stored(kind):
-            value = getattr(self, name, None)
-            is_shared = type(value) in _ATOMS or name == "random_state"
-            snapshot.__dict__[name] = value if is_shared else _copied(value)
-        return snapshot
-
     def __repr__(self) -> str:
         shown = []
         kind: Any = type(self)
-        for name, default in _arguments(kind).items():
+        for name, default in defaults(kind).items():
             value = getattr(self, name, default)
             if not _is_same(value, default):
                 value = value.round(4).tolist() if _is_floats(value) else value
@@ -108,15 +123,30 @@ class Configured:
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def _copied(value: Any) -> Any:
+def snapshot(source: Configured, kind: type) -> dict[str, Any]:
+    """Return the arguments that `kind` takes, as copies that later changes cannot reach."""
+    values = {name: getattr(source, name, None) for name in _stored(kind)}
+    return {
+        name: value if type(value) in ATOMS or name == "random_state" else copied(value)
+        for name, value in values.items()
+    }
+
+
+def copied(value: Any) -> Any:
     """Return a deep copy, by the quickest way for what most arguments are."""
     if type(value) is np.ndarray and value.dtype != object:
         return value.copy()
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
+    if type(value) in (dict, MappingProxyType):
+        return {key: copied(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)([item if type(item) in _ATOMS else _copied(item) for item in value])
-    return value._snapshot() if isinstance(value, Configured) else copy.deepcopy(value)
+        return type(value)([item if type(item) in ATOMS else copied(item) for item in value])
+    if isinstance(value, MappingView):
+        return list(value)
+    if not isinstance(value, Configured):
+        return copy.deepcopy(value)
+    twin = object.__new__(type(value))
+    vars(twin).update(snapshot(value, type(value)))
+    return twin
 
 
 def _constructors(kind: type) -> list[list[inspect.Parameter]]:
@@ -126,7 +156,7 @@ def _constructors(kind: type) -> list[list[inspect.Parameter]]:
 
 
 @functools.cache
-def _arguments(kind: type) -> dict[str, Any]:
+def defaults(kind: type) -> dict[str, Any]:
     """Return the default of each argument, with those that `**options` would pass on."""
     found: dict[str, Any] = {}
     for arguments in _constructors(kind):
@@ -147,7 +177,7 @@ def _named(arguments: list[inspect.Parameter]) -> list[inspect.Parameter]:
 
 
 def _is_same(value: Any, default: Any) -> bool:
-    return value is default or (type(value) is type(default) in _ATOMS and value == default)
+    return value is default or (type(value) is type(default) in ATOMS and value == default)
 
 
 def _children(value: Any) -> Mapping[Any, Any]:

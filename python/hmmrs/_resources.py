@@ -10,12 +10,16 @@ from typing import Any
 
 from . import _checks as checks
 from . import _hmmrs as engine
+from ._types import Call
 
 # How long a fit runs before "auto" shows a bar, in seconds.
 _PATIENCE = 2.0
 
 # What threadpoolctl has limited the default number of threads to.
 _limit: int | None = None
+
+# Made once, since making one would show in a call on a few rows.
+_DEFAULT = Call()
 
 # A thread that works for another can be told to stop through its `cancelled` event.
 worker = threading.local()
@@ -34,6 +38,11 @@ def threads(n_jobs: int | None) -> int | None:
         if n_jobs > 0
         else max(1, (_limit or engine.threads()) + 1 + int(n_jobs))
     )
+
+
+def call_with(n_jobs: int | None) -> Call:
+    """Return a call on these threads."""
+    return _DEFAULT if n_jobs is None and _limit is None else Call(threads(n_jobs))
 
 
 def _register_with_threadpoolctl() -> None:

@@ -1,7 +1,7 @@
-"""Type aliases shared by the package."""
+"""Types shared by the package."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,25 @@ Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
 Parameters: TypeAlias = dict[str, Floats]
 
-# What the engine reads: blocks of columns, the lengths of the sequences, and their weights.
-Batch: TypeAlias = tuple[list[Array], Indices | None, Floats | None]
-
-# The threads to use, and a function that is told the EM steps so far.
-Call: TypeAlias = tuple[int | None, Callable[[int], None] | None]
+# The fields of the engine's `Spec`, or of one of its parts.
+Described: TypeAlias = dict[str, Any]
 
 # The fields of the engine's `FitOptions`.
 Options: TypeAlias = dict[str, Any]
+
+
+class Batch(NamedTuple):
+    """Data as the engine reads it."""
+
+    # Blocks of columns, side by side.
+    blocks: list[Array]
+    lengths: Indices | None = None
+    weights: Floats | None = None
+
+
+class Call(NamedTuple):
+    """How one call of the engine runs."""
+
+    threads: int | None = None
+    # A function that is told the EM steps so far.
+    report: Callable[[int], None] | None = None

@@ -5,7 +5,6 @@ holds rows is a future, which stays among the workers and which Dask recomputes 
 """
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,20 +12,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _columns as columns
+from . import _checks as checks
 from . import _hmmrs as engine
-from ._alphabet import symbol_counts
-from ._blueprint import SymbolCounts, request_of
-from ._columns import Coded
-from ._hmm import HMM
-from ._labels import Labels, annotated
-from ._layout import Layout, Request
-from ._levels import Seen
+from ._data import columns
+from ._data.alphabet import symbol_counts
+from ._data.columns import Coded
+from ._data.groups import read_weights
+from ._data.labels import Labels
+from ._data.reading import read_sequences
+from ._data.schema import Schema
+from ._data.sequences import Sequences
+from ._data.tables import read_table
+from ._model.hmm import HMM
+from ._model.training import Training
 from ._resources import reporter, threads
-from ._schema import Schema
-from ._sequences import Sequences, read_sequences, read_weights
-from ._tables import read_table
-from ._training import Training, read_symbols
+from ._spec import matching
+from ._spec.spec import Spec
 from ._types import Batch, Call, Data, Floats, Indices, Key
 
 __all__ = ["fit"]
@@ -67,60 +68,59 @@ def fit(
         raise ImportError(
             'hmmrs.distributed needs Dask: pip install "dask[distributed]"'
         ) from error
-    settings, previous = model._snapshot(), model._resumed()
-    known = model._resumed_schema()
-    reader = _Reader(request_of(settings), model._expected_width(), groups, y, known)
+    spec, previous = model._spec(), model._resumed()
+    known = previous.schema if previous else None
+    if previous:
+        matching.check_unchanged(spec, previous.spec, previous.schema)
+    reader = _Reader(spec, groups, y, known)
     if groups is None and known and known.group_name in list(getattr(partitions, "columns", ())):
         reader = replace(reader, groups=known.group_name)
     sources = _sources(partitions, reader.groups)
     with _connected(client) as client, reporter(model.progress) as report:
         parts, outlines = _Partitions.read(client, sources, reader)
-        if previous:
-            layout = replace(previous.blueprint.layout(), schema=outlines[0].layout.schema)
-        else:
-            layout = outlines[0].layout.with_levels([outline.levels for outline in outlines])
-        training = Training.of(
-            settings,
-            previous,
-            layout,
-            _count_symbols(parts, reader, layout),
+        schema, tallies = outlines[0].schema, []
+        if spec.covariates or any(part.categorical for part in spec.parts):
+            tallies = parts.gather(_tally, reader, schema)
+        training = Training(
+            spec,
+            schema if previous else matching.with_codes(spec, schema, tallies),
+            tallies,
             max(outline.longest for outline in outlines),
             _labels(outlines) if y is not None else None,
+            previous,
+            seed=checks.seed(model.random_state),
         )
         weights = _split_weights(sample_weight, outlines, parts, reader)
-        call = (1 if model.n_jobs is None else threads(model.n_jobs), None)
-        surveys = parts.gather(_survey, reader, training, call, each=weights)
+        call = Call(1 if model.n_jobs is None else threads(model.n_jobs))
+        summaries = parts.gather(_summary, reader, training, call, each=weights)
         parts = replace(parts, futures=parts.submit(_encode, reader, training, each=weights))
-        trainer = training.trainer(surveys)
+        trainer = training.trainer(summaries)
         # As a future it reaches each worker once, rather than with every task.
-        shared = client.submit(_Job, training, call, surveys, pure=False)
-        windows = _split_windows(trainer.windows(), outlines)
-        shortlist = client.submit(_screen, shared, parts.submit(_excerpt, each=windows), pure=False)
-        outcome = trainer.finish(
-            shortlist.result(),
+        shared = client.submit(_Job, training, call, summaries, pure=False)
+        subsamples = parts.submit(_subsample, each=_split_windows(trainer.windows(), outlines))
+        fit = trainer.finish(
+            client.submit(_screen, shared, subsamples, pure=False).result(),
             lambda request: parts.gather(_expect, shared, request),
-            (threads(model.n_jobs), report),
+            Call(threads(model.n_jobs), report),
         )
-        fitted = training.finished(
-            outcome, trainer.means, lambda final: sum(parts.gather(_score, shared, final))
-        )
-    return model._adopt(fitted, trainer.counts)
+        fitted = training.finished(fit, lambda final: sum(parts.gather(_score, shared, final)))
+    return model._keep(fitted, trainer.counts)
 
 
 @dataclass(frozen=True)
 class _Reader:
     """How a partition becomes sequences."""
 
-    request: Request
-    width: int | None
+    spec: Spec
     groups: Key | None
     y: Key | None
     # The schema of the fit that this one continues.
     known: Schema | None
 
     def read(self, X: Data, weights: Floats | None = None) -> Sequences:
-        found = annotated(
-            read_sequences(X, None, self.groups, self.width, self.known), self.y, None
+        width = None if self.known else self.spec.width()
+        found = read_sequences(
+            X, None, self.groups, width, y=self.y, known=self.known, picks=self.spec.picks
         )
         return replace(found, weights=weights)
 
@@ -132,9 +132,8 @@ class _Outline:
     rows: int
     sequences: int
     longest: int
-    layout: Layout
+    schema: Schema
     labels: list[Any]
-    levels: dict[int, Seen]
     is_grouped: bool
 
 
@@ -144,15 +143,15 @@ class _Job:
 
     training: Training
     call: Call
-    surveys: list[bytes]
+    summaries: list[bytes]
 
     @cached_property
     def trainer(self) -> engine.Trainer:
-        return self.training.trainer(self.surveys)
+        return self.training.trainer(self.summaries)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The engine's trainer cannot be pickled, so each process makes its own.
-        return _Job, (self.training, self.call, self.surveys)
+        return _Job, (self.training, self.call, self.summaries)
 
 
 @dataclass(frozen=True)
@@ -244,16 +243,6 @@ def _connected(client: Any) -> Iterator[Any]:
         yield own
 
 
-def _count_symbols(parts: _Partitions, reader: _Reader, layout: Layout) -> SymbolCounts:
-    if not any(part.categorical for part in reader.request.parts):
-        return {}
-    totals: dict[int, Counter[Any]] = {}
-    for counts in parts.gather(_symbols, reader, layout):
-        for column, seen in counts.items():
-            totals.setdefault(column, Counter()).update(seen)
-    return {column: dict(total) for column, total in totals.items()}
-
-
 def _labels(outlines: list[_Outline]) -> Labels:
     """Return a column with each label of any partition once."""
     labels = list(dict.fromkeys(label for outline in outlines for label in outline.labels))
@@ -273,7 +262,7 @@ def _split_weights(
 
 
 def _split_windows(windows: Windows | None, outlines: list[_Outline]) -> list[Indices]:
-    """Turn rows of the whole tape into rows of each partition. No window crosses a sequence."""
+    """Turn rows of the whole data into rows of each partition. No window crosses a sequence."""
     edges = np.cumsum([0, *(outline.rows for outline in outlines)])
     spans = np.column_stack([edges[:-1], edges[1:]]) if windows is None else np.array(windows)
     shares = np.split(spans, spans[:, 0].searchsorted(edges[1:-1]))
@@ -296,13 +285,12 @@ def _outline(X: Data, reader: _Reader) -> _Outline | None:
         return None
     found = reader.read(X)
     seen = [] if found.labels is None else list(symbol_counts(columns.coded(found.labels.column)))
-    if reader.known:
-        layout, levels = Layout(reader.known.regrouped(found), {}, []), {}
-    else:
-        layout = reader.request.on(found)
-        levels = reader.request.seen_levels(layout, found)
-    is_grouped = found.ids is not None
-    return _Outline(found.table.rows, found.count, found.longest, layout, seen, levels, is_grouped)
+    schema = (
+        reader.known.regrouped(found) if reader.known else matching.schema_for(reader.spec, found)
+    )
+    return _Outline(
+        found.table.rows, found.count, found.longest, schema, seen, found.ids is not None
+    )
 
 
 def _ids(X: Data, reader: _Reader) -> list[Any]:
@@ -322,21 +310,19 @@ def _refuse_shared_ids(numbers: list[int], ids: list[list[Any]]) -> None:
         owners.update(dict.fromkeys(own, number))
 
 
-def _symbols(X: Data, reader: _Reader, layout: Layout) -> SymbolCounts:
-    return read_symbols(reader.request, layout, reader.read(X))[1]
+def _tally(X: Data, reader: _Reader, schema: Schema) -> matching.Tally:
+    return matching.tally(reader.spec, schema, reader.read(X), is_new=reader.known is None)
 
 
 def _encode(X: Data, reader: _Reader, training: Training, weights: Floats | None) -> Batch:
-    return training.batch(reader.read(X, weights), {})
+    return training.batch(reader.read(X, weights))
 
 
-def _survey(
+def _summary(
     X: Data, reader: _Reader, training: Training, call: Call, weights: Floats | None
 ) -> bytes:
     found = reader.read(X, weights)
-    batch = training.batch(found, {})
-    with found.placing_errors():
-        return engine.survey(training.blueprint.spec_text, training.options, batch, call)
+    return training.summary(found, training.batch(found), call)
 
 
 def _aligned(batch: Batch) -> Batch:
@@ -346,16 +332,16 @@ def _aligned(batch: Batch) -> Batch:
         return array if array is None or array.flags.aligned else array.copy()
 
     blocks, lengths, weights = batch
-    return list(map(aligned, blocks)), aligned(lengths), aligned(weights)
+    return Batch(list(map(aligned, blocks)), aligned(lengths), aligned(weights))
 
 
-def _excerpt(batch: Batch, windows: Indices) -> bytes | None:
+def _subsample(batch: Batch, windows: Indices) -> bytes | None:
     spans = list(map(tuple, windows.tolist()))
-    return engine.excerpt(_aligned(batch), spans) if spans else None
+    return engine.subsample(_aligned(batch), spans) if spans else None
 
 
-def _screen(job: _Job, excerpts: list[bytes | None]) -> bytes:
-    return job.trainer.screen([excerpt for excerpt in excerpts if excerpt], job.call)
+def _screen(job: _Job, subsamples: list[bytes | None]) -> bytes:
+    return job.trainer.screen([subsample for subsample in subsamples if subsample], job.call)
 
 
 def _expect(batch: Batch, job: _Job, request: bytes) -> bytes:

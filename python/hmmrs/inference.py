@@ -1,16 +1,16 @@
 """The engine's recursions on your own log-densities, for emissions that hmmrs does not have."""
 
-import json
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks as checks
-from ._columns import as_numbers
+from ._data.columns import as_numbers
+from ._data.reading import read_sequences
+from ._data.sequences import Sequences
 from ._hmmrs import Model
-from ._resources import threads
-from ._sequences import Sequences, read_sequences
+from ._resources import call_with
 from ._types import Batch, Data, Floats
 
 __all__ = ["Smoothed", "forward_backward", "viterbi"]
@@ -35,12 +35,10 @@ def _prepare(
         "startprob": checks.floats(startprob, "startprob"),
         "transmat": checks.floats(transmat, "transmat"),
     }
-    blocks = [
-        as_numbers(found.column(at)) for at in range(found.table.width) if at not in found.reserved
-    ]
+    blocks = [as_numbers(found.column(at)) for at in found.data_columns]
     part = {"name": "", "columns": list(range(len(blocks))), "family": {"kind": "LogDensities"}}
     spec = {"states": np.size(values["startprob"]), "width": len(blocks), "emissions": [part]}
-    return Model(json.dumps(spec), values), (blocks, found.lengths, None), found
+    return Model(spec, values), Batch(blocks, found.lengths), found
 
 
 def forward_backward(
@@ -57,7 +55,7 @@ def forward_backward(
     `-inf` rules a state out at a row, and a row of zeros is a missing observation.
     """
     model, batch, found = _prepare(log_densities, startprob, transmat, lengths, groups)
-    call = (threads(n_jobs), None)
+    call = call_with(n_jobs)
     with found.placing_errors():
         score, posteriors = model.posteriors(batch, call)
     return Smoothed(score, found.aligned(posteriors), model.transition_counts(batch, call))
@@ -75,5 +73,5 @@ def viterbi(
     """Return the joint log-probability of the best path for (N, K) log-densities, and that path."""
     model, batch, found = _prepare(log_densities, startprob, transmat, lengths, groups)
     with found.placing_errors():
-        score, path = model.decode(batch, (threads(n_jobs), None))
+        score, path = model.decode(batch, call_with(n_jobs))
     return score, found.aligned(path)

@@ -1,14 +1,11 @@
 //! The values that a column may hold.
 
+use crate::error::Remedy;
 use crate::limits::MAX_MAGNITUDE;
 use crate::math::lanes::*;
 
 /// The largest count that a float holds exactly.
 const MAX_COUNT: f64 = 9_007_199_254_740_992.0;
-
-/// What to say of a symbol that is not a whole number.
-pub const FRACTIONAL_SYMBOL: &str =
-    "a symbol cannot be fractional or infinite: bin such values, or use a Gaussian";
 
 /// With room for single precision.
 const FULL_TURN: f64 = std::f64::consts::TAU + 1e-5;
@@ -85,9 +82,9 @@ impl Support {
         inside && !(self.whole && value.fract() != 0.0) || self.optional && value.is_nan()
     }
 
-    pub fn remedy(&self, value: f64) -> String {
+    pub fn remedy(&self, value: f64) -> Remedy {
         if self.symbolic && value.fract() != 0.0 {
-            return FRACTIONAL_SYMBOL.into();
+            return Remedy::FractionalSymbol;
         }
         let range = match self.high {
             high if self.whole && high < MAX_COUNT => format!(" from 0 to {high}"),
@@ -95,12 +92,12 @@ impl Support {
             _ => String::new(),
         };
         let missing = if self.optional { ", or NaN if it is missing" } else { "" };
-        let unknown = if self.symbolic {
-            ". unknown=\"missing\" or \"rare\" accepts new symbols"
+        let expected = format!("{}{range}{missing}", self.expected);
+        if self.symbolic {
+            Remedy::UnknownSymbol { expected }
         } else {
-            ""
-        };
-        format!("expected {}{range}{missing}{unknown}", self.expected)
+            Remedy::OutsideSupport { expected }
+        }
     }
 
     /// Whether the column has gaps, or `None` if a value is not allowed.

@@ -14,7 +14,7 @@ use crate::chain::{Chain, stationary};
 use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
 use crate::emission::Density;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result};
 use crate::math::grid::Order;
 use crate::math::lanes::*;
 use crate::math::normalise;
@@ -41,7 +41,10 @@ impl Model {
     pub fn new(spec: Spec, parameters: &Parameters) -> Result<Self> {
         let structure = Structure::new(spec, parameters, &Extent::UNKNOWN)?;
         let missing = structure.missing(parameters);
-        ensure!(missing.is_empty(), "the model has no values for {missing:?}: give them or fit it");
+        if !missing.is_empty() {
+            let parameters = missing.into_iter().map(String::from).collect();
+            return Err(Error::MissingValues { parameters });
+        }
         let values = structure.values_from(parameters)?;
         Self::from_values(&Arc::new(structure), values)
     }

@@ -14,8 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hmmrs
-from hmmrs._columns import Coded, as_numbers
-from hmmrs._tables import read_table
+from hmmrs._data.columns import Coded, as_numbers
+from hmmrs._data.tables import read_table
 from hmmrs.metrics import segments, state_report
 from hmmrs.preprocessing import Discretizer, combine_symbols
 

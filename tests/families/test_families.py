@@ -10,6 +10,7 @@ from scipy import special, stats
 import hmmrs
 from family_oracle import FAMILIES, holding, log_densities, tails, values_of
 from hmmrs import _hmmrs as engine
+from hmmrs._types import Call
 
 CHAIN = {"startprob": [0.5, 0.5], "transmat": [[0.9, 0.1], [0.15, 0.85]]}
 MOST_DFS = 1e4
@@ -226,18 +227,16 @@ def test_free_parameters_are_counted(name):
 def test_statistics_of_two_partitions_merge_into_those_of_one(name):
     X = rows_of(name, gaps=True)[:500]
     model = hmmrs.HMM(2, FAMILIES[name], **CHAIN, max_iter=4, tol=0, accelerate=False)
-    blueprint, call = model._ready().blueprint, (1, None)
-    spec, options = blueprint.spec_text, blueprint.options()
-    parts = [([X[:180]], None, None), ([X[180:]], None, None)]
-    trainer = engine.Trainer(
-        spec, options, [engine.survey(spec, options, part, call) for part in parts]
-    )
-    shortlist = trainer.screen([engine.excerpt(parts[0], [(0, 100)])], call)
+    fitted, call = model._ready(), Call(1)
+    spec, options, parts = fitted.described, fitted.options(), [X[:180], X[180:]]
+    summaries = [engine.summarize(spec, options, part, call) for part in parts]
+    trainer = engine.Trainer(spec, options, summaries)
+    shortlist = trainer.screen([engine.subsample(parts[0], [(0, 100)])], call)
     merged = trainer.finish(
         shortlist, lambda request: [trainer.expect(request, part, call) for part in parts], call
     )
     for parameter, value in model.fit(X, lengths=[180, 320]).parameters_.items():
-        assert_allclose(merged["model"].parameters()[parameter], value, rtol=1e-7, atol=1e-12)
+        assert_allclose(merged.model.parameters()[parameter], value, rtol=1e-7, atol=1e-12)
 
 
 @every_family

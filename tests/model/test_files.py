@@ -26,6 +26,7 @@ from numpy.testing import assert_array_equal, assert_equal
 
 import hmmrs
 from fixtures.make import FOLDER, KINDS
+from hmmrs import _hmmrs as engine
 
 ROWS = pd.read_csv(FOLDER / "rows.csv")
 SCORES = json.loads((FOLDER / "scores.json").read_text())
@@ -90,17 +91,29 @@ def test_files_pickles_and_copies_hold_everything(name, path):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_a_file_without_notes_opens_by_position(name, path):
+def test_a_file_without_settings_opens_by_position(name, path):
     model = hmmrs.load(FOLDER / f"{name}.hmm")
     # This is what the Rust crate writes.
-    model._ready().model.save(str(path), "", {})
+    states = {"labels": list(range(len(model.states_))), "sorted": False, "order": None}
+    body = {"states": states, "schema": None, "fit": None, "settings": {}}
+    engine.save({"model": body | {"model": model._ready().model}}, str(path))
     codes = ROWS.assign(word=ROWS.word.astype("category").cat.codes)[model.feature_names_in_]
     assert hmmrs.load(path).score(codes.to_numpy(float)) == pytest.approx(SCORES[name], rel=1e-10)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_a_file_with_columns_but_no_settings_opens_by_name(name, path):
+    hmmrs.load(FOLDER / f"{name}.hmm").save(path)
+    engine.save({"model": engine.load(str(path))["model"] | {"settings": {}}}, str(path))
+    model = hmmrs.load(path)
+    assert model.score(ROWS) == pytest.approx(SCORES[name], rel=1e-10)
+    assert_array_equal(model.predict(ROWS), hmmrs.load(FOLDER / f"{name}.hmm").predict(ROWS))
 
 
 @pytest.mark.parametrize(
     "labels",
     [
+        ["\udc80", "a"],
         ["naïve \U0001f600", '"\\\x00\n'],
         [1, "1"],
         [False, True],
@@ -185,7 +198,7 @@ def test_each_kind_of_bad_file_is_named(path):
         *((good[:length], "truncated") for length in (0, 5, HEADER - 1, HEADER, len(good) - 1)),
         (framed(good[HEADER:], length=2**63), "truncated"),
         (pickle.dumps(ROWS), "not an hmmrs model"),
-        (framed(good[HEADER:], version=2), "newer"),
+        (framed(good[HEADER:], version=3), "newer"),
         (good + b"\0", "corrupt"),
         (good[:-1] + bytes([good[-1] ^ 1]), "corrupt"),
         # An array that claims four billion entries, and nesting without end.
@@ -217,12 +230,15 @@ def test_every_mutation_is_refused(name, path):
             loaded(content, path)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", KINDS)
-def test_a_faulty_writer_with_valid_checksums_causes_no_crash(name, path):
-    body, rng, messages = saved(name)[HEADER:], np.random.default_rng(0), []
+def test_a_faulty_writer_with_valid_checksums_causes_no_crash(name, version, path):
+    hmmrs.load(FOLDER / f"{name}.hmm").save(path)
+    body = (saved(name) if version == 1 else path.read_bytes())[HEADER:]
+    rng, messages = np.random.default_rng(0), []
     for _ in range(100):
         try:
-            loaded(framed(mutated(body, rng)), path)
+            loaded(framed(mutated(body, rng), version), path)
         except ValueError as error:
             messages.append(str(error))
     assert len(messages) > 50
@@ -327,42 +343,55 @@ def test_a_label_that_would_not_come_back_is_refused(label, path):
 
 
 def places_in(node):
-    """Yield each container in some JSON with each of its keys."""
+    """Yield each container among some lists and dicts with each of its keys."""
     for key in node if isinstance(node, dict) else range(len(node)):
         yield node, key
         if isinstance(node[key], list | dict):
             yield from places_in(node[key])
 
 
-def damaged(text, rng):
-    notes = json.loads(text)
-    places = list(places_in(notes))
+def damage(tree, rng):
+    """Change or remove one entry."""
+    places = list(places_in(tree))
     (node, key), (other, at) = (places[pick] for pick in rng.integers(len(places), size=2))
     values = [None, -1, 0, 1, 7, 2**40, 0.5, "", "x", True, [], [9], copy.deepcopy(other[at])]
     if rng.random() < 0.2:
         del node[key]
     else:
         node[key] = values[rng.integers(len(values))]
-    return json.dumps(notes)
 
 
-def damaged_models(name, path, count):
-    """Yield the models that load from files whose notes have one entry changed."""
-    hmmrs.load(FOLDER / f"{name}.hmm").save(path)
-    (values, text, arrays), rng = hmmrs._hmmrs.load(str(path)), np.random.default_rng(0)
+def damaged_models(name, version, path, count):
+    """Yield the models that load from files with valid checksums, but one entry changed."""
+    rng, good = np.random.default_rng(0), FOLDER / f"{name}.hmm"
+    if version == 2:
+        hmmrs.load(good).save(good := path)
     for _ in range(count):
-        notes = damaged(text, rng)
-        with mock.patch.object(hmmrs._hmmrs, "load", return_value=(values, notes, arrays)):
+        body = engine.load(str(good))["model"]
+        if version == 1:
+            damage(notes := json.loads(body["settings"]["version_1"][0]), rng)
+            body["settings"]["version_1"][0] = json.dumps(notes)
+        else:
+            damage([body[key] for key in ("states", "schema", "settings")], rng)
+        try:
+            # The engine checks what it writes as it does what it reads.
+            contents = engine.from_bytes(engine.to_bytes({"model": body}))
+        except ValueError:
+            continue
+        with mock.patch.object(engine, "load", return_value=contents):
             try:
                 yield hmmrs.load(path)
             except ValueError as error:
                 assert "corrupt" in str(error)  # noqa: PT017
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", KINDS)
-def test_damaged_notes_fail_on_loading_or_not_at_all(name, path):
+def test_damaged_contents_fail_on_loading_or_not_at_all(name, version, path):
     score = hmmrs.load(FOLDER / f"{name}.hmm").score(ROWS[:20])
-    for model in damaged_models(name, path, 100):
+    for model in damaged_models(name, version, path, 100):
+        assert model.emissions_ is not None
+        assert np.isfinite(model.transmat_).all()
         assert "States" in str(model.summary()).title()
         pickle.loads(pickle.dumps(model))
         # A changed name or argument is a valid one, which is refused as it is in any model.

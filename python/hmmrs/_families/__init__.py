@@ -1,6 +1,6 @@
 """The distributions that a state can emit. Each only describes one of the engine's families."""
 
-from ._base import Family, require_family
+from ._base import Columns, Component, Family, require_family
 from ._continuous import Beta, Exponential, Gamma, LogNormal, StudentT, VonMises, Weibull
 from ._discrete import (
     Bernoulli,
@@ -19,6 +19,8 @@ __all__ = [
     "Beta",
     "Binomial",
     "Categorical",
+    "Columns",
+    "Component",
     "CovarianceType",
     "Exponential",
     "Family",

@@ -1,29 +1,48 @@
-"""What every family has in common."""
+"""What every family has in common, and what it shares with a model of transitions."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from .. import _checks as checks
-from .._configured import Configured
-from .._types import Floats, Key, Parameters
+from .._configured import Configured, public
+from .._types import Described, Floats, Key, Parameters
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+# Gives the engine's columns for some covariates.
+Columns: TypeAlias = Callable[[list[Key]], list[int]]
 
-class Family(Configured):
-    """A distribution for what each state emits.
 
-    A parameter `x` is given as `x=`, and read from a fitted family as `x_`. A parameter of each
-    column has shape (K, D), or (K,) for one column. States are sorted by the mean of the first
-    column, unless something else tells them apart.
-    """
+class Component(Configured):
+    """A part of a model with parameters. One named `x` is given as `x=`, and read as `x_`."""
 
-    # The parameters. The first has an axis for the states and then one for the columns.
+    # The parameters, each with a first axis for the states.
     _parameters: ClassVar[tuple[str, ...]]
+    _terms: list[str] | None = None
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        """Describe the family to the engine, given where each key's column is."""
-        return {"kind": next(filter(_is_built_in, type(self).__mro__)).__name__}
+    @property
+    def terms_(self) -> list[str]:
+        """The names of the last axis of a fitted `coef_`. A level's term is like "site=north"."""
+        if self._terms is None:
+            raise AttributeError("terms_")
+        return list(self._terms)
+
+    def _options(self) -> Described:
+        """Return the fields of the engine's variant, other than its columns and symbols."""
+        return {}
+
+    def _spec(self, columns: Columns, symbols: int = 0) -> Described:
+        """Describe this to the engine, given a way to find the columns of covariates."""
+        own = {"kind": self._kind, **self._options()}
+        return own | {"covariates": columns(self._covariates())} if self._is_linear else own
+
+    @property
+    def _is_linear(self) -> bool:
+        return "covariates" in vars(self)
+
+    def _covariates(self) -> list[Key]:
+        return checks.keys(vars(self)["covariates"], "covariates") if self._is_linear else []
 
     def _names(self) -> tuple[str, ...]:
         return self._parameters
@@ -35,12 +54,6 @@ class Family(Configured):
     def _holding(self, values: Parameters) -> "Self":
         return self._with(**{name: values[name] for name in self._names()})
 
-    def _innermost(self) -> "Family":
-        return self
-
-    def _covariates(self) -> list[Key]:
-        return []
-
     def _states(self) -> int | None:
         """Return the number of states, if the given values show it."""
         shapes = (value.shape for name, value in self._given().items() if not self._shares(name))
@@ -48,13 +61,6 @@ class Family(Configured):
 
     def _shares(self, name: str) -> bool:
         return False
-
-    def _width(self, state_axes: int = 1) -> int | None:
-        """Return the number of columns, if the given values show it."""
-        shape = next(
-            (value.shape[state_axes:] for value in self._given().values() if value.ndim), None
-        )
-        return None if shape is None else shape[0] if shape else 1
 
     def __getattr__(self, name: str) -> Floats:
         value = self._given().get(name[:-1]) if name.endswith("_") and name[0] != "_" else None
@@ -64,15 +70,31 @@ class Family(Configured):
         return value
 
 
-def _is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("hmmrs.")
+@public
+class Family(Component):
+    """A distribution for what each state emits.
+
+    A parameter `x` is given as `x=`, and read from a fitted family as `x_`. A parameter of each
+    column has shape (K, D), or (K,) for one column. States are sorted by the mean of the first
+    column, unless something else tells them apart.
+    """
+
+    def _innermost(self) -> "Family":
+        return self
+
+    def _width(self, state_axes: int = 1) -> int | None:
+        """Return the number of columns, if the given values show it."""
+        shape = next(
+            (value.shape[state_axes:] for value in self._given().values() if value.ndim), None
+        )
+        return None if shape is None else shape[0] if shape else 1
 
 
 def require_family(value: Any, name: str) -> Family:
     """Return `value`, if it is an instance of a family."""
     if not isinstance(value, Family):
         raise TypeError(f"{name} is {value!r}: expected a family, such as hmmrs.Gaussian()")
-    if next(filter(_is_built_in, type(value).__mro__)) is Family:
+    if value._kind is None:
         raise TypeError(
             f"{name} is a {type(value).__name__}, but a family cannot be written in Python: use a "
             "built-in one, or pass your own log-densities to hmmrs.inference"

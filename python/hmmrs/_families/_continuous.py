@@ -1,17 +1,17 @@
 """Continuous values that are not normal."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._configured import constructor
-from .._types import Key, Parameters
+from .._types import Described, Parameters
 from ._base import Family
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class Exponential(Family):
+@constructor(kw_only=True)
+class Exponential(Family, kind="Exponential"):
     """Waiting times, with `rates`: the reciprocals of the means."""
 
     rates: ArrayLike | None = None
@@ -19,14 +19,14 @@ class Exponential(Family):
     _parameters = ("rates",)
 
 
-@constructor(eq=False, repr=False, kw_only=True)
+@constructor(kw_only=True)
 class _Positive(Family):
     """A family of positive values. `zero_prob="fit"`, or values of it, allows exact zeros too."""
 
     zero_prob: ArrayLike | Literal["fit"] | None = None
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        return super()._spec(columns, symbols) | {"zero_inflated": self.zero_prob is not None}
+    def _options(self) -> Described:
+        return {"zero_inflated": self.zero_prob is not None}
 
     def _names(self) -> tuple[str, ...]:
         return self._parameters if self.zero_prob is None else (*self._parameters, "zero_prob")
@@ -38,8 +38,8 @@ class _Positive(Family):
         return self._with(zero_prob=None)._given()
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class Gamma(_Positive):
+@constructor(kw_only=True)
+class Gamma(_Positive, kind="Gamma"):
     """Positive, skewed values, with `means` and `sds`. `zero_prob="fit"` allows zeros."""
 
     means: ArrayLike | None = None
@@ -48,8 +48,8 @@ class Gamma(_Positive):
     _parameters = ("means", "sds")
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class LogNormal(_Positive):
+@constructor(kw_only=True)
+class LogNormal(_Positive, kind="LogNormal"):
     """Values whose logs have `log_means` and `log_sds`. `zero_prob="fit"` allows zeros."""
 
     log_means: ArrayLike | None = None
@@ -58,8 +58,8 @@ class LogNormal(_Positive):
     _parameters = ("log_means", "log_sds")
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class Weibull(_Positive):
+@constructor(kw_only=True)
+class Weibull(_Positive, kind="Weibull"):
     """Lifetimes, with `shapes` and `scales`. `zero_prob="fit"` allows zeros."""
 
     shapes: ArrayLike | None = None
@@ -68,8 +68,8 @@ class Weibull(_Positive):
     _parameters = ("shapes", "scales")
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class Beta(_Positive):
+@constructor(kw_only=True)
+class Beta(_Positive, kind="Beta"):
     """Proportions, with `alphas` and `betas`. `zero_prob="fit"` allows zeros."""
 
     alphas: ArrayLike | None = None
@@ -78,8 +78,8 @@ class Beta(_Positive):
     _parameters = ("alphas", "betas")
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class StudentT(Family):
+@constructor(kw_only=True)
+class StudentT(Family, kind="StudentT"):
     """Heavy-tailed values, with `locs`, `scales` and degrees of freedom `dfs`."""
 
     locs: ArrayLike | None = None
@@ -89,8 +89,8 @@ class StudentT(Family):
     _parameters = ("locs", "scales", "dfs")
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class VonMises(Family):
+@constructor(kw_only=True)
+class VonMises(Family, kind="VonMises"):
     """Angles in radians, with `means` and `concentrations`."""
 
     means: ArrayLike | None = None

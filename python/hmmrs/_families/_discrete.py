@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._configured import constructor
-from .._types import Key, Parameters
-from ._base import Family
+from .._types import Described, Parameters
+from ._base import Columns, Family
 
 Unknown = Literal["raise", "missing", "rare"]
 
 
-@constructor(eq=False, repr=False)
-class Categorical(Family):
+@constructor()
+class Categorical(Family, kind="Categorical"):
     """One column of symbols: numbers, text or anything hashable.
 
     `emissionprob` is (K, M), with columns in the order of `symbols`. Without `symbols` they are
@@ -35,8 +35,8 @@ class Categorical(Family):
         """The symbols, in the order of the columns of `emissionprob_`."""
         return self.symbols
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        return {"kind": "Categorical", "symbols": symbols}
+    def _spec(self, columns: Columns, symbols: int = 0) -> Described:
+        return {"kind": self._kind, "symbols": symbols}
 
     def _given(self) -> Parameters:
         checks.not_too_long(self.symbols, "symbols")
@@ -46,8 +46,8 @@ class Categorical(Family):
         return 1
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class Poisson(Family):
+@constructor(kw_only=True)
+class Poisson(Family, kind="Poisson"):
     """Counts, with `rates`."""
 
     rates: ArrayLike | None = None
@@ -55,8 +55,8 @@ class Poisson(Family):
     _parameters = ("rates",)
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class NegativeBinomial(Family):
+@constructor(kw_only=True)
+class NegativeBinomial(Family, kind="NegativeBinomial"):
     """Counts with `means`, whose variance is `means + dispersions * means**2`."""
 
     means: ArrayLike | None = None
@@ -71,20 +71,20 @@ def _trials(n_trials: int) -> int:
     return int(n_trials)
 
 
-@constructor(eq=False, repr=False, kw_only=True)
-class Bernoulli(Family):
+@constructor(kw_only=True)
+class Bernoulli(Family, kind="Bernoulli"):
     """Zeros and ones, with the `probs` of a one."""
 
     probs: ArrayLike | None = None
 
     _parameters = ("probs",)
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
+    def _options(self) -> Described:
         return {"kind": "Binomial", "trials": 1}
 
 
-@constructor(eq=False, repr=False)
-class Binomial(Family):
+@constructor()
+class Binomial(Family, kind="Binomial"):
     """Successes in `n_trials`, with `probs`."""
 
     n_trials: int
@@ -93,12 +93,12 @@ class Binomial(Family):
 
     _parameters = ("probs",)
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        return {"kind": "Binomial", "trials": _trials(self.n_trials)}
+    def _options(self) -> Described:
+        return {"trials": _trials(self.n_trials)}
 
 
-@constructor(eq=False, repr=False)
-class Multinomial(Family):
+@constructor()
+class Multinomial(Family, kind="Multinomial"):
     """Rows of counts given their total, with `probs` (K, D) that sum to one in each state.
 
     Totals may differ between rows. `n_trials` is the total of sampled and forecast rows: by default
@@ -111,8 +111,5 @@ class Multinomial(Family):
 
     _parameters = ("probs",)
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        return {
-            "kind": "Multinomial",
-            "trials": _trials(1 if self.n_trials is None else self.n_trials),
-        }
+    def _options(self) -> Described:
+        return {"trials": _trials(1 if self.n_trials is None else self.n_trials)}

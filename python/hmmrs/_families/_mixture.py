@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._configured import constructor
-from .._types import Key, Parameters
-from ._base import Family, require_family
+from .._types import Described, Key, Parameters
+from ._base import Columns, Family, require_family
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-@constructor(eq=False, repr=False)
-class Mixture(Family):
+@constructor()
+class Mixture(Family, kind="Mixture"):
     """A mixture of `n_mix` distributions of one family in each state.
 
     `weights` is (K, n_mix). The family's parameters gain that second axis, and a tied covariance is
@@ -38,13 +38,9 @@ class Mixture(Family):
         """The names of the last axis of a regression's `coef_`."""
         return self._inner.terms_
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        inner = self._inner._spec(columns, symbols)
-        return {
-            "kind": "Mixture",
-            "family": inner,
-            "components": checks.whole(self.n_mix, "n_mix", 1),
-        }
+    def _spec(self, columns: Columns, symbols: int = 0) -> Described:
+        inner, count = self._inner._spec(columns, symbols), checks.whole(self.n_mix, "n_mix", 1)
+        return {"kind": self._kind, "family": inner, "components": count}
 
     def _names(self) -> tuple[str, ...]:
         return (*self._inner._names(), "weights")

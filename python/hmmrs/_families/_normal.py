@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._configured import constructor
-from .._transitions import Linear
-from .._types import Key
+from .._types import Described, Key
 from ._base import Family
 
 CovarianceType = Literal["diag", "full", "tied", "spherical"]
@@ -21,10 +20,10 @@ class _Covariant(Family):
     covariance_type: CovarianceType
     min_variance: float | Literal["auto"]
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
+    def _options(self) -> Described:
         kinds = ("diag", "full", "tied", "spherical")
         floor = self.min_variance
-        return super()._spec(columns, symbols) | {
+        return {
             "covariance": checks.one_of(self.covariance_type, "covariance_type", kinds),
             "min_variance": None if floor == "auto" else checks.amount(floor, "min_variance"),
         }
@@ -33,8 +32,8 @@ class _Covariant(Family):
         return name == "covars" and self.covariance_type == "tied"
 
 
-@constructor(eq=False, repr=False)
-class Gaussian(_Covariant):
+@constructor()
+class Gaussian(_Covariant, kind="Gaussian"):
     """Normal values, with `means` (K, D) and variances `covars`.
 
     `covars` is (K, D) for `"diag"`, (K, D, D) for `"full"`, (D, D) for `"tied"` and (K,) for
@@ -53,8 +52,8 @@ class Gaussian(_Covariant):
         return None if self.means is None else super()._width(state_axes)
 
 
-@constructor(eq=False, repr=False)
-class Regression(_Covariant, Linear):
+@constructor()
+class Regression(_Covariant, kind="Regression"):
     """Normal values whose means are linear in `lags` earlier rows and in `covariates`.
 
     `coef` is (K, D, P): the intercept, then all D columns at lag 1, at lag 2 and so on, then the
@@ -76,15 +75,11 @@ class Regression(_Covariant, Linear):
 
     _parameters = ("coef", "covars")
 
-    def _spec(self, columns: dict[Key, int], symbols: int) -> dict[str, Any]:
-        return super()._spec(columns, symbols) | {
+    def _options(self) -> Described:
+        return super()._options() | {
             "lags": checks.whole(self.lags, "lags"),
-            "covariates": [columns[key] for key in self._covariates()],
             "intercept": bool(checks.one_of(self.intercept, "intercept", (True, False))),
         }
-
-    def _covariates(self) -> list[Key]:
-        return checks.keys(self.covariates, "covariates")
 
     def _width(self, state_axes: int = 1) -> int | None:
         coef = self._given().get("coef")

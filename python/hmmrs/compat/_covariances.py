@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._presets import GaussianHMM
+from .._model.presets import GaussianHMM
 from .._types import Floats
 
 

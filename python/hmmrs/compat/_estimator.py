@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._configured import Configured
+from .._data.reading import read_sequences
+from .._data.sequences import Sequences
+from .._data.tables import is_frame
 from .._families import Categorical, Family
-from .._fitted import Fitted
-from .._hmm import HMM
 from .._hmmrs import MAX_STATES, Model
-from .._sequences import Sequences, read_sequences
-from .._tables import is_frame
+from .._model.fitted import Fitted
+from .._model.hmm import HMM
 from .._types import Array, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
 from ._hooks import refuse_hooks
@@ -58,12 +59,12 @@ class Width:
         vars(model)["n_features"] = value
 
 
-class _Unadvised(HMM):
+class _Quiet(HMM):
     """A native model that keeps quiet, since hmmlearn's fits routinely end at `n_iter`."""
 
     _textbook = True
 
-    def _adopt(self, fitted: Fitted, counts: list[int]) -> "Self":
+    def _keep(self, fitted: Fitted, counts: list[int]) -> "Self":
         self._fitted = fitted
         return self
 
@@ -313,7 +314,7 @@ class Estimator(Configured):
             setattr(self, each.attribute, np.array(values[each.native]))
 
     def _native(self, values: Parameters, **options: Any) -> HMM:
-        return _Unadvised(
+        return _Quiet(
             self._states,
             self._family(values),
             startprob=values.get("startprob"),

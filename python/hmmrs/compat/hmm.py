@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .. import _columns as columns
 from .._configured import constructor
+from .._data import columns
+from .._data.sequences import Sequences
 from .._families import Categorical, CovarianceType, Family, Gaussian, Mixture, Multinomial, Poisson
-from .._sequences import Sequences
 from .._types import Array, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
 from . import _covariances as covariances
@@ -40,7 +40,7 @@ COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
 _SAMPLE_ROWS = 4096
 
 
-@constructor(eq=False, repr=False)
+@constructor()
 class GaussianHMM(Estimator):
     """Normal emissions, with `means_` (K, D) and `covars_`.
 
@@ -91,7 +91,7 @@ class GaussianHMM(Estimator):
         )
 
 
-@constructor(eq=False, repr=False)
+@constructor()
 class GMMHMM(Estimator):
     """Mixtures of `n_mix` normals, with `weights_` (K, M), `means_` (K, M, D) and `covars_`.
 
@@ -147,7 +147,7 @@ class GMMHMM(Estimator):
         }
 
 
-@constructor(eq=False, repr=False)
+@constructor()
 class CategoricalHMM(Estimator):
     """One column of the symbols 0 to `n_features` - 1, with `emissionprob_` (K, n_features)."""
 
@@ -194,7 +194,7 @@ class CategoricalHMM(Estimator):
         return {"emissionprob": priors.dirichlet(prior, "emissionprob_prior", table)}
 
 
-@constructor(eq=False, repr=False)
+@constructor()
 class MultinomialHMM(Estimator):
     """Rows of counts, with `emissionprob_` (K, D).
 
@@ -263,7 +263,7 @@ class MultinomialHMM(Estimator):
         return found
 
 
-@constructor(eq=False, repr=False)
+@constructor()
 class PoissonHMM(Estimator):
     """Counts, with the rates `lambdas_` (K, D)."""
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import Coded
+from .._data.columns import Coded
+from .._data.paths import as_labels, read_beside, read_path
+from .._data.sequences import Sequences
+from .._data.tables import read_table
 from .._hmmrs import MAX_STATES
-from .._paths import as_labels, read_beside, read_path
-from .._sequences import Sequences
-from .._tables import read_table
 from .._types import Array, Data, Indices
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _columns as columns
-from .._alphabet import Alphabet, sorted_symbols
-from .._columns import Coded
-from .._paths import first_rows, run_starts
+from .._data import columns
+from .._data.alphabet import Alphabet, sorted_symbols
+from .._data.columns import Coded
+from .._data.paths import run_starts
 from .._types import Array, Data, Floats, Indices
 from ._align import best_match, meetings, read_pair
 
@@ -99,7 +99,7 @@ def state_report(
     truth, guess = _recoded(truth, states), _recoded(guess, states)
     confusion, support = meetings(truth, guess), columns.counts(truth)
     right, claimed = confusion.diagonal(), confusion.sum(axis=0)
-    begun, matched, lags = _onsets(truth.codes, guess.codes, first_rows(found))
+    begun, matched, lags = _onsets(truth.codes, guess.codes, found.firsts)
     onsets, hits = (np.bincount(each, minlength=states.size) for each in (begun, matched))
     with np.errstate(invalid="ignore"):
         error, lag = (np.bincount(matched, by, states.size) / hits for by in (np.abs(lags), lags))

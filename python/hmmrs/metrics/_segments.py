@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import Coded
-from .._paths import first_rows, label_array, read_path, run_starts
+from .._data.columns import Coded
+from .._data.paths import label_array, read_path, run_starts
 from .._types import Data
 
 
@@ -16,7 +16,7 @@ def segments(path: Data, *, lengths: Any = None, groups: Any = None) -> np.recar
     rows are counted within each, and a fourth field, `sequence`, has its group id or its number.
     """
     found, (codes, labels) = read_path(path, "path", lengths, groups)
-    firsts = first_rows(found)
+    firsts = found.firsts
     starts = run_starts(codes, firsts)
     is_known = codes[starts] >= 0
     starts, ends = starts[is_known], np.append(starts[1:], len(codes))[is_known]

@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from .._hmm import HMM
+from .._model.hmm import HMM
 from .._types import Floats
 from ._style import ACCENT, MUTED, fitted_model, legend_above, panels
 
@@ -17,7 +17,7 @@ def convergence(model: HMM, *, ax: Axes | None = None) -> Axes:
     Starts that were screened on a subsample of large data have their own scale, and so a panel of
     their own on the right.
     """
-    starts, best = fitted_model(model).restarts_, model._report().best
+    starts, best = fitted_model(model).restarts_, model._record().best
     others = [start for at, start in enumerate(starts) if at != best]
     screened = [start.history for start in others if start.on_subsample]
     whole = [start.history for start in others if not start.on_subsample]

@@ -1,6 +1,5 @@
 """What each state emits."""
 
-import json
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .. import _hmmrs as engine
-from .._blueprint import innermost
 from .._families import Bernoulli, Binomial, Multinomial, NegativeBinomial, Poisson, Regression
-from .._fitted import Fitted
-from .._hmm import HMM
-from .._types import Data, Floats
+from .._model.fitted import Fitted
+from .._model.hmm import HMM
+from .._spec.spec import innermost
+from .._types import Batch, Call, Data, Floats
 from ._heatmap import heatmap
 from ._style import INK, MOST_TICKS, PLAIN, fitted_model, legend_above, palette, panels, state_names
 from ._timeline import Timeline, chosen_columns, column_name, symbol_names
@@ -22,7 +21,7 @@ _DEFAULT_COLUMNS = 6
 _GRID_POINTS = 500
 # The share of values left beyond each end of the axis, so that a heavy tail does not set it.
 _TAIL = 0.002
-_CALL = (1, None)
+_CALL = Call(1)
 
 
 def emissions(
@@ -44,9 +43,9 @@ def emissions(
     if X is None and not (y is lengths is groups is None):
         raise ValueError("y, lengths and groups describe X: pass X too, or leave them out")
     fitted = fitted_model(model)._ready()
-    schema, specs = fitted.blueprint.schema, fitted.blueprint.spec["emissions"]
+    schema, specs = fitted.schema, fitted.described["emissions"]
     part_of = {at: index for index, spec in enumerate(specs) for at in spec["columns"]}
-    families = [part.family._innermost() for part in fitted.blueprint.parts]
+    families = [part.inner for part in fitted.spec.parts]
     # One heat map shows all the columns of these families.
     among = [
         at
@@ -80,9 +79,9 @@ def emissions(
 
 
 def _draw_table(ax: Axes, fitted: Fitted, index: int, column: int) -> None:
-    part, schema = fitted.blueprint.parts[index], fitted.blueprint.schema
-    values, family = part.own(fitted.parameters), part.family._innermost()
-    described = fitted.blueprint.spec["emissions"][index]
+    part, schema = fitted.spec.parts[index], fitted.schema
+    values, family = part.own(fitted.parameters), part.inner
+    described = fitted.described["emissions"][index]
     own = described["columns"]
     table = values[family._parameters[0]]
     if "weights" in values:
@@ -114,7 +113,7 @@ def _draw_densities(
     seen: tuple[Floats, Floats] | None,
 ) -> list[Artist]:
     """Draw one column's densities, over its values and their states' probabilities if `seen`."""
-    alone, own = _alone(fitted, part), fitted.blueprint.spec["emissions"][part]["columns"]
+    alone, own = _alone(fitted, part), fitted.described["emissions"][part]["columns"]
     if seen is not None and (is_known := ~np.isnan(seen[0])).any():
         values, shares = seen[0][is_known], is_known @ seen[1] / is_known.sum()
     else:
@@ -151,26 +150,19 @@ def _draw_densities(
 
 def _alone(fitted: Fitted, index: int) -> engine.Model:
     """Return a model of one family by itself, whose states are equally likely at every row."""
-    spec, count = fitted.blueprint.spec, fitted.states.size
-    part, described = fitted.blueprint.parts[index], spec["emissions"][index]
-    width = len(described["columns"])
-    reduced = {
-        "width": width,
-        "emissions": [described | {"name": "", "columns": list(range(width))}],
-        "transitions": {"kind": "Constant"},
-        "topology": None,
-        "stationary": False,
-    }
+    part, described = fitted.spec.parts[index], fitted.described["emissions"][index]
+    count, width = fitted.states.size, len(described["columns"])
+    emission = described | {"name": "", "columns": list(range(width))}
     even = np.full((count, count), 1 / count)
     values = part.own(fitted.parameters) | {"startprob": even[0], "transmat": even}
-    return engine.Model(json.dumps(spec | reduced), values)
+    return engine.Model({"states": count, "width": width, "emissions": [emission]}, values)
 
 
 def _densities(alone: engine.Model, rows: Floats) -> Floats:
     """Return each state's density at each row, by undoing Bayes' rule on the engine's results."""
-    totals = np.exp(alone.score_sequences(([rows], np.ones(len(rows), np.intp), None), _CALL))
+    totals = np.exp(alone.score_sequences(Batch([rows], np.ones(len(rows), np.intp)), _CALL))
     is_possible = totals > 0
-    shares = alone.filter(([rows[is_possible]], None, None), _CALL, 0)
+    shares = alone.filter(rows[is_possible], _CALL, 0)
     densities = np.zeros((len(rows), shares.shape[1]))
     densities[is_possible] = shares * totals[is_possible, None] * shares.shape[1]
     return densities

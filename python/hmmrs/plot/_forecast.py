@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
 from .. import _checks as checks
-from .._hmm import HMM
+from .._model.hmm import HMM
 from .._types import Data, Floats
 from ._style import INK, MUTED, PLAIN, legend_above, palette, panels, state_names
 from ._timeline import Timeline, chosen_column, column_name

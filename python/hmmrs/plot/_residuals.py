@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .. import _checks as checks
-from .._hmm import HMM
-from .._paths import sequence_lengths
+from .._model.hmm import HMM
 from .._types import Data, Floats, Indices
 from ._style import ACCENT, INK, PLAIN, panels
 from ._timeline import Timeline, chosen_column, column_name
@@ -54,7 +53,7 @@ def residuals(
     over_time.margins(x=0)
     over_time.set_ylabel("Residual" if name == "Value" else f"Residual: {name}", **PLAIN)
     _draw_quantiles(quantiles, np.sort(values[~np.isnan(values)]))
-    _draw_correlations(correlations, values, sequence_lengths(line.data), lags)
+    _draw_correlations(correlations, values, line.data.sizes, lags)
     return over_time
 
 

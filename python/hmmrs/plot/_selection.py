@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from .._select import Selection
+from .._tools.select import Selection
 from ._style import ACCENT, INK, MUTED, legend_above, name_ticks, panels
 
 _NAMES = {"bic": "BIC", "aic": "AIC", "cv": "Held-out log-likelihood"}

@@ -8,10 +8,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 from .. import _checks as checks
-from .._alphabet import sorted_symbols
-from .._columns import Coded
-from .._hmm import HMM
-from .._paths import as_labels
+from .._data.alphabet import sorted_symbols
+from .._data.columns import Coded
+from .._data.paths import as_labels
+from .._model.hmm import HMM
 from .._types import Array, Data, Floats, Indices
 from ._style import INK, MOST_TICKS, PLAIN, legend_above, name_ticks, palette, panels, state_names
 from ._timeline import Timeline, chosen_columns, column_name, symbol_names

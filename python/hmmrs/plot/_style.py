@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from matplotlib.gridspec import GridSpec
 from matplotlib.ticker import Formatter
 
-from .._hmm import HMM
+from .._model.hmm import HMM
 
 INK, MUTED, ACCENT = "#222222", "#999999", "#0072B2"
 

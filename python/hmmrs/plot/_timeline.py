@@ -8,12 +8,12 @@ from matplotlib import dates as mdates
 from matplotlib.axes import Axes
 
 from .. import _checks as checks
-from .. import _columns as columns
-from .._columns import Coded, Column
-from .._hmm import HMM
-from .._paths import first_rows, label_array, read_beside, sequence_lengths
-from .._schema import Schema
-from .._sequences import Sequences
+from .._data import columns
+from .._data.columns import Coded, Column
+from .._data.paths import label_array, read_beside
+from .._data.schema import Schema
+from .._data.sequences import Sequences
+from .._model.hmm import HMM
 from .._types import Array, Data, Floats, Indices
 from ._style import PLAIN, fitted_model
 
@@ -51,13 +51,13 @@ class Timeline:
         y: Any = None,
     ) -> "Timeline":
         """Read the data. Times are those given, or else a pandas index or a column of dates."""
-        schema = fitted_model(model)._ready().blueprint.schema
+        schema = fitted_model(model)._ready().schema
         found = model._read(X, y, None, lengths, groups)
         rows, data = slice(None), replace(found, table=replace(found.table, lengths=None))
         if sequence is not None:
             at = _sequence_number(found, sequence)
-            first = int(first_rows(found)[at])
-            rows = slice(first, first + int(sequence_lengths(found)[at]))
+            first = int(found.firsts[at])
+            rows = slice(first, first + int(found.sizes[at]))
             data = found.subset(np.arange(rows.start, rows.stop), None)
         elif found.order is not None:
             data = found.subset(np.arange(found.table.rows), found.lengths)
@@ -154,7 +154,7 @@ class Timeline:
         if not joined:
             ax.plot(self.x, values, ".", color=color, markersize=4 if len(values) < 500 else 1.2)
             return
-        breaks = first_rows(self.data)[1:]
+        breaks = self.data.firsts[1:]
         x, values = np.insert(self.x, breaks, np.nan), np.insert(values, breaks, np.nan)
         ax.plot(x, values, color=color, linewidth=1 if len(x) < 500 else 0.5)
         # A value between two gaps is on no line.
@@ -169,7 +169,7 @@ class Timeline:
         for ax in stack:
             ax.tick_params(axis="x", labelbottom=ax is stack[-1], bottom=ax is stack[-1])
             if 1 < self.data.count <= _MOST_DIVIDERS:
-                dividers = self.bounds(first_rows(self.data))[1:-1]
+                dividers = self.bounds(self.data.firsts)[1:-1]
                 across = ax.get_xaxis_transform()
                 ax.vlines(dividers, 0, 1, "white", transform=across, linewidth=1.5, zorder=1.5)
         if self.has_dates:

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from .._hmm import HMM
+from .._model.hmm import HMM
 from ._heatmap import heatmap
 from ._style import fitted_model, panels
 

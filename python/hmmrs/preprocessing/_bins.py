@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._paths import run_starts
+from .._data.paths import run_starts
 from .._types import Array, Floats, Indices
 
 # Up to this many edges, comparing with each is quicker than a binary search.

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._columns import Coded
-from .._paths import as_labels, data_columns, data_width, read_beside, read_path
-from .._sequences import read_sequences
+from .._data.columns import Coded
+from .._data.paths import as_labels, read_beside, read_path
+from .._data.reading import read_sequences
 from .._types import Data
 
 
@@ -25,8 +25,8 @@ def combine_symbols(
         raise TypeError(f"separator is {separator!r}: expected text")
     if len(columns) == 1:
         found = read_sequences(columns[0], lengths, groups)
-        checks.width(data_width(found))
-        parts = [as_labels(found.column(at), f"column {at}") for at in data_columns(found)]
+        checks.width(found.data_width)
+        parts = [as_labels(found.column(at), f"column {at}") for at in found.data_columns]
     else:
         found, first = read_path(columns[0], "column 0", lengths, groups)
         named = ((f"column {at}", column) for at, column in enumerate(columns[1:], 1))

@@ -3,21 +3,26 @@
 import math
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .. import _columns as columns
-from .._alphabet import Alphabet
-from .._columns import Coded
-from .._configured import Configured, constructor
-from .._paths import data_columns, data_width, first_rows, label_array
-from .._schema import Schema
-from .._sequences import Sequences, read_sequences
-from .._tables import position
+from .._configured import Configured, constructor, defaults, public
+from .._data import columns
+from .._data.alphabet import Alphabet
+from .._data.columns import Coded
+from .._data.paths import label_array
+from .._data.reading import read_sequences
+from .._data.schema import Schema
+from .._data.sequences import Sequences
+from .._data.tables import position
+from .._storage.schemas import decode_schema, encode_schema
+from .._storage.stored import Body, Stored
+from .._storage.values import Codec
 from .._types import Array, Data, Floats, Key
 from .._warnings import DataWarning, NotFittedError, warn
 from ._bins import Bins
@@ -30,8 +35,8 @@ if TYPE_CHECKING:
 _MOST_BINS = 1 << 20
 
 
-@constructor(eq=False, repr=False)
-class Discretizer(Configured):
+@constructor()
+class Discretizer(Stored, Configured, kind="discretizer"):
     """Puts each column's readings in bins, numbered upward from 0.
 
     A reading on an edge goes in the bin above. The end bins are open, so nothing is out of range.
@@ -53,8 +58,8 @@ class Discretizer(Configured):
     labels: Sequence[Any] | Mapping[Key, Sequence[Any]] | None = None
     hysteresis: float | Mapping[Key, float] = 0
 
-    def __post_init__(self) -> None:
-        self._fitted: tuple[Schema, list[Bins]] | None = None
+    _fitted: tuple[Schema, list[Bins]] | None = field(default=None, init=False)
+    _document = "discretizer"
 
     def fit(self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None) -> "Self":
         """Place the edges. `y` is ignored. A column with too few distinct values warns."""
@@ -73,7 +78,7 @@ class Discretizer(Configured):
 
     def _transform(self, found: Sequences, X: Data) -> Any:
         schema, bins = self._ready(found)
-        firsts = first_rows(found)
+        firsts = found.firsts
         results = [
             label_array(Coded(own.codes(values, firsts), own.labels))
             for own, values in zip(bins, _readings(schema, found), strict=True)
@@ -149,13 +154,31 @@ class Discretizer(Configured):
             input_tags=InputTags(one_d_array=True, three_d_array=True, allow_nan=True),
         )
 
+    def _body(self, codec: Codec) -> Body:
+        settings = codec.settings(self) | {"given": self._fitted is None}
+        return _encode(*self._ready(), codec) | {"last": None, "settings": settings}
+
+    @classmethod
+    def _attributes(cls, body: Body, codec: Codec) -> dict[str, Any]:
+        settings, fitted = body["settings"], _decode(body, codec)
+        arguments = codec.arguments(cls, settings.get("arguments", {}))
+        if not settings.get("given"):
+            return arguments | {"_fitted": fitted}
+        # Given edges are read again at each call, so they must be sound.
+        cls(**arguments)._ready()
+        return arguments
+
+    def _held(self) -> Collection[str]:
+        kind: Any = type(self)
+        return () if self._fitted is None else {"_fitted", *defaults(kind)}
+
     def _bins_given(self) -> list[Any]:
         return list(self.bins.values()) if isinstance(self.bins, Mapping) else [self.bins]
 
     def _read(self, X: Data, lengths: Any, groups: Any, known: Schema | None) -> Sequences:
         if isinstance(X, numbers.Number):
             raise TypeError("X is one number: bin readings one by one with stream().update(value)")
-        return known.read(X, lengths, groups) if known else read_sequences(X, lengths, groups)
+        return read_sequences(X, lengths, groups, known=known, picks=isinstance(self.bins, Mapping))
 
     def _ready(self, found: Sequences | None = None) -> tuple[Schema, list[Bins]]:
         if not self.__sklearn_is_fitted__():
@@ -169,8 +192,8 @@ class Discretizer(Configured):
         """Return the columns to read: of this data, or else those that the arguments imply."""
         keys = checks.keys(self.bins, "bins") if isinstance(self.bins, Mapping) else None
         if found is not None:
-            checks.width(len(keys) if keys else data_width(found))
-            kept = data_columns(found)
+            checks.width(len(keys) if keys else found.data_width)
+            kept = found.data_columns
             names, width = found.table.names and [found.table.names[at] for at in kept], len(kept)
         elif keys and any(isinstance(key, str) for key in keys):
             names, width = list(map(str, keys)), len(keys)
@@ -221,11 +244,14 @@ class Discretizer(Configured):
         return edges
 
 
-class DiscretizerStream:
+@public
+class DiscretizerStream(Stored):
     """Bins one sequence as its rows arrive. Make one with `Discretizer.stream()`.
 
-    A row that is refused leaves it as it was. It can be pickled and resumed.
+    A row that is refused leaves it as it was. It can be saved or pickled and then resumed.
     """
+
+    _document = "discretizer"
 
     def __init__(self, schema: Schema, bins: list[Bins]) -> None:
         self._schema, self._bins = schema, bins
@@ -251,6 +277,13 @@ class DiscretizerStream:
                 labels[at] = self._bins[at].labels[code]
         return labels[0] if is_value else labels
 
+    def _body(self, codec: Codec) -> Body:
+        return _encode(self._schema, self._bins, codec) | {"last": self._last, "settings": {}}
+
+    @classmethod
+    def _attributes(cls, body: Body, codec: Codec) -> dict[str, Any]:
+        return vars(DiscretizerStream(*_decode(body, codec))) | {"_last": body["last"]}
+
     def _numbers(self, values: list[Any]) -> list[float]:
         schema = self._schema
         if len(values) != len(schema.positions) or not schema.names:
@@ -264,6 +297,22 @@ class DiscretizerStream:
         if any(map(math.isinf, found)):
             raise ValueError("the row holds an infinite value: pass None if it is missing")
         return found
+
+
+def _encode(schema: Schema, bins: list[Bins], codec: Codec) -> Body:
+    stored = [
+        {"edges": own.edges.tolist(), "labels": codec.encode(own.labels), "hysteresis": own.margin}
+        for own in bins
+    ]
+    return {"schema": encode_schema(schema, codec), "bins": stored}
+
+
+def _decode(body: Body, codec: Codec) -> tuple[Schema, list[Bins]]:
+    bins = []
+    for own in body["bins"]:
+        labels = Alphabet(codec.decode(own["labels"]), name="labels").symbols
+        bins.append(Bins(np.array(own["edges"], np.float64), labels, own["hysteresis"]))
+    return decode_schema(body["schema"], list(range(len(bins))), codec), bins
 
 
 def _names(schema: Schema) -> list[str]:

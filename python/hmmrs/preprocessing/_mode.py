@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._columns import Coded
-from .._paths import first_rows, label_array, read_path, sequence_lengths
+from .._data.columns import Coded
+from .._data.paths import label_array, read_path
 from .._types import Array, Data, Indices
 
 # For each row, a label in its window: how often it is there, and the last row where it is.
@@ -26,10 +26,10 @@ def mode_filter(
     window = checks.whole(window, "window", 1)
     checks.one_of(causal, "causal", (True, False))
     found, (codes, labels) = read_path(x, "x", lengths, groups)
-    sizes, rows = sequence_lengths(found), np.arange(len(codes))
+    sizes, rows = found.sizes, np.arange(len(codes))
     ahead = 0 if causal else (window - 1) // 2
     behind, ahead = min(window - 1 - ahead, found.longest - 1), min(ahead, found.longest - 1)
-    firsts = np.repeat(first_rows(found), sizes)
+    firsts = np.repeat(found.firsts, sizes)
     starts = np.maximum(rows - behind, firsts)
     ends = np.minimum(rows + ahead + 1, firsts + np.repeat(sizes, sizes))
     # Either way is one pass over the rows for each candidate, so the one with fewer is quicker.

@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from .._sequences import Sequences
+from .._data.sequences import Sequences
 from .._types import Array
 
 OUTPUTS = ("default", "pandas", "polars")

@@ -1,0 +1,6 @@
+"""How the state may move, other than by one matrix. Each only describes one of the engine's."""
+
+from .base import TransitionModel
+from .logistic import LogisticTransitions
+
+__all__ = ["LogisticTransitions", "TransitionModel"]

@@ -1,0 +1,1 @@
+"""Any container to columns, sequences and codes. `reading` is the way in."""

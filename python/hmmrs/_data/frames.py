@@ -1,0 +1,209 @@
+"""Columns of pandas, Polars and PyArrow objects, through narwhals."""
+
+import re
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._types import Array
+from . import columns
+from .columns import Coded, Column
+
+_is = nw.dependencies
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def _promoted(value: Any) -> Any:
+    """Return a library's bare array or index as its series, which is what narwhals reads."""
+    pd, pa = _is.get_pandas(), _is.get_pyarrow()
+    if pd and isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(value.to_flat_index() if isinstance(value, pd.MultiIndex) else value)
+    if pa and isinstance(value, pa.Array):
+        return pa.chunked_array([value])
+    if pa and isinstance(value, pa.RecordBatch):
+        return pa.Table.from_batches([value])
+    return value
+
+
+def wrapped(value: Any) -> Any:
+    """Return a narwhals frame or series, or None if the value is neither."""
+    native = _promoted(nw.to_native(value, pass_through=True))
+    if _is.is_polars_lazyframe(native):
+        raise TypeError("X is a LazyFrame: call .collect() on it first")
+    if _is.is_dask_dataframe(native):
+        raise TypeError("X is a Dask table: call .compute() on it, or use hmmrs.distributed")
+    found = nw.from_native(native, eager_only=True, allow_series=True, pass_through=True)
+    return None if found is native else found
+
+
+def column(series: Any) -> Column:
+    """Return a narwhals series as an array, with NaN or None for nulls, or as codes.
+
+    Numbers come as codes only from a categorical type, whose levels keep their order.
+    """
+    native, dtype = series.to_native(), series.dtype
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return np.asarray(native)
+    if dtype in (nw.Categorical, nw.Enum):
+        return _categories(series)
+    if dtype.is_float():
+        return np.asarray(series.to_numpy())
+    is_wide = dtype.is_decimal() or dtype in (nw.Int128, nw.UInt128)
+    if (dtype.is_integer() or dtype.is_boolean()) and not (is_wide or series.null_count()):
+        return np.asarray(series.to_numpy())
+    if dtype.is_numeric():
+        return _exact_numbers(series)
+    if series.null_count() == len(series):
+        return np.full(len(series), np.nan)
+    if dtype == nw.Object():
+        return np.asarray(series.to_numpy())
+    if dtype in (nw.List, nw.Array) and not series.implementation.is_polars():
+        # Arrow cannot hash lists.
+        return np.fromiter(series.to_list(), object, len(series))
+    found = _factorized(series)
+    if set(map(type, found.values)) <= {int, float}:
+        return columns.from_list([*found.values, np.nan])[found.codes]
+    return found
+
+
+def _exact_numbers(series: Any) -> Array:
+    """Return integers or decimals as floats, unless that would round or merge any as ids."""
+    if series.dtype.is_decimal():
+        cast = series.cast(nw.Float64())
+        floats, is_exact = np.asarray(cast.to_numpy()), cast.n_unique() == series.n_unique()
+    elif series.implementation.is_polars():
+        floats, is_exact = series.cast(nw.Float64()).to_numpy(), True
+    else:
+        floats, is_exact = np.asarray(series.to_numpy(), np.float64), True
+    if is_exact and not columns.may_round(floats):
+        return np.asarray(floats)
+    return np.fromiter(series.to_list(), object, len(series))
+
+
+def _categories(series: Any) -> Coded:
+    native = series.to_native()
+    if series.implementation.is_polars():
+        if series.dtype == nw.Enum:
+            codes = native.to_physical().cast(nw.get_native_namespace(series).Int64).fill_null(-1)
+            return Coded(codes.to_numpy(), list(series.dtype.categories))
+        return _factorized(series.cast(nw.String()))
+    if series.implementation.is_pandas_like():
+        if hasattr(native, "cat"):
+            codes, levels = native.cat.codes.to_numpy(), native.cat.categories.tolist()
+            return columns.with_missing(Coded(codes, levels))
+        native = _promoted(series.to_arrow())
+    # Each chunk has a dictionary of its own, in which a value may be listed twice.
+    chunks = [_from_dictionary(chunk) for chunk in native.chunks]
+    return columns.coded(columns.joined([*chunks, Coded(np.empty(0, np.intp), [])]))
+
+
+def _from_dictionary(encoded: Any) -> Coded:
+    codes = encoded.indices.cast("int64").fill_null(-1).to_numpy()
+    return columns.with_missing(Coded(codes, encoded.dictionary.to_pylist()))
+
+
+def _factorized(series: Any) -> Coded:
+    """Return codes by each library's own hashing, which is many times faster than Python's."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        codes, values = native.factorize()
+        return columns.with_missing(Coded(codes, values.tolist()))
+    if series.implementation.is_pyarrow():
+        return _from_dictionary(native.combine_chunks().dictionary_encode())
+    values = native.drop_nulls().unique().sort()
+    if not len(values):
+        return Coded(np.full(len(native), -1), [])
+    codes = native.replace_strict(values, np.arange(len(values)), default=-1)
+    return columns.with_missing(Coded(codes.to_numpy(), values.to_list()))
+
+
+def not_numeric(frame: Any) -> list[int]:
+    """Return where the columns of a narwhals table are that hold neither numbers nor booleans."""
+    if frame.implementation.is_pandas_like():
+        # The schema of a wide pandas table takes many times as long as its own types.
+        dtypes = frame.to_native().dtypes.tolist()
+        return [at for at, dtype in enumerate(dtypes) if dtype.kind not in "fiub"]
+    dtypes = frame.schema.dtypes()
+    return [at for at, dtype in enumerate(dtypes) if not (dtype.is_numeric() or dtype.is_boolean())]
+
+
+def categories(series: Any) -> list[Any] | None:
+    """Return a categorical series' categories, none if they have no order, or else None."""
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories)
+    if series.dtype != nw.Categorical:
+        return None
+    # Polars lists the categories of the whole process, in the order that it met them.
+    return [] if series.implementation.is_polars() else series.cat.get_categories().to_list()
+
+
+def index_of(frame: Any) -> Any | None:
+    """Return the index of a narwhals frame or series, if its library has them."""
+    return nw.maybe_get_index(frame)
+
+
+def is_reordering(values: Any, index: Any) -> bool:
+    """Say whether a pandas container has the labels of an index, but in another order."""
+    native = nw.to_native(values, pass_through=True)
+    if not (_is.is_pandas_like_series(native) or _is.is_pandas_like_dataframe(native)):
+        return False
+    own = native.index
+    if len(own) != len(index) or own.nlevels != index.nlevels or own.equals(index):
+        return False
+    return bool(own.isin(index).all() and index.isin(own).all())
+
+
+def dates(levels: list[Any]) -> Array | None:
+    """Return the ranks of an index's only level of dates, unless they never run backward."""
+    dated = [level for level in levels if _has_dates(level)]
+    if len(dated) != 1 or dated[0].is_monotonic_increasing:
+        return None
+    (level,) = dated
+    if level.dtype.kind == "O" and isinstance(level.dropna()[0], str):
+        level = _is.get_pandas().to_datetime(level, format="ISO8601", utc=True, errors="coerce")
+    try:
+        ranks, _ = level.factorize(sort=True)
+    except TypeError as error:
+        raise ValueError(
+            f"the index of X mixes dates with values that cannot be ordered among them ({error}): "
+            "convert it with pandas.to_datetime, or drop it"
+        ) from None
+    return np.where(ranks < 0, np.nan, ranks)
+
+
+def _has_dates(level: Any) -> bool:
+    if level.dtype.kind not in "OU":
+        return level.dtype.kind in "mM"
+    first = level[:1] if not level[:1].hasnans else level.dropna()[:1]
+    if first.inferred_type == "string":
+        # A file's dates are text unless its reader was told to parse them.
+        return any(map(_ISO_DATE.match, first))
+    return first.inferred_type in ("date", "datetime", "period", "timedelta")
+
+
+def stacked(parts: list[Any]) -> Any | None:
+    """Return pandas or Polars objects end to end, if they are alike enough to need no checks."""
+    first = parts[0]
+    frame = wrapped(first)
+    if frame is None or frame.to_native() is not first or frame.implementation.is_pyarrow():
+        return None
+    if any(type(part) is not type(first) for part in parts):
+        return None
+    module, is_table = nw.get_native_namespace(frame), isinstance(frame, nw.DataFrame)
+    if frame.implementation.is_polars():
+        types = [(part.columns, part.dtypes) if is_table else part.dtype for part in parts]
+        return module.concat(parts) if types.count(types[0]) == len(types) else None
+    if is_table and not all(part.columns.equals(first.columns) for part in parts):
+        return None
+    # pandas is slow to list each part's types, so what joining them did is judged afterwards.
+    whole = module.concat(parts)
+    before, after = module.DataFrame(first), module.DataFrame(whole)
+    pairs = zip(before.dtypes, after.dtypes, strict=True)
+    is_intact = (
+        before.index.dtype == after.index.dtype
+        and all(isinstance(old, np.dtype) or old == new for old, new in pairs)
+        and not columns.may_round(after.select_dtypes("floating").to_numpy(np.float64))
+    )
+    return whole if is_intact else None

@@ -1,0 +1,159 @@
+"""What reading gives: a table split into sequences, which can line results up with its rows."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Floats, Indices
+from . import columns
+from .columns import Coded, Column
+from .labels import Labels
+from .tables import Table
+
+
+@dataclass(eq=False, repr=False)
+class Sequences:
+    """A table with its sequences found. Columns come out with each sequence's rows together."""
+
+    table: Table
+    lengths: Indices | None
+    # The table's rows in the order of their sequences, if groups are interleaved.
+    order: Indices | None
+    # Each sequence's id, if they came from groups.
+    ids: Column | None
+    # The table's columns that hold groups or labels rather than data.
+    reserved: list[int]
+    # Those of them that the call did not name, so that positions may still count them.
+    implied: list[int] = field(default_factory=list)
+    labels: Labels | None = None
+    # How many times each sequence counts.
+    weights: Floats | None = None
+    # The name of the column or index level that the groups came from, and the column's position.
+    group_name: str | None = None
+    group_column: int | None = None
+    # Whether the model that will read this knows its columns, whatever else the table holds.
+    is_settled: bool = False
+    _coded: dict[int, Coded] = field(default_factory=dict, init=False)
+
+    @property
+    def count(self) -> int:
+        """The number of sequences."""
+        return 1 if self.lengths is None else len(self.lengths)
+
+    @property
+    def sizes(self) -> Indices:
+        """The number of rows in each sequence."""
+        return np.array([self.table.rows]) if self.lengths is None else self.lengths
+
+    @property
+    def firsts(self) -> Indices:
+        """The row at which each sequence begins."""
+        firsts: Indices = self.sizes.cumsum() - self.sizes
+        return firsts
+
+    @property
+    def longest(self) -> int:
+        """The number of rows in the longest sequence."""
+        return self.table.rows if self.lengths is None else int(self.lengths.max())
+
+    @property
+    def data_columns(self) -> list[int]:
+        """Where the columns that are not groups or labels are."""
+        return [at for at in range(self.table.width) if at not in self.reserved]
+
+    @property
+    def data_width(self) -> int:
+        """The number of those columns."""
+        return self.table.width - len(set(self.reserved))
+
+    def set_aside(self, key: Any, purpose: str) -> int:
+        """Return the position of a named or numbered column, which is then not data."""
+        at = self.table.position(key if isinstance(key, str) else int(key), purpose)
+        self.reserved.append(at)
+        return at
+
+    def subset(self, rows: Indices, lengths: Indices | None) -> "Sequences":
+        """Return some rows, counted in the order of the sequences, as data of their own."""
+        labels = self.labels and self.labels.take(rows)
+        table, rows = self.table, rows if self.order is None else self.order[rows]
+        matrix = None if table.matrix is None else table.matrix[rows]
+        part = Table(
+            len(rows),
+            table.width,
+            lambda at: columns.take(table.column(at), rows),
+            table.names,
+            matrix,
+        )
+        return Sequences(part, lengths, None, None, self.reserved, self.implied, labels)
+
+    def select(self, chosen: Array) -> "Sequences":
+        """Return the sequences that a boolean mask chooses."""
+        part = self.subset(np.flatnonzero(self.by_row(chosen)), self.sizes[chosen])
+        part.weights = None if self.weights is None else self.weights[chosen]
+        return part
+
+    def by_row(self, values: Array) -> Array:
+        """Return one value for each sequence as one for each of its rows."""
+        return np.repeat(values, self.sizes)
+
+    def total(self, scores: Floats, rows: Array | None = None) -> tuple[float, float]:
+        """Return the weighted sum and number of the scores of some rows. NaN is no score."""
+        weights = self.by_row(np.ones(self.count) if self.weights is None else self.weights)
+        counted = ~np.isnan(scores) & (weights > 0) & (True if rows is None else rows)
+        return float((scores[counted] * weights[counted]).sum()), float(weights[counted].sum())
+
+    @contextlib.contextmanager
+    def placing_errors(self) -> Iterator[None]:
+        """Add the group and the table's row to an error that the engine places in a sequence."""
+        try:
+            yield
+        except ValueError as error:
+            if "row" in (fields := vars(error)):
+                error.args = (f"{error}{self._in_table(fields['sequence'], fields['row'])}",)
+            raise
+
+    def column(self, position: int) -> Column:
+        """Return one of the table's columns."""
+        return self.arranged(self.table.column(position))
+
+    def coded(self, position: int) -> Coded:
+        """Return one of them as codes, which are kept: a fit both counts and encodes them."""
+        if position not in self._coded:
+            self._coded[position] = columns.coded(self.column(position))
+        return self._coded[position]
+
+    def arranged(self, column: Column) -> Column:
+        """Return one value per row of the table in the order of the sequences."""
+        return column if self.order is None else columns.take(column, self.order)
+
+    def aligned(self, results: Array) -> Any:
+        """Return per-row results as the rows were passed: in their order, or by sequence."""
+        if self.order is not None:
+            restored = np.empty_like(results)
+            restored[self.order] = results
+            return restored
+        lengths = self.table.lengths
+        if lengths is None:
+            return results
+        if self.table.is_cube:
+            return results.reshape(len(lengths), -1, *results.shape[1:])
+        ends = lengths.cumsum().tolist()
+        return [results[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def place(self, row: int) -> str:
+        """Describe a row, counted in the order of the sequences."""
+        sequence = int(self.firsts.searchsorted(row, side="right")) - 1
+        within = row - int(self.firsts[sequence])
+        return f"sequence {sequence}, row {within}{self._in_table(sequence, within)}"
+
+    def _in_table(self, sequence: int, row: int) -> str:
+        """Say where a row of a group is in the table."""
+        if self.ids is None or self.lengths is None:
+            return ""
+        codes, values = columns.coded(columns.take(self.ids, slice(sequence, sequence + 1)))
+        row += int(self.lengths[:sequence].sum())
+        passed = row if self.order is None else self.order[row]
+        return f" (group {values[codes[0]]!r}, row {passed} of X)"

@@ -1,0 +1,1 @@
+"""`HMM`, the value that it holds once fitted, and what its methods return."""

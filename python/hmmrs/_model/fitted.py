@@ -1,0 +1,227 @@
+"""Everything that a model knows once it has values. It is replaced whole and never changed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .. import _hmmrs as engine
+from .._chains import durations
+from .._configured import public
+from .._data.alphabet import Alphabet
+from .._data.reading import read_sequences
+from .._data.schema import Schema
+from .._data.sequences import Sequences
+from .._families import Component, Family
+from .._spec.matching import assumed_schema
+from .._spec.options import fit_options
+from .._spec.spec import Spec, innermost
+from .._types import Call, Data, Described, Floats, Options, Parameters
+from .._warnings import NotFittedError
+
+T = TypeVar("T")
+
+# The reasons for which a run ends at a maximum.
+CONVERGED = ("tol", "param_tol")
+
+
+@public
+@dataclass(frozen=True)
+class Restart:
+    """How one start of a fit went."""
+
+    # The log-likelihood where it ended, jointly with any labels.
+    score: float
+    # "tol", "param_tol", "max_iter", "monitor", "stalled", "screened" or "impossible".
+    stop_reason: str
+    n_iter: int
+    # The objective at the start and after each update.
+    history: Floats
+    parameters: Parameters
+    # Whether its figures are from the subsample that large data is screened on.
+    on_subsample: bool
+
+    def __repr__(self) -> str:
+        ending = f"stop_reason={self.stop_reason!r}, n_iter={self.n_iter}"
+        return f"Restart(score={self.score:.4f}, {ending})"
+
+
+def read_only(array: Floats) -> Floats:
+    """Return a view that refuses edits, which would not reach the engine."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """A spec, the columns that it reads, and its values in the engine."""
+
+    spec: Spec
+    schema: Schema
+    model: engine.Model
+    # What paths call the states, and whether that rests only on their having been sorted.
+    states: Alphabet
+    sorted: bool = False
+    # If the states have been reordered: the number that the spec and the fit have for each.
+    order: list[int] | None = None
+    record: engine.Record | None = None
+
+    @classmethod
+    def from_given(cls, spec: Spec, name: str) -> "Fitted":
+        """Make one from the values in the constructor of the class `name`."""
+        missing = [
+            part.qualified(each)
+            for part in spec.parts
+            for each in part.family._names()
+            if each not in part.family._given()
+        ]
+        if not missing:
+            schema, states = assumed_schema(spec), spec.state_labels()
+            given = spec.given(states.size)
+            try:
+                model = engine.Model(spec.for_engine(schema, states.size, given), given)
+                return cls(spec, schema, model, states)
+            except ValueError as error:
+                if vars(error).get("kind") != "missing_values":
+                    raise
+                missing = vars(error)["parameters"]
+        raise NotFittedError(
+            f"this {name} is not fitted: call fit, or give {', '.join(missing)} "
+            "and the other values"
+        )
+
+    @cached_property
+    def described(self) -> Described:
+        """The engine's own spec, which includes what it learned of the data."""
+        return self.model.spec()
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        """Every parameter, by the engine's name."""
+        return {name: read_only(value) for name, value in self.model.parameters().items()}
+
+    @cached_property
+    def _labelled(self) -> dict[bool, engine.Model]:
+        """The models that read labels after their own columns, by whether those are weights."""
+        return {}
+
+    def as_fitted(self) -> engine.Model:
+        """Return the model with its states numbered as the spec has them."""
+        return self.model.reordered(np.argsort(self.order).tolist()) if self.order else self.model
+
+    def ordered(self, values: Parameters) -> Parameters:
+        """Return arrays shaped like the parameters of `as_fitted` in the present order."""
+        return self.as_fitted().reordered_values(values, self.order) if self.order else values
+
+    def options(self) -> Options:
+        """Return the options of a fit of `as_fitted`."""
+        return fit_options(self.spec, self.spec.given(self.states.size), self.states.size)
+
+    def reordered(self, order: list[int]) -> "Fitted":
+        """Return this with its state `order[i]` as state i."""
+        model, states = self.model.reordered(order), self.states
+        # Names that rest on the sort stay put, so that reordering corrects them.
+        if not states.is_range and not self.sorted:
+            states = Alphabet([states.symbols[state] for state in order], name=states.name)
+        total = [self.order[state] for state in order] if self.order else order
+        return replace(self, model=model, states=states, order=total)
+
+    def ask(self, query: Callable[..., T], found: Sequences, call: Call, *more: Any) -> T:
+        """Call a method of the engine's model on data that has been read."""
+        model, labels = self.model, None
+        if found.labels:
+            are_weights = found.labels.are_weights(self.states)
+            if are_weights not in self._labelled:
+                self._labelled[are_weights] = model.labelled(are_weights)
+            model = self._labelled[are_weights]
+            labels = found.labels.encode(self.states, None, are_weights, found.place)
+        with found.placing_errors():
+            return query(model, self.schema.batch(found, labels), call, *more)
+
+    def future(self, future: Data, rows: int) -> Floats | None:
+        """Check that rows to come can be drawn, and return their covariates for the engine."""
+        for index, part in enumerate(self.spec.parts):
+            if part.learns_trials and self._trials(index) is None:
+                raise ValueError(
+                    "the training rows total more than the 2**32 - 1 trials that can be drawn: "
+                    "give Multinomial its n_trials"
+                )
+        if future is None:
+            return None
+        table = self.schema.covariate_table(read_sequences(future, width=0, picks=True))
+        if len(table) != rows:
+            raise ValueError(
+                f"future has {len(table)} rows: pass one for each of the {rows} to come"
+            )
+        return table
+
+    def _trials(self, index: int) -> int | None:
+        trials: int = innermost(self.described["emissions"][index])["trials"]
+        return trials if trials < engine.MAX_TRIALS else None
+
+    def restarts(self, record: engine.Record) -> list[Restart]:
+        """Return every start of the fit."""
+        found = []
+        for start in record.restarts():
+            values, history = self.ordered(start.pop("parameters")), start.pop("history")
+            values = {name: read_only(value) for name, value in values.items()}
+            steps = max(len(history) - 1, 0)
+            found.append(
+                Restart(**start, n_iter=steps, history=read_only(history), parameters=values)
+            )
+        return found
+
+    def terms(self, described: Described) -> list[str]:
+        """Name the last axis of `coef`, for an emission of the spec or for its transitions."""
+        spec = innermost(described) if "family" in described else described
+        names = [self.schema.name(at) for at in described.get("columns", ())]
+        lags = [f"{name}[t-{lag + 1}]" for lag in range(spec.get("lags", 0)) for name in names]
+        covariates = [str(self.schema.name(at)) for at in spec["covariates"]]
+        return [*["intercept"] * spec.get("intercept", True), *lags, *covariates]
+
+    def _explain(self, component: Component, described: Described) -> None:
+        """Give a copy that has covariates their levels, and the names of its terms."""
+        if component._is_linear:
+            component._terms = self.terms(described)
+        if "levels" in vars(component):
+            vars(component)["levels"] = self.schema.levels_of(component._covariates())
+
+    def emissions(self) -> Any:
+        """Return the family, or the dict of them, holding its values."""
+        found: dict[Any, Family] = {}
+        for index, part in enumerate(self.spec.parts):
+            described = self.described["emissions"][index]
+            found[part.key] = family = part.family._holding(part.own(self.parameters))
+            inner: Any = family._innermost()
+            self._explain(inner, described)
+            if part.categorical:
+                inner.symbols = list(self.schema.alphabets[described["columns"][0]].symbols)
+            if part.learns_trials:
+                inner.n_trials = self._trials(index)
+        return found.get(None, found)
+
+    def transitions(self) -> Any:
+        """Return any model of the transitions, holding its values."""
+        if (own := self.spec.transitions) is None:
+            return None
+        values = {name: self.parameters[f"transitions.{name}"] for name in own._names()}
+        found = (own._renumbered(self.order) if self.order else own)._holding(values)
+        self._explain(found, self.described["transitions"])
+        return found
+
+    def transmat(self) -> Floats:
+        """Return the transition matrix, at the covariates' training means if it depends on them."""
+        if "transmat" in self.parameters:
+            return self.parameters["transmat"]
+        row = np.full((1, self.described["width"]), np.nan)
+        for column in self.described["transitions"].get("covariates", ()):
+            row[0, column] = self.record.column_means[column] if self.record else 0
+        return read_only(self.model.transition_matrices(row, Call(1))[0])
+
+    def durations(self) -> Any:
+        """Return any duration families, holding their values."""
+        own, order = self.spec.settings.durations, self.order or range(self.states.size)
+        return None if own is None else durations.holding(own, self.parameters, order)

@@ -1,0 +1,742 @@
+"""The general model."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsFloat, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _checks as checks
+from .. import _hmmrs as engine
+from .._chains import TransitionModel
+from .._configured import KINDS, Configured, constructor, copied, defaults, snapshot
+from .._data.alphabet import Alphabet
+from .._data.columns import READ_IN_PLACE
+from .._data.reading import read_sequences
+from .._data.sequences import Sequences
+from .._families import Family
+from .._hmmrs import Model
+from .._resources import call_with, reporter, threads
+from .._spec.spec import Spec
+from .._storage.stored import Body, Stored
+from .._storage.values import Codec
+from .._types import Array, Batch, Call, Data, Floats, Parameters, Seed
+from .._warnings import BoundaryWarning, NotFittedError, warn
+from .bodies import decode_fitted, encode_fitted
+from .diagnostics import warn_of_durations, warn_of_fit
+from .fitted import CONVERGED, Fitted, Restart, read_only
+from .forecast import Forecast
+from .stream import Stream
+from .training import Training, Whole
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+    from .summary import Summary
+
+T = TypeVar("T")
+
+Emissions = Family | Mapping[Any, Family]
+Limit = int | Mapping[Any, int] | None
+
+
+@constructor()
+class HMM(Stored, Configured, kind="model"):
+    """A hidden Markov model, built from parts.
+
+    Given values are where `fit` starts, and their zeros are structural. With all of them given, the
+    model works without `fit`.
+
+    Every method that takes `X` also takes `lengths` or `groups`, which split it into sequences.
+    Without them, the column that was `groups` in the fit does so. Each also takes `y`, what is
+    known of the states, as `fit` does. Scores are then joint with it, and the rest is given it.
+    Per-row results line up with the rows passed in, and a list of sequences gives a list. Fitted
+    arrays are read-only, since an edit would not reach the engine.
+
+    Args:
+        n_states: The number of states, unless given values or `y` show it.
+        emissions: One family for all columns, or a dict from a column (a name, a position or a
+            tuple of them) to a family.
+        startprob: (K,) probabilities, or "stationary" to tie them to the transitions.
+        transmat: (K, K) probabilities, from row to column.
+        topology: "left-right" (any later state) or "linear" (stay or next), which start in state 0
+            unless told; or a (K, K) boolean mask of the allowed moves.
+        transitions: `LogisticTransitions`, for moves that depend on covariates.
+        durations: A count family, or a list with a family or None for each state. A stay then
+            lasts 1 plus a draw from it, and `transmat` picks another state.
+        duration_limit: The stay beyond which the chance of leaving is constant. By default it
+            follows the fitted durations.
+        fixed: Names of given parameters that `fit` leaves alone, like "means" or "step.means";
+            or a dict from a name to a mask of the entries to leave alone.
+        tied: Names of parameters that have one value for all states; or a dict from a name to
+            whole numbers in its shape, where entries with one number share a value.
+        bounds: A dict from a name to `(low, high)`: each a number, an array or None.
+        pseudocount: The Dirichlet count on each allowed probability, or a dict of counts by
+            parameter. 0 is maximum likelihood. "auto" is 1e-8, and 1/K on the start.
+        stickiness: A further count on staying in each state.
+        state_names: Labels that paths use in place of 0..K-1.
+        n_init: How many starts to run to the end. "auto" screens many and finishes the best.
+        max_iter: The most updates in one run.
+        tol: Stop when the objective gains less than this many nats. "auto" is 1e-8 for each
+            observed value, and at least 1e-6.
+        param_tol: Stop when no parameter moves by as much as this.
+        accelerate: Extrapolate between EM steps, keeping only what raises the objective.
+        warm_start: Continue from the last fit, with its order of states and its symbols.
+        random_state: The seed of the starts.
+        n_jobs: The number of threads. None is every core. It never changes a result.
+        progress: Whether to show a bar. "auto" does on long fits in a terminal or notebook.
+    """
+
+    n_states: int | None = None
+    emissions: Emissions | None = None
+    _: KW_ONLY
+    startprob: ArrayLike | Literal["stationary"] | None = None
+    transmat: ArrayLike | None = None
+    topology: ArrayLike | Literal["left-right", "linear"] | None = None
+    transitions: TransitionModel | None = None
+    durations: Family | Sequence[Family | None] | None = None
+    duration_limit: int | None = None
+    fixed: str | Sequence[str] | Mapping[str, ArrayLike] = ()
+    tied: str | Sequence[str] | Mapping[str, ArrayLike] = ()
+    bounds: Mapping[str, tuple[ArrayLike | None, ArrayLike | None]] | None = None
+    pseudocount: float | Mapping[str, ArrayLike] | Literal["auto"] = "auto"
+    stickiness: float = 0
+    state_names: Sequence[Any] | None = None
+    n_init: int | Literal["auto"] = "auto"
+    max_iter: int = 2000
+    tol: float | Literal["auto"] = "auto"
+    param_tol: float | None = None
+    accelerate: bool = True
+    warm_start: bool = False
+    random_state: Seed = 0
+    n_jobs: int | None = None
+    progress: bool | Literal["auto"] = "auto"
+
+    # Whether a fit keeps to the textbook's steps, as one in hmmlearn does.
+    _textbook: ClassVar[bool] = False
+
+    _document = "model"
+
+    # From the last fit or file, and else from the constructor's values once they are needed.
+    _fitted: Fitted | None = field(default=None, init=False)
+    _from_given: Fitted | None = field(default=None, init=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_":
+            if name[-1] == "_":
+                raise AttributeError(
+                    f"{name} cannot be assigned: pass {name[:-1]}= to the constructor"
+                )
+            if self._from_given is not None:
+                del self.__dict__["_from_given"]
+        self.__dict__[name] = value
+
+    def _emissions(self) -> Emissions | None:
+        """Return the families. A preset builds its own from its arguments."""
+        return self.emissions
+
+    def _spec(self) -> Spec:
+        """Return the arguments as they are now."""
+        arguments = snapshot(self, HMM)
+        if (emissions := self._emissions()) is not self.emissions:
+            arguments["emissions"] = copied(emissions)
+        return Spec(arguments)
+
+    def _ready(self) -> Fitted:
+        fitted = self._fitted or self._from_given
+        if fitted is None:
+            fitted = Fitted.from_given(self._spec(), type(self).__name__)
+            warn_of_durations(fitted)
+            self._from_given = fitted
+        return fitted
+
+    def _record(self) -> engine.Record:
+        if self._fitted is None or self._fitted.record is None:
+            raise NotFittedError(f"this {type(self).__name__} has not been fitted: call fit first")
+        return self._fitted.record
+
+    def fit(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Any = None,
+        monitor: "Callable[[Self], float] | None" = None,
+        patience: int | None = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> "Self":
+        """Estimate the parameters. A failed or interrupted fit leaves the model as it was.
+
+        Args:
+            X: The observations. Rows are time, and NaN is a missing value.
+            y: What is known of each row's state: a label, a set of labels or a missing value; the
+                name of a column of those; or (N, K) weights that multiply the densities.
+            sample_weight: How many times each sequence counts.
+            monitor: A function of the model after each update, higher being better. It stops a run,
+                takes it back to its best step, and picks among the starts.
+            patience: How many updates `monitor` may go without a new best. By default 5.
+            lengths: The number of rows in each sequence.
+            groups: The sequence of each row, or the name of a column of them. Later calls use such
+                a column too, unless they are told another split.
+        """
+        if monitor is not None and not callable(monitor):
+            raise TypeError(f"monitor is {monitor!r}: expected a function of the model")
+        if monitor is None and patience is not None:
+            raise ValueError("patience counts the calls of monitor=: pass one, or leave it out")
+        spec, previous = self._spec(), self._resumed()
+        # Only nested lists are ambiguous without the model's width.
+        width = None if previous or isinstance(X, np.ndarray) else spec.width()
+        found = read_sequences(
+            X,
+            lengths,
+            groups,
+            width,
+            y=y,
+            weights=sample_weight,
+            known=previous.schema if previous else None,
+            picks=spec.picks,
+            method="fit",
+        )
+        return self._fit(found, spec, monitor=monitor, patience=patience)
+
+    def _fit(
+        self,
+        found: Sequences,
+        spec: Spec | None = None,
+        whole: Whole | None = None,
+        monitor: "Callable[[Self], float] | None" = None,
+        patience: int | None = None,
+    ) -> "Self":
+        """Fit to data that has been read, which may be a part of some `whole`."""
+        training = Training.on(
+            spec or self._spec(),
+            found,
+            self._resumed(),
+            whole.schema if whole else None,
+            floors=whole.floors if whole else None,
+            seed=checks.seed(self.random_state),
+            patience=checks.whole(5 if patience is None else patience, "patience", 1),
+            textbook=self._textbook,
+        )
+        batch = training.batch(found)
+
+        def watch(model: Model) -> float:
+            candidate = self._with()
+            candidate._fitted = training.fitted(model)
+            value = monitor and monitor(candidate)
+            if not isinstance(value, SupportsFloat):
+                raise TypeError(f"monitor returned {value!r}: expected a number")
+            return float(value)
+
+        with reporter(self.progress) as report:
+            call = Call(threads(self.n_jobs), report)
+            trainer = training.trainer([training.summary(found, batch, call)])
+            with found.placing_errors():
+                fit = trainer.fit(batch, call, None if monitor is None else watch)
+            fitted = training.finished(fit, lambda own: own.score(training.unlabelled(batch), call))
+        return self._keep(fitted, trainer.counts)
+
+    def _resumed(self) -> Fitted | None:
+        return self._fitted if checks.one_of(self.warm_start, "warm_start", (True, False)) else None
+
+    def _keep(self, fitted: Fitted, counts: list[int]) -> "Self":
+        # Warnings come first, so that one that is raised as an error changes nothing.
+        warn_of_fit(fitted, counts, was_warm=self._resumed() is not None)
+        self._fitted = fitted
+        return self
+
+    def reorder(self, order: Sequence[Any], names: Sequence[Any] | None = None) -> "Self":
+        """Renumber the states in place, so that state `order[i]` becomes state i.
+
+        Labels from `y`, and names of given values, move with their states. Names that rested on
+        the sort order stay where they are, so this is how to correct them. `names` gives the states
+        new labels, in their new order.
+        """
+        fitted, order = self._ready(), checks.listed(order, "order")
+        by_label = all(state in fitted.states.codes for state in order) and not all(
+            type(state) is int for state in order
+        )
+        places = [
+            fitted.states.codes[state] if by_label else checks.whole(state, "a state in order")
+            for state in order
+        ]
+        fitted = fitted.reordered(places)
+        if names is not None:
+            labels = Alphabet(checks.listed(names, "names"), name="state_names")
+            if labels.size != len(places):
+                raise ValueError(f"names must list one name for each of the {len(places)} states")
+            # These names were chosen, so from now on they move with their states.
+            fitted = replace(fitted, states=labels, sorted=False)
+        self._fitted = fitted
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        try:
+            return bool(self._ready())
+        except NotFittedError:
+            return False
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        inputs = InputTags(
+            one_d_array=True, three_d_array=True, allow_nan=True, categorical=True, string=True
+        )
+        return Tags(
+            estimator_type="density_estimator",
+            target_tags=TargetTags(required=False),
+            input_tags=inputs,
+        )
+
+    @property
+    def startprob_(self) -> Floats:
+        """The (K,) probabilities of the first state."""
+        return self._ready().parameters["startprob"]
+
+    @property
+    def transmat_(self) -> Floats:
+        """The (K, K) transitions, from row to column. With covariates, at their training means."""
+        return self._ready().transmat()
+
+    @property
+    def emissions_(self) -> Any:
+        """The fitted family, or the dict of them."""
+        return self._ready().emissions()
+
+    @property
+    def transitions_(self) -> Any:
+        """The fitted covariate transitions, if there are any."""
+        return self._ready().transitions()
+
+    @property
+    def durations_(self) -> Any:
+        """The fitted duration family, or the list of them, if there are any."""
+        return self._ready().durations()
+
+    @property
+    def parameters_(self) -> Parameters:
+        """Every parameter by name, as `fixed` and `standard_errors` name them."""
+        return dict(self._ready().parameters)
+
+    @property
+    def states_(self) -> Array:
+        """The labels that paths use, in the order of the states."""
+        return self._ready().states.array
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The names of the columns that the model reads, if it was given names."""
+        schema = self._ready().schema
+        if not schema.names or schema.unnamed:
+            raise AttributeError(
+                "feature_names_in_ exists only for a model that reads named columns"
+            )
+        return np.array(schema.names, dtype=object)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns that the model reads."""
+        return len(self._ready().schema.positions)
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free parameters: not fixed ones, nor structural zeros."""
+        fitted = self._ready()
+        if fitted.record:
+            return fitted.record.free_parameters
+        return engine.free_parameters(fitted.as_fitted().spec(), fitted.options())
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The log-likelihood of the training data under the final parameters."""
+        return self._record().log_likelihood
+
+    @property
+    def stop_reason_(self) -> str:
+        """Why the fit ended: "tol", "param_tol", "max_iter", "monitor" or "stalled"."""
+        return self._record().stop
+
+    @property
+    def converged_(self) -> bool:
+        """Whether the fit ended at a maximum, by `tol` or `param_tol`."""
+        return self.stop_reason_ in CONVERGED
+
+    @property
+    def history_(self) -> Floats:
+        """The objective at the start and after each update: log-likelihood plus log prior."""
+        return read_only(self._record().history)
+
+    @property
+    def n_iter_(self) -> int:
+        """The number of updates of the parameters."""
+        return len(self.history_) - 1
+
+    @property
+    def restarts_(self) -> list[Restart]:
+        """How each start went, in the order that they were made."""
+        record = self._record()
+        return self._ready().restarts(record)
+
+    def _ask(
+        self,
+        query: Callable[..., T],
+        X: Data,
+        lengths: Any,
+        groups: Any,
+        *more: Any,
+        y: Any = None,
+        weights: Any = None,
+    ) -> tuple[T, Sequences | None]:
+        """Call a method of the engine's model on `X`, and return how `X` was read."""
+        fitted = self._ready()
+        schema, call = fitted.schema, call_with(self.n_jobs)
+        # A clean array skips the reader, whose cost would show in a call on a few rows.
+        if (
+            type(X) is np.ndarray
+            and lengths is groups is y is weights is None
+            and schema.takes_matrix
+            and X.dtype in READ_IN_PLACE
+            and (X.shape[1:] == (schema.width,) or (X.ndim == 1 and schema.width == 1))
+            and X.flags.aligned
+        ):
+            return query(fitted.model, X, call, *more), None
+        found = self._read(X, y, weights, lengths, groups)
+        return fitted.ask(query, found, call, *more), found
+
+    def _read(self, X: Data, y: Any, weights: Any, lengths: Any, groups: Any) -> Sequences:
+        return read_sequences(X, lengths, groups, y=y, weights=weights, known=self._ready().schema)
+
+    def _rows(self, found: Sequences) -> Floats:
+        """Return each row's score, in the order of the sequences."""
+        scores = self._ask(Model.score_rows, found, None, None)[0]
+        if found.labels and found.labels.are_weights(self._ready().states):
+            # The engine takes equal weights for an observation, though they say nothing.
+            is_blank = np.isnan(self._rows(replace(found, labels=None)))
+            scores[is_blank & ~found.labels.is_known()] = np.nan
+        return scores
+
+    def _evidence(self, found: Sequences) -> tuple[float, float]:
+        """Return the log-likelihood, and the weighted number of rows that it rests on."""
+        return self.score(found), found.total(self._rows(found))[1]
+
+    def score(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> float:
+        """Return the total log-likelihood, which is -inf if a sequence is impossible."""
+        return self._ask(Model.score, X, lengths, groups, y=y, weights=sample_weight)[0]
+
+    def score_sequences(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Floats:
+        """Return the log-likelihood of each sequence, in order of first appearance."""
+        return self._ask(Model.score_sequences, X, lengths, groups, y=y)[0]
+
+    def score_samples(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Any:
+        """Return each row's log-likelihood given the earlier ones, or NaN if it is unobserved."""
+        if y is not None:
+            labelled = self._read(X, y, None, lengths, groups)
+            return labelled.aligned(self._rows(labelled))
+        scores, found = self._ask(Model.score_rows, X, lengths, groups)
+        return _aligned(found, scores)
+
+    def predict(self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None) -> Any:
+        """Return the most probable path of states (Viterbi's)."""
+        (_, path), found = self._ask(Model.decode, X, lengths, groups, y=y)
+        return _aligned(found, self._ready().states.decode(path))
+
+    def decode(
+        self,
+        X: Data,
+        *,
+        y: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+        min_duration: Limit = None,
+        max_duration: Limit = None,
+        min_gap: Limit = None,
+    ) -> tuple[float, Any]:
+        """Return the joint log-probability of the best path within the limits, and that path.
+
+        Each limit is a dict from a state's label to a number of rows, or one number for all.
+        `min_gap` is the fewest rows between two runs of a state. A run cut by the edge of a
+        sequence is exempt from its minimum.
+        """
+        fitted, limits = self._ready(), None
+        if not (min_duration is None and max_duration is None and min_gap is None):
+            named = {"min_duration": min_duration, "max_duration": max_duration, "min_gap": min_gap}
+            limits = {name: _by_state(fitted, name, limit) for name, limit in named.items()}
+        (score, path), found = self._ask(Model.decode, X, lengths, groups, limits, y=y)
+        return score, _aligned(found, fitted.states.decode(path))
+
+    def decode_nbest(
+        self, X: Data, n: int, *, y: Any = None, lengths: Any = None, groups: Any = None
+    ) -> list[tuple[float, Any]]:
+        """Return the `n` best `(log_prob, path)` over all of `X`, or as many as are possible."""
+        (scores, paths), found = self._ask(
+            Model.best_paths, X, lengths, groups, checks.whole(n, "n", 1), y=y
+        )
+        paths = self._ready().states.decode(paths)
+        return [(score, _aligned(found, path)) for score, path in zip(scores, paths, strict=True)]
+
+    def sample_paths(
+        self,
+        X: Data,
+        n: int = 1,
+        *,
+        y: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+        random_state: Seed = None,
+    ) -> Any:
+        """Return (n, N) paths drawn from the posterior."""
+        n, seed = checks.whole(n, "n", 1), checks.seed(random_state)
+        paths, found = self._ask(Model.sample_paths, X, lengths, groups, n, seed, y=y)
+        by_row = _aligned(found, self._ready().states.decode(paths).T)
+        return (
+            [part.T for part in by_row] if isinstance(by_row, list) else np.moveaxis(by_row, -1, 0)
+        )
+
+    def predict_proba(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Any:
+        """Return the (N, K) probabilities of the states, given the whole of each sequence."""
+        (_, posteriors), found = self._ask(Model.posteriors, X, lengths, groups, y=y)
+        return _aligned(found, posteriors)
+
+    def filter(
+        self, X: Data, ahead: int = 0, *, y: Any = None, lengths: Any = None, groups: Any = None
+    ) -> Any:
+        """Return the (N, K) probabilities at each row t given the rows up to t - `ahead`."""
+        filtered, found = self._ask(
+            Model.filter, X, lengths, groups, checks.whole(ahead, "ahead"), y=y
+        )
+        return _aligned(found, filtered)
+
+    def reach_proba(
+        self,
+        X: Data,
+        state: Any,
+        steps: int,
+        *,
+        y: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> Any:
+        """Return each row's chance of being in `state` within the next `steps` rows: an alarm.
+
+        It uses no later row. `state` is a label, or a list of labels to mean any of them.
+        """
+        states = self._ready().states.indices(state, "reach_proba")
+        steps = checks.whole(steps, "steps", 1)
+        chances, found = self._ask(Model.reach, X, lengths, groups, states, steps, y=y)
+        return _aligned(found, chances)
+
+    def aic(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> float:
+        """Return Akaike's information criterion. Lower is better."""
+        score = self.score(X, y, sample_weight, lengths=lengths, groups=groups)
+        return 2 * self.n_parameters_ - 2 * score
+
+    def bic(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> float:
+        """Return the Bayesian information criterion, counting observed rows. Lower is better."""
+
+        def measure(model: Model, batch: Batch, call: Call) -> tuple[float, float]:
+            return model.score(batch, call), model.observed_rows(batch, call)
+
+        if y is None and sample_weight is None:
+            (score, rows), _ = self._ask(measure, X, lengths, groups)
+        else:
+            score, rows = self._evidence(self._read(X, y, sample_weight, lengths, groups))
+        return self.n_parameters_ * math.log(max(rows, 1)) - 2 * score
+
+    def residuals(self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None) -> Any:
+        """Return (N, D) one-step-ahead pseudo-residuals of the numeric columns.
+
+        They are independent and standard normal if the model is right. A count takes the middle of
+        its step in the distribution function, so it is only roughly normal.
+        """
+        columns = self._ready().schema.numeric("residuals: use score_samples")
+        residuals, found = self._ask(Model.residuals, X, lengths, groups, y=y)
+        return _aligned(found, residuals[:, columns])
+
+    def transition_counts(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Floats:
+        """Return the (K, K) expected number of moves from each state to each state."""
+        return self._ask(Model.transition_counts, X, lengths, groups, y=y)[0]
+
+    def transition_matrices(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Any:
+        """Return the (N, K, K) transition matrices of the moves into each row."""
+        matrices, found = self._ask(Model.transition_matrices, X, lengths, groups, y=y)
+        return _aligned(found, matrices)
+
+    def standard_errors(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> Parameters:
+        """Return each parameter's standard errors, from the observed information on `X`.
+
+        A fixed value has 0. One at a boundary has NaN, and a `BoundaryWarning` gives the reason.
+        """
+        fitted, found = self._ready(), self._read(X, y, sample_weight, lengths, groups)
+        model, known = fitted.as_fitted(), found.labels
+        are_weights = bool(known and known.are_weights(fitted.states))
+        labels = (
+            known.encode(fitted.states, fitted.order, are_weights, found.place) if known else None
+        )
+        options = fitted.options() | {
+            "resume": model.parameters(),
+            "labels": fitted.described["width"] if known else None,
+            "label_weights": are_weights,
+        }
+        with found.placing_errors():
+            batch = fitted.schema.batch(found, labels)
+            errors, reasons = model.standard_errors(batch, call_with(self.n_jobs), options)
+        if reasons:
+            more = f"; and {len(reasons) - 10} more" * (len(reasons) > 10)
+            warn(f"some standard errors are NaN: {'; '.join(reasons[:10])}{more}", BoundaryWarning)
+        return fitted.ordered(errors)
+
+    def forecast(
+        self,
+        X: Data,
+        steps: int,
+        *,
+        y: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+        future: Data = None,
+    ) -> Any:
+        """Return a `Forecast` of the `steps` rows after `X`, or a list with one for each sequence.
+
+        A model with covariates needs their next `steps` rows as `future`.
+        """
+        fitted, steps = self._ready(), checks.whole(steps, "steps", 1)
+        table = fitted.future(future, steps)
+
+        def ask(model: Model, batch: Batch, call: Call) -> list[Any]:
+            if table is None or model is fitted.model:
+                return model.forecast(batch, call, steps, table)
+            # The future's table has the columns of the labels too, though they are not read.
+            unknown = np.zeros((steps, *batch.blocks[-1].shape[1:]))
+            return model.forecast(batch, call, steps, np.column_stack([table, unknown]))
+
+        ends, found = self._ask(ask, X, lengths, groups, y=y)
+        forecasts = [Forecast(end, fitted, call_with(self.n_jobs)) for end in ends]
+        return forecasts[0] if found is None or found.lengths is None else forecasts
+
+    def sample(
+        self, n: int, random_state: Seed = None, *, future: Data = None
+    ) -> tuple[Array, Array]:
+        """Return one simulated sequence of `n` rows, (n, D), and its states.
+
+        A model with covariates needs `n` rows of them as `future`, and returns those columns too.
+        """
+        fitted, n = self._ready(), checks.whole(n, "n", 1)
+        table, states = fitted.model.sample(n, fitted.future(future, n), checks.seed(random_state))
+        return fitted.schema.decode(table), fitted.states.decode(states)
+
+    def stream(self, lag: int | None = None) -> Stream:
+        """Start a live sequence. Its decided states are exact, unless `lag` bounds their delay."""
+        fitted = self._ready()
+        return Stream(
+            fitted, fitted.model.stream(None if lag is None else checks.whole(lag, "lag"))
+        )
+
+    def stationary_distribution(self) -> Floats:
+        """Return the long-run share of rows in each state. It is an error if that is not unique."""
+        return self._ready().model.stationary_distribution()
+
+    def expected_durations(self) -> Floats:
+        """Return the mean number of rows in a stay in each state, inf if it is never left."""
+        return self._ready().model.expected_durations()
+
+    def summary(self) -> "Summary":
+        """Return a description of the model that prints well in a terminal and in a notebook."""
+        from .summary import Summary
+
+        return Summary.of(self._ready(), type(self).__name__, self.n_parameters_)
+
+    def _body(self, codec: Codec) -> Body:
+        body = encode_fitted(self._ready(), codec)
+        body["settings"] |= codec.settings(self) | {"given": self._fitted is None}
+        return body
+
+    @classmethod
+    def _attributes(cls, body: Body, codec: Codec) -> dict[str, Any]:
+        fitted, settings = decode_fitted(body, codec), body["settings"]
+        if "arguments" in settings:
+            arguments, is_given = codec.arguments(cls, settings["arguments"]), settings["given"]
+        else:
+            # The Rust crate saved it. Given values say all, unless it knows more of its data.
+            arguments = copied(vars(fitted.spec.settings))
+            stated = fitted.spec.for_engine(fitted.schema, fitted.states.size, fitted.parameters)
+            is_given = not (
+                body["schema"] or any(map(fitted.described.get, fitted.described.keys() - stated))
+            )
+        return arguments | {"_from_given" if is_given else "_fitted": fitted}
+
+    def _held(self) -> Collection[str]:
+        kind: Any = type(self)
+        return () if self._fitted is None else {"_fitted", *defaults(kind)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What is made from given values on first use adds nothing to them.
+        return {
+            name: value for name, value in super().__getstate__().items() if name != "_from_given"
+        }
+
+
+def model_from(body: Body, codec: Codec) -> HMM:
+    """Return a file's model, of the class that saved it."""
+    kind: type = KINDS[body["settings"].get("kind", "model")]
+    if not issubclass(kind, HMM):
+        raise TypeError(f"a {kind.__name__} is not a model")
+    return kind._from_body(body, codec)
+
+
+def _aligned(found: Sequences | None, results: Array) -> Any:
+    return results if found is None else found.aligned(results)
+
+
+def _by_state(fitted: Fitted, name: str, limit: Limit) -> dict[int, int]:
+    if limit is None:
+        return {}
+    by_label = limit if isinstance(limit, Mapping) else dict.fromkeys(fitted.states.symbols, limit)
+    return {
+        fitted.states.index(label, name): checks.whole(rows, name)
+        for label, rows in by_label.items()
+    }

@@ -1,0 +1,1 @@
+"""A model's constructor arguments to the engine's spec and options."""

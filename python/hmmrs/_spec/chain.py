@@ -1,0 +1,95 @@
+"""A model's start, topology and transitions, as the engine's spec has them."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from .. import _checks as checks
+from .._chains import TransitionModel, durations
+from .._families import Columns, Family
+from .._types import Array, Described, Parameters
+
+
+def transitions(settings: SimpleNamespace) -> TransitionModel | None:
+    """Return any model of the transitions."""
+    if not isinstance(settings.transitions, TransitionModel | None):
+        raise TypeError(
+            "transitions must be hmmrs.LogisticTransitions or None: give a matrix as transmat="
+        )
+    return settings.transitions
+
+
+def stated_states(settings: SimpleNamespace) -> int | None:
+    """Return the number of states, if something given about the chain shows it."""
+    for value in (settings.transmat, settings.startprob, settings.topology, settings.durations):
+        is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+        if is_sized and not isinstance(value, str):
+            return len(value)
+    if isinstance(settings.durations, Family):
+        return durations.stated_states(settings.durations)
+    return moves._states() if (moves := transitions(settings)) else None
+
+
+def _is_stationary(settings: SimpleNamespace) -> bool:
+    start = settings.startprob
+    return isinstance(start, str) and bool(checks.one_of(start, "startprob", ("stationary",)))
+
+
+def given(settings: SimpleNamespace, states: int) -> Parameters:
+    """Return the chain's given values."""
+    found: Parameters = {}
+    if settings.startprob is not None and not _is_stationary(settings):
+        found["startprob"] = checks.floats(settings.startprob, "startprob")
+    elif settings.startprob is None and isinstance(settings.topology, str):
+        found["startprob"] = np.eye(1, states)[0]
+    if settings.transmat is not None:
+        found["transmat"] = checks.floats(settings.transmat, "transmat")
+    if moves := transitions(settings):
+        found |= {f"transitions.{name}": value for name, value in moves._given().items()}
+    elif settings.durations is not None:
+        found |= durations.given(settings.durations, states)
+    return found
+
+
+def describe(
+    settings: SimpleNamespace, columns: Columns, states: int, values: Parameters, longest: int
+) -> Described:
+    """Return the chain's fields of the engine's spec."""
+    is_stationary, counts = _is_stationary(settings), settings.pseudocount
+    if is_stationary and isinstance(counts, Mapping) and "startprob" in counts:
+        raise ValueError("a stationary startprob follows transmat, so it takes no pseudocount")
+    if settings.durations is None and settings.duration_limit is not None:
+        raise ValueError("duration_limit needs durations=")
+    kind: Described = {"kind": "Constant"}
+    if moves := transitions(settings):
+        name = type(moves).__name__
+        if settings.durations is not None:
+            raise ValueError(f"{name} does not combine with durations: use one or the other")
+        if settings.transmat is not None:
+            raise ValueError(
+                f"transmat does not combine with {name}: give its {moves._names()[0]}, "
+                "and any zeros as topology="
+            )
+        kind = moves._spec(columns)
+    elif settings.durations is not None:
+        limit = settings.duration_limit
+        kind = durations.describe(settings.durations, limit, states, values, longest)
+    allowed = _allowed(settings.topology, states)
+    topology = None if allowed is None else np.argwhere(allowed).tolist()
+    return {"transitions": kind, "topology": topology, "stationary": is_stationary}
+
+
+def _allowed(topology: Any, states: int) -> Array | None:
+    if topology is None:
+        return None
+    if isinstance(topology, str):
+        is_linear = checks.one_of(topology, "topology", ("left-right", "linear")) == "linear"
+        return np.tril(np.triu(np.ones((states, states), bool)), 1 if is_linear else states)
+    mask = checks.floats(topology, "topology")
+    if mask.shape != (states, states) or not np.isin(mask, (0, 1)).all():
+        raise ValueError(
+            f"topology must be 'left-right', 'linear' or a {states} x {states} boolean mask"
+        )
+    return mask.astype(bool)

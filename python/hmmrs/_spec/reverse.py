@@ -1,0 +1,77 @@
+"""The constructor's arguments for a model that the Rust crate saved, which came with none."""
+
+from typing import Any
+
+from .._configured import KINDS, defaults
+from .._data.alphabet import Alphabet
+from .._data.schema import Schema
+from .._families import Component
+from .._types import Described, Key, Parameters
+
+# The fields of the engine's variants that have other names as arguments.
+_RENAMED = {"covariance": "covariance_type", "components": "n_mix", "trials": "n_trials"}
+
+
+def _keys(schema: Schema, columns: list[int]) -> list[Key]:
+    """Return the columns that the engine's come from, each once."""
+    sources = [*range(len(schema.positions)), *(at for at, _ in schema.indicated)]
+    return list(dict.fromkeys(schema.name(sources[at]) for at in columns))
+
+
+def _component(
+    spec: Described,
+    values: Parameters,
+    prefix: str,
+    schema: Schema,
+    symbols: Alphabet | None = None,
+) -> Any:
+    kind = KINDS.get(spec["kind"], object)
+    if not issubclass(kind, Component):
+        raise NotImplementedError(f"it has {spec['kind']} in it, which only the Rust crate reads")
+    options = {_RENAMED.get(name, name): value for name, value in spec.items()}
+    options["zero_prob"] = "fit" if spec.get("zero_inflated") else None
+    options["symbols"] = None
+    if symbols:
+        options |= {
+            "symbols": None if symbols.is_range else symbols.symbols,
+            "unknown": symbols.unknown,
+        }
+    if spec.get("min_variance") is None:
+        options["min_variance"] = "auto"
+    if "family" in spec:
+        options["family"] = _component(spec["family"], values, prefix, schema, symbols)
+    if "covariates" in spec:
+        options["covariates"] = _keys(schema, spec["covariates"])
+        options["levels"] = schema.levels_of(options["covariates"])
+    found = kind(**{name: value for name, value in options.items() if name in defaults(kind)})
+    return found._holding({name: values[prefix + name] for name in found._names()})
+
+
+def arguments_of(
+    spec: Described, values: Parameters, schema: Schema, labels: Alphabet
+) -> dict[str, Any]:
+    """Return the arguments of an `HMM` whose given values are those of the engine's model."""
+    emissions = {}
+    for part in spec["emissions"]:
+        own, prefix = part["columns"], part["name"] and part["name"] + "."
+        family = _component(part["family"], values, prefix, schema, schema.alphabets.get(own[0]))
+        emissions[tuple(_keys(schema, own))] = family
+    is_whole = [part["columns"] for part in spec["emissions"]] == [list(range(schema.width))]
+    states, chain = range(spec["states"]), spec["transitions"]
+    moves = None if spec["topology"] is None else set(map(tuple, spec["topology"]))
+    durations = [
+        each and _component(each, values, f"durations.{state}.", schema)
+        for state, each in enumerate(chain.get("durations", ()))
+    ]
+    is_modelled = chain["kind"] not in ("Constant", "SemiMarkov")
+    return {
+        "n_states": len(states),
+        "emissions": family if is_whole else emissions,
+        "startprob": "stationary" if spec["stationary"] else values["startprob"],
+        "transmat": values.get("transmat"),
+        "topology": None if moves is None else [[(i, j) in moves for j in states] for i in states],
+        "transitions": _component(chain, values, "transitions.", schema) if is_modelled else None,
+        "durations": durations or None,
+        "duration_limit": chain.get("limit"),
+        "state_names": None if labels.is_range else labels.symbols,
+    }

@@ -1,0 +1,141 @@
+"""The one description of a model: its constructor's arguments, and what they ask of the engine."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from .. import _checks as checks
+from .._data.alphabet import Alphabet, sorted_symbols
+from .._data.levels import stated_levels
+from .._data.schema import Schema
+from .._families import Categorical, Multinomial, require_family
+from .._hmmrs import MAX_STATES
+from .._types import Described, Key, Parameters
+from . import chain
+
+
+class Part:
+    """One family, with its key in the dict of emissions if there is one."""
+
+    def __init__(self, family: Any, key: Any = None) -> None:
+        place = "emissions" if key is None else f"emissions[{key!r}]"
+        self.family, self.key = require_family(family, place), key
+        # The family inside any mixture.
+        self.inner = inner = self.family._innermost()
+        self.categorical = inner if isinstance(inner, Categorical) else None
+        self.learns_trials = isinstance(inner, Multinomial) and inner.n_trials is None
+        # The columns that it names, and what its parameters' names begin with.
+        self.keys: list[Key] = [] if key is None else checks.keys(key, "emissions")
+        self.name = ",".join(map(str, self.keys))
+
+    def qualified(self, parameter: str) -> str:
+        """Return the model's name for one of the family's parameters."""
+        return f"{self.name}.{parameter}" if self.name else parameter
+
+    def own(self, parameters: Parameters) -> Parameters:
+        """Return the family's share of a model's parameters."""
+        return {name: parameters[self.qualified(name)] for name in self.family._names()}
+
+
+def _parts(emissions: Any) -> list[Part]:
+    if not isinstance(emissions, Mapping):
+        return [Part(emissions)]
+    if not emissions or None in emissions:
+        raise ValueError("emissions must map at least one column to a family")
+    return [Part(family, key) for key, family in emissions.items()]
+
+
+def innermost(emission: Described) -> Described:
+    """Return the family in one emission of a spec, or the one inside its mixture."""
+    family: Described = emission["family"].get("family", emission["family"])
+    return family
+
+
+class Spec:
+    """A model's arguments, copied so that they never change. It knows nothing of any data."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        # The arguments of `HMM`, which documents them.
+        self.settings = settings = SimpleNamespace(**arguments)
+        self.parts, self.transitions = _parts(settings.emissions), chain.transitions(settings)
+        owners = [*(part.inner for part in self.parts), *filter(None, [self.transitions])]
+        self.covariates = [key for owner in owners for key in owner._covariates()]
+        self.levels = stated_levels(owners)
+        # Every column that is asked for by name or position, once.
+        emitted = [key for part in self.parts for key in part.keys]
+        self.keys = list(dict.fromkeys(emitted + self.covariates))
+        # Whether it reads only those, rather than having one family emit all the rest.
+        self.picks = self.parts[0].key is not None
+
+    def width(self) -> int | None:
+        """Return the number of columns, if the model shows it without data."""
+        if self.picks:
+            return max([len(self.keys), *(key + 1 for key in self.keys if isinstance(key, int))])
+        emitted = self.parts[0].family._width()
+        return None if emitted is None else emitted + len(self.keys)
+
+    def columns(self, schema: Schema) -> list[list[int]]:
+        """Return the engine's columns that each part emits."""
+        if self.picks:
+            return [list(map(schema.index, part.keys)) for part in self.parts]
+        named = set(map(schema.index, self.keys))
+        return [[at for at in range(len(schema.positions)) if at not in named]]
+
+    def stated_states(self) -> int | None:
+        """Return the number of states, if the arguments show it."""
+        if self.settings.n_states is not None:
+            return checks.whole(self.settings.n_states, "n_states", 1)
+        if self.settings.state_names is not None:
+            return len(checks.listed(self.settings.state_names, "state_names"))
+        shown = (part.family._states() for part in self.parts)
+        return chain.stated_states(self.settings) or next(filter(None, shown), None)
+
+    def state_labels(self, seen: list[Any] | None = None) -> Alphabet:
+        """Return what paths call the states, given any labels `seen` in `y`."""
+        count = self.stated_states() or len(seen or ())
+        if not count:
+            raise ValueError("n_states is not set: pass it, or give values or labels that show it")
+        if count > MAX_STATES:
+            raise ValueError(f"n_states is {count}: use 1 to {MAX_STATES}")
+        names: Any = self.settings.state_names
+        if names is None:
+            are_indices = all(type(label) is int and 0 <= label < count for label in seen or ())
+            names = range(count) if are_indices else sorted_symbols(seen or ())
+            if len(names) != count:
+                raise ValueError(
+                    f"y has {len(names)} distinct labels for {count} states: "
+                    "list every state in state_names"
+                )
+        elif len(checks.listed(names, "state_names")) != count:
+            raise ValueError(f"state_names must list one name for each of the {count} states")
+        return Alphabet(names, name="state_names")
+
+    def given(self, states: int) -> Parameters:
+        """Return the given values, by the engine's names."""
+        found = chain.given(self.settings, states)
+        for part in self.parts:
+            found |= {part.qualified(name): value for name, value in part.family._given().items()}
+        return found
+
+    def for_engine(
+        self, schema: Schema, states: int, values: Parameters, longest: int = 1
+    ) -> Described:
+        """Return the engine's spec. `values` and the `longest` sequence size a table of stays."""
+
+        def terms(keys: list[Key]) -> list[int]:
+            return schema.terms(list(map(schema.index, keys)))
+
+        emissions = []
+        for part, own in zip(self.parts, self.columns(schema), strict=True):
+            family = part.family._spec(
+                terms, schema.alphabets[own[0]].size if part.categorical else 0
+            )
+            emissions.append({"name": part.name, "columns": own, "family": family})
+        width = len(schema.positions) + len(schema.indicated)
+        is_plain = not (schema.names or schema.levels) and width == schema.width
+        return chain.describe(self.settings, terms, states, values, longest) | {
+            "states": states,
+            "width": width,
+            "emissions": emissions,
+            "column_names": [] if is_plain else [str(schema.name(at)) for at in range(width)],
+        }

@@ -1,0 +1,1 @@
+"""What files and pickles share. The engine owns the format."""

@@ -1,0 +1,1 @@
+"""What fits several models: selection and classification."""

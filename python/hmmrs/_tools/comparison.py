@@ -1,0 +1,108 @@
+"""Finds the values that several models all score, so that they are compared like with like."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import _families as families
+from .._data import columns
+from .._data.sequences import Sequences
+from .._families import Family
+from .._model.fitted import Fitted
+from .._model.hmm import HMM
+from .._spec.matching import schema_for
+from .._spec.spec import innermost
+from .._types import Array, Batch, Call
+
+_DISCRETE = (
+    families.Bernoulli,
+    families.Binomial,
+    families.Categorical,
+    families.NegativeBinomial,
+    families.Poisson,
+)
+
+
+def refuse_unlike(models: Sequence[HMM], found: Sequences) -> None:
+    """Refuse models whose likelihoods are of different columns, or in different units."""
+    first, *others = (_measures(model, found) for model in models)
+    names = found.table.names or range(found.table.width)
+    for number, other in enumerate(others, 1):
+        if other.keys() != first.keys():
+            own, theirs = ([names[at] for at in sorted(each)][:20] for each in (first, other))
+            raise ValueError(
+                f"model 0 emits the columns {own} but model {number} emits {theirs}: likelihoods "
+                "of different columns cannot be compared, so give every model the same ones"
+            )
+        for at in first:
+            if other[at] != first[at]:
+                raise ValueError(
+                    f"model 0 gives column {names[at]!r} {first[at]} but model {number} gives it "
+                    f"{other[at]}: these are in different units, and cannot be compared"
+                )
+
+
+def _measures(model: HMM, found: Sequences) -> dict[int, str]:
+    """Return what a model's likelihood measures, for each column of the table that it emits."""
+    spec = model._spec()
+    schema = schema_for(spec, found)
+    places = schema.locate(found)
+    return {
+        places[at]: _measure(part.inner, found, [places[at] for at in own], places[at])
+        for part, own in zip(spec.parts, spec.columns(schema), strict=True)
+        for at in own
+    }
+
+
+def _measure(family: Family, found: Sequences, places: list[int], place: int) -> str:
+    if isinstance(family, families.Multinomial):
+        return f"probabilities given the total of columns {sorted(places)}"
+    if isinstance(family, _DISCRETE):
+        return "probabilities"
+    if "zero_prob" in family._names() and 0 in columns.as_numbers(found.table.column(place)):
+        return "a probability at zero and a density elsewhere"
+    return "a density"
+
+
+def common_rows(models: Sequence[HMM], found: Sequences, call: Call) -> Array | None:
+    """Return the rows of which all these fitted models score the same values, or None for all."""
+    first = _scored(models[0]._ready(), found, call)
+    is_common = np.ones(found.table.rows, bool)
+    for model in models[1:]:
+        for place, scored in _scored(model._ready(), found, call).items():
+            is_common &= scored == first[place]
+    if is_common.all():
+        return None
+    if not any((scored & is_common).any() for scored in first.values()):
+        raise ValueError("no row is scored by every model: their lags or covariates leave none")
+    return is_common
+
+
+def _scored(fitted: Fitted, found: Sequences, call: Call) -> dict[int, Array]:
+    """Return which values count in a model's score, for each column of the table that it emits."""
+    schema = fitted.schema
+    values = [column for block in schema.encode(found) for column in np.atleast_2d(block.T)]
+    places, blank = schema.locate(found), np.full(found.table.rows, np.nan, np.float32)
+    scored: dict[int, Array] = {}
+    for emission in fitted.described["emissions"]:
+        family, own = innermost(emission), emission["columns"]
+        lags, covariates = family.get("lags", 0), family.get("covariates", [])
+        rows = np.ones(found.table.rows, bool)
+        if lags or covariates:
+            # Other parts are blanked, since they could score a row that this one passes over.
+            others = set(schema.emitted).difference(own, covariates)
+            blocks = [blank if at in others else column for at, column in enumerate(values)]
+            rows = ~np.isnan(fitted.model.score_rows(Batch(blocks, found.lengths), call))
+            # One that emits a covariate cannot be, and would hide the leading rows.
+            rows &= _count_so_far(found, np.ones(len(rows), bool)) > lags
+            for at in covariates:
+                rows &= _count_so_far(found, ~np.isnan(values[at])) > 0
+        scored |= {places[at]: rows & ~np.isnan(values[at]) for at in own}
+    return scored
+
+
+def _count_so_far(found: Sequences, flags: Array) -> Array:
+    """Return how many rows of its sequence, up to and including each row, are flagged."""
+    total = flags.cumsum()
+    counts: Array = total - found.by_row((total - flags)[found.firsts])
+    return counts
