@@ -376,7 +376,7 @@ def damaged_models(name, version, path, count):
         try:
             # The engine checks what it writes as it does what it reads.
             contents = engine.from_bytes(engine.to_bytes({"model": body}))
-        except ValueError:
+        except (TypeError, ValueError):
             continue
         with mock.patch.object(engine, "load", return_value=contents):
             try:

@@ -118,7 +118,7 @@ class Fitted:
 
     def options(self) -> Options:
         """Return the options of a fit of `as_fitted`."""
-        return fit_options(self.spec, self.spec.given(self.states.size), self.states.size)
+        return fit_options(self.spec.settings, self.spec.given(self.states.size))
 
     def reordered(self, order: list[int]) -> "Fitted":
         """Return this with its state `order[i]` as state i."""

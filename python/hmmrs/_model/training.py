@@ -73,7 +73,7 @@ class Training:
         count = self.states.size
         given = spec.given(count)
         self.described = spec.for_engine(schema, count, (resume or {}) | given, longest)
-        self.options = fit_options(spec, given, count) | options
+        self.options = fit_options(spec.settings, given) | options
         self.options["resume"] = resume
         self.options["labels"] = self.described["width"] if labels else None
         self.options["label_weights"] = bool(labels and labels.are_weights(self.states))

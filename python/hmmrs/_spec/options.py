@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._chains import durations
 from .._types import Floats, Options, Parameters
-from .spec import Spec
 
 
-def fit_options(spec: Spec, given: Parameters, states: int) -> Options:
+def fit_options(settings: SimpleNamespace, given: Parameters) -> Options:
     """Return the options that do not depend on the data."""
-    settings = spec.settings
     starts, tol, step, counts = (
         settings.n_init,
         settings.tol,
@@ -23,13 +20,12 @@ def fit_options(spec: Spec, given: Parameters, states: int) -> Options:
     )
     by_name: Parameters = {}
     if isinstance(counts, Mapping):
-        for name, value in counts.items():
-            names = _expanded(spec, states, _name(name, "pseudocount"))
-            by_name |= dict.fromkeys(names, checks.floats(value, "pseudocount"))
+        by_name = {
+            _name(name, "pseudocount"): checks.floats(value, "pseudocount")
+            for name, value in counts.items()
+        }
         counts = "auto"
-    limits = _constraints(settings)
-    return limits | {
-        "fixed": [each for name in limits["fixed"] for each in _expanded(spec, states, name)],
+    return _constraints(settings) | {
         "given": given,
         "pseudocount": None if checks.is_auto(counts) else checks.amount(counts, "pseudocount"),
         "pseudocounts": by_name,
@@ -40,19 +36,6 @@ def fit_options(spec: Spec, given: Parameters, states: int) -> Options:
         "parameter_tolerance": None if step is None else checks.amount(step, "param_tol"),
         "accelerate": bool(checks.one_of(settings.accelerate, "accelerate", (True, False))),
     }
-
-
-def _expanded(spec: Spec, states: int, name: str) -> list[str]:
-    """Return the engine's names for one that a user gave, such as a bare "means" in a dict."""
-    matches = [part.qualified(name) for part in spec.parts if name in part.family._names()]
-    if spec.transitions and (name == "transitions" or (name == "coef" and not matches)):
-        return ["transitions.coef"]
-    if spec.settings.durations is not None and name.split(".")[0] == "durations":
-        for state, family in enumerate(durations.families(spec.settings.durations, states)):
-            own = family._names() if family else ()
-            wanted = [each for each in own if name in ("durations", f"durations.{each}")]
-            matches += [f"durations.{state}.{each}" for each in wanted]
-    return matches or [name]
 
 
 def _constraints(settings: SimpleNamespace) -> Options:
