@@ -107,7 +107,8 @@ def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f".{name}", __name__)
     if name in _DEFERRED:
-        return getattr(importlib.import_module(f".{_DEFERRED[name]}", __name__), name)
+        module = importlib.import_module(f".{_DEFERRED[name]}", __name__)
+        return globals().setdefault(name, getattr(module, name))
     raise AttributeError(f"module 'hmmrs' has no attribute {name!r}")
 
 

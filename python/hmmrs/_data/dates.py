@@ -89,7 +89,8 @@ def _steps(found: Sequences, read: _Dates, rows: Indices) -> tuple[Indices, Indi
     dates, is_known = read(rows if found.order is None else found.order[rows])
     # Rows without a date are passed over, so that they hide nothing.
     rows, dates = rows[is_known], dates[is_known]
-    is_within, earlier, later = np.diff(_sequence_of(found, rows)) == 0, dates[:-1], dates[1:]
+    is_within = found.lengths is None or np.diff(_sequence_of(found, rows)) == 0
+    earlier, later = dates[:-1], dates[1:]
     try:
         return rows[1:][(later < earlier) & is_within], rows[1:][(later > earlier) & is_within]
     except TypeError:
@@ -100,7 +101,8 @@ def _steps(found: Sequences, read: _Dates, rows: Indices) -> tuple[Indices, Indi
 def _is_date(value: Any) -> bool:
     if isinstance(value, str):
         return bool(_ISO_DATE.fullmatch(value))
-    return isinstance(value, datetime.date | np.datetime64) or hasattr(value, "to_timestamp")
+    is_date = isinstance(value, datetime.date | np.datetime64) or hasattr(value, "to_timestamp")
+    return is_date and not columns.is_missing(value)
 
 
 def _has_date_index(found: Sequences) -> bool:
@@ -122,22 +124,32 @@ def _date_columns(found: Sequences) -> Iterator[tuple[int, _Dates]]:
         is_row = isinstance(row, list | tuple) and len(row) == table.width
         places = [at for at in range(table.width) if not (is_row and _opens_with_number(row[at]))]
     else:
-        from .frames import not_numeric
-
         places = []
-        for at in not_numeric(frame):
-            # Only the head is converted, since a long column of other text is costly to read.
-            series = frame.get_column(frame.columns[at])
-            head = [value for value in series[:_HEAD].to_list() if not columns.is_missing(value)]
-            if not any(map(_is_date, head or series.drop_nulls()[:1].to_list())):
-                continue
+        for at, dates in _in_frame(frame):
             if frame is table.frame:
-                yield at, partial(_from_series, series)
+                yield at, dates
             else:
                 places.append(at)
     for at in places:
         if (column := _as_dates(table.column(at))) is not None:
             yield at, partial(_from_column, column)
+
+
+def _in_frame(frame: Any) -> Iterator[tuple[int, _Dates]]:
+    from . import frames
+
+    labels = frame.columns
+    for at in frames.not_numeric(frame):
+        values = frames.values_of(frame, labels[at])
+        if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+            yield at, partial(_from_column, values)
+            continue
+        # Only the head is converted, since a long column of other text is costly to read.
+        head = values[:_HEAD].tolist() if hasattr(values, "tolist") else values[:_HEAD].to_list()
+        if all(map(columns.is_missing, head)):
+            head = frame.get_column(labels[at]).drop_nulls()[:1].to_list()
+        if any(map(_is_date, head)):
+            yield at, partial(_from_series, frame.get_column(labels[at]))
 
 
 def _from_series(series: Any, rows: Indices) -> tuple[Array, Array]:

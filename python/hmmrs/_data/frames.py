@@ -68,6 +68,22 @@ def column(series: Any) -> Column:
     return found
 
 
+def column_of(frame: Any, label: Any) -> Column:
+    """Return one column of a narwhals table."""
+    # Wrapping a series takes several times as long as scoring a few rows.
+    if frame.implementation.is_pandas():
+        native = frame.to_native()[label]
+        if isinstance(native.dtype, np.dtype):
+            return np.asarray(native.values)
+    return column(frame.get_column(label))
+
+
+def values_of(frame: Any, label: Any) -> Any:
+    """Return one column of a narwhals table in its library's quickest form to slice."""
+    is_pandas = frame.implementation.is_pandas()
+    return frame.to_native()[label].values if is_pandas else frame.get_column(label)
+
+
 def _exact_numbers(series: Any) -> Array:
     """Return integers or decimals as floats, unless that would round or merge any as ids."""
     if series.dtype.is_decimal():

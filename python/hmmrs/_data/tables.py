@@ -207,7 +207,7 @@ def _from_frame(frame: Any) -> Table:
         labels = frame.columns
         names = None if labels == list(range(len(labels))) else list(map(str, labels))
         table = Table(
-            len(frame), len(labels), lambda at: frames.column(frame.get_column(labels[at])), names
+            len(frame), len(labels), lambda at: frames.column_of(frame, labels[at]), names
         )
     table.frame, table.index = frame, (index := frames.index_of(frame))
     if index is not None:

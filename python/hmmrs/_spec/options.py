@@ -46,14 +46,16 @@ def _constraints(settings: SimpleNamespace) -> Options:
         if not np.isin(mask, (0, 1)).all():
             raise ValueError(f"fixed[{name!r}] must be a mask of True and False")
     for name, ids in ties.items():
-        if not ids.ndim or not ((np.abs(ids) < 2**53) & (ids == np.floor(ids))).all():
+        is_whole = ((np.abs(ids) < 2**53) & (ids == np.floor(ids))).all()
+        if not is_whole or isinstance(settings.tied[name], bool | np.bool_):
             raise ValueError(f"tied[{name!r}] must be True, or a whole number for each entry")
+    tied += [name for name, ids in ties.items() if not ids.ndim]
     limits = _limits({} if settings.bounds is None else settings.bounds)
     return {
         "fixed": fixed,
         "masks": {name: mask.astype(bool) for name, mask in masks.items()},
         "tied": tied,
-        "ties": {name: ids.astype(np.int64) for name, ids in ties.items()},
+        "ties": {name: ids.astype(np.int64) for name, ids in ties.items() if ids.ndim},
         "lower": {name: low for name, (low, _) in limits.items()},
         "upper": {name: high for name, (_, high) in limits.items()},
     }

@@ -128,7 +128,8 @@ def from_tag(name: str, body: Any) -> Any:
     if name == "ndarray":
         return _array(*body)
     tag = _TAGS[name]
-    return tag.join(getattr(importlib.import_module(tag.module), tag.name), body)
+    module = sys.modules.get(tag.module) or importlib.import_module(tag.module)
+    return tag.join(getattr(module, tag.name), body)
 
 
 def _array(code: str, shape: list[int], items: list[Any]) -> Array:

@@ -1,0 +1,123 @@
+"""Files and pickles of everything that can be saved, in version 2 of the format."""
+
+import copy
+import pickle
+import pickletools
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hmmrs
+from fixtures.make import FOLDER, SITES, documents
+from hmmrs.preprocessing import Discretizer
+
+ROWS = pd.read_csv(FOLDER / "rows.csv")
+TABLE = ROWS.assign(site=SITES)
+ASK = {
+    "model": lambda model: model.predict_proba(TABLE),
+    "stream": lambda stream: stream.extend(TABLE[30:]),
+    "classifier": lambda classifier: classifier.predict_proba(ROWS["count"], lengths=[8] * 10),
+    "discretizer": lambda bins: bins.transform(ROWS) == "middle",
+}
+
+
+def reloaded(stored, folder):
+    stored.save(folder / "file")
+    return hmmrs.load(folder / "file")
+
+
+@pytest.mark.parametrize("name", ASK)
+def test_load_returns_the_kind_of_thing_that_was_saved(name, tmp_path):
+    original = documents(ROWS)[name]
+    twins = [reloaded(original, tmp_path), pickle.loads(pickle.dumps(original))]
+    twins.append(copy.deepcopy(original))
+    expected = ASK[name](original)
+    for twin in twins:
+        assert type(twin) is type(original)
+        assert_array_equal(ASK[name](twin), expected)
+    kept = hmmrs.load(FOLDER / "version-2" / f"{name}.hmm")
+    assert_allclose(ASK[name](kept), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["model", "stream", "discretizer"])
+def test_a_pickle_holds_the_bytes_of_the_file(name, tmp_path):
+    original = documents(ROWS)[name]
+    original.save(tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() in pickle.dumps(original)
+
+
+@pytest.mark.parametrize("name", ASK)
+def test_nothing_stored_names_a_private_module(name):
+    operations = pickletools.genops(pickle.dumps(documents(ROWS)[name], protocol=2))
+    modules = [argument.split()[0] for code, argument, _ in operations if code.name == "GLOBAL"]
+    assert {each for each in modules if "hmmrs" in each} <= {"hmmrs", "hmmrs.preprocessing"}
+
+
+def test_a_saved_stream_keeps_its_undecided_rows(tmp_path):
+    model = documents(ROWS)["model"]
+    stream = model.stream()
+    stream.extend(TABLE[:33])
+    early, stream = stream.decided(), reloaded(stream, tmp_path)
+    stream.extend(TABLE[33:])
+    assert_array_equal([*early, *stream.flush()], model.predict(TABLE))
+
+
+def test_a_discretizers_stream_remembers_its_last_bin(tmp_path):
+    stream = Discretizer([0.0], labels=["low", "high"], hysteresis=1).stream()
+    assert stream.update(2) == "high"
+    assert reloaded(stream, tmp_path).update(-0.5) == "high"
+
+
+def test_a_discretizer_with_given_edges_still_takes_any_width(tmp_path):
+    twin = reloaded(Discretizer([0.0]), tmp_path)
+    assert_array_equal(twin.transform(np.array([[-1, 1, 2]])), [[0, 1, 1]])
+
+
+@pytest.mark.parametrize("unfitted", [Discretizer(), hmmrs.HMMClassifier(hmmrs.PoissonHMM(2))])
+def test_what_has_no_values_is_not_saved(unfitted, tmp_path):
+    with pytest.raises(hmmrs.NotFittedError):
+        unfitted.save(tmp_path / "file")
+    assert repr(pickle.loads(pickle.dumps(unfitted))) == repr(unfitted)
+
+
+class Guarded(hmmrs.PoissonHMM):
+    def __init__(self, n_states=2, site="north", **options):
+        super().__init__(n_states, **options)
+        self.site, self.lock = site, threading.Lock()
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
+
+def test_a_subclass_may_choose_its_own_state():
+    model = Guarded(site="south").fit(ROWS["count"])
+    twin = pickle.loads(pickle.dumps(model))
+    assert (twin.site, twin.score(ROWS["count"])) == ("south", model.score(ROWS["count"]))
+    assert not twin.rates_.flags.writeable
+
+
+def test_a_pickle_keeps_what_a_file_cannot():
+    model = hmmrs.PoissonHMM(2, rates=pd.Series([1, 9]), state_names=[1j, frozenset([2j])])
+    model.set_params(random_state=np.random.default_rng(0)).fit(ROWS["count"])
+    model.owner = [model]
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.owner[0] is twin
+    assert twin.states_.tolist() == model.state_names
+    assert twin.rates.equals(model.rates)
+    assert twin.random_state.random() == model.random_state.random()
+
+
+def test_constraints_are_saved(tmp_path):
+    model = hmmrs.GaussianHMM(
+        means=[0, 3],
+        fixed={"means": np.array([True, False])},
+        tied=["covars"],
+        bounds={"covars": (1.5, None)},
+    ).fit(ROWS.x)
+    twin = reloaded(model.reorder([1, 0]), tmp_path).set_params(warm_start=True).fit(ROWS.x)
+    assert twin.means_[1, 0] == twin.standard_errors(ROWS.x)["means"][1, 0] == 0
+    assert_allclose(twin.covars_, 1.5)
+    assert twin.n_parameters_ == model.n_parameters_ == 5
