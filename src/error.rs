@@ -71,6 +71,16 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
+impl Error {
+    /// This error, known to be about the parameter `name`.
+    pub(crate) fn about(self, name: &str) -> Self {
+        match self {
+            Self::Invalid(message) => Self::Parameter { name: name.into(), message },
+            other => other,
+        }
+    }
+}
+
 /// Why a value in the data is refused. It displays as what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -30,11 +30,11 @@ pub mod file;
 mod fit;
 mod inference;
 pub mod limits;
-mod math;
 mod model;
+mod numeric;
 mod params;
 mod runtime;
-mod sweep;
+mod simd;
 
 pub use adjust::Adjustments;
 pub use chain::{RunLimits, Transitions};

@@ -38,6 +38,10 @@ impl Record {
         Self(Arc::new(fields.0))
     }
 
+    fn __getnewargs__(&self) -> (Plain<&FitRecord>,) {
+        (Plain(&self.0),)
+    }
+
     fn rescored(&self, log_likelihood: f64) -> Self {
         Self(Arc::new(FitRecord { log_likelihood, ..FitRecord::clone(&self.0) }))
     }

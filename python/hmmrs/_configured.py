@@ -77,7 +77,8 @@ class Configured:
     def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
         if kind is not None:
-            cls._kind, KINDS[kind] = kind, cls
+            cls._kind = kind
+            KINDS.setdefault(kind, cls)
 
     def get_metadata_routing(self) -> Any:
         """Return which of `lengths`, `groups` and the rest scikit-learn should pass on."""

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Data;
 use super::input::Input;
 use super::terms::Terms;
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 
 /// Where a regression is among the inputs of a model.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ pub(crate) struct Lacking {
 
 impl Lacking {
     /// Also blanks what the lead-in of a sequence emits, as that is not scored. `row_at` gives the
-    /// row of the tape at a place in the block.
+    /// row of the concatenation at a place in the block.
     pub fn find(
         level: Level,
         (Regressed { terms, inputs, further }, data): (&Regressed, &Data),

@@ -2,7 +2,7 @@
 
 use crate::error::Remedy;
 use crate::limits::MAX_MAGNITUDE;
-use crate::math::lanes::*;
+use crate::simd::lanes::*;
 
 /// The largest count that a float holds exactly.
 const MAX_COUNT: f64 = 9_007_199_254_740_992.0;

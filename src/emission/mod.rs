@@ -22,12 +22,12 @@ use crate::data::profile::Scale;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::Result;
-use crate::math::grid::Order;
-use crate::math::lanes::Lanes;
-use crate::math::panel::Panel;
-use crate::math::random::Random;
-use crate::math::special::Tails;
+use crate::numeric::random::Random;
+use crate::numeric::special::Tails;
 use crate::params::{Derivatives, Domain, ParameterBlock, Prior, Role, Update};
+use crate::simd::grid::Order;
+use crate::simd::lanes::Lanes;
+use crate::simd::panel::Panel;
 
 pub(crate) trait Family: Send + Sync {
     /// The parameters, in the order of their values.
@@ -95,7 +95,7 @@ pub(crate) struct Footprint {
 /// A family with values. Blocks hold one column per state, each `rows.chunks()` long.
 pub(crate) trait Density: Send + Sync {
     /// Adds each state's log-density to `out`. A missing value adds nothing. A row must get the
-    /// same bits in any block, or the pieces of a best path never agree.
+    /// same bits in any block, or the segments of a best path never agree.
     fn add_log(&self, rows: &Rows, out: &mut [Lanes]);
 
     /// The same into a block that holds nothing yet.

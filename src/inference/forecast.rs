@@ -10,14 +10,14 @@ use super::residuals::mixed_tails;
 use crate::data::Data;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
+use crate::estep::sweep::{Outcome, Pass, Sweep};
 use crate::limits::{array, check_room, filled};
-use crate::math::arithmetic::Arithmetic;
-use crate::math::random::stream;
-use crate::math::solve::first_reaching;
-use crate::math::special::Tails;
 use crate::model::Model;
+use crate::numeric::random::stream;
+use crate::numeric::solve::first_reaching;
+use crate::numeric::special::Tails;
 use crate::runtime::Runtime;
-use crate::sweep::{Outcome, Pass, Sweep};
+use crate::simd::semiring::Semiring;
 
 /// The simulated futures behind a quantile that depends on lags not yet seen.
 const SIMULATIONS: usize = 20_000;
@@ -30,20 +30,20 @@ impl Pass for LastRows {
     type Summary = Vec<(usize, Vec<f64>)>;
     const BACKWARD: bool = false;
 
-    fn run<A: Arithmetic>(
+    fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
         _: &mut [&mut [()]],
     ) -> Outcome<Self::Summary> {
-        let (data, pieces, graph) =
-            (sweep.job.data, sweep.pieces(), &sweep.job.models[0].chain.graph);
+        let (data, segments, graph) =
+            (sweep.job.data, sweep.segments(), &sweep.job.models[0].chain.graph);
         let mut found = Vec::new();
         sweep.filter(|block| {
-            for (lane, piece) in pieces.iter().enumerate() {
-                let first = piece.start + block.first;
-                for bound in data
-                    .bounds_in(first as isize + 1..piece.end.min(first + block.steps) as isize + 1)
-                {
+            for (lane, segment) in segments.iter().enumerate() {
+                let first = segment.start + block.first;
+                for bound in data.bounds_in(
+                    first as isize + 1..segment.end.min(first + block.steps) as isize + 1,
+                ) {
                     let row = bound as usize - 1;
                     let substates =
                         block.filtered[(row - first) * graph.nodes()..][..graph.substates()].iter();

@@ -5,8 +5,8 @@ use ndarray::{Array1, Array2, ArrayView2};
 use crate::data::input::Input;
 use crate::error::{Result, ensure};
 use crate::limits::{array, zeroed};
-use crate::math::random::{Random, choose, stream};
 use crate::model::Model;
+use crate::numeric::random::{Random, choose, stream};
 use crate::runtime::Runtime;
 
 impl Model {
@@ -39,7 +39,7 @@ impl Model {
     pub(super) fn write_future(
         &self,
         future: Option<ArrayView2<f64>>,
-        first_move: usize,
+        first_transition: usize,
         table: &mut [f64],
     ) -> Result<()> {
         let (inputs, width) = (&self.structure.inputs, self.spec().width);
@@ -64,7 +64,7 @@ impl Model {
                 !emitted(&input.column),
                 "column {name} is both emitted and a covariate, so it cannot be simulated"
             );
-            for row in if input.lag < 0 { first_move } else { 0 }..shape[0] {
+            for row in if input.lag < 0 { first_transition } else { 0 }..shape[0] {
                 let value = future.map_or(f64::NAN, |future| future[[row, input.column]]);
                 ensure!(
                     value.is_finite(),

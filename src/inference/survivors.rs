@@ -34,12 +34,24 @@ pub(super) struct Survivors {
 }
 
 impl Survivors {
-    /// Whether this could have come from a chain of so many substates.
-    pub fn fits(&self, substates: usize) -> bool {
-        let in_range = self.nodes.iter().all(|node| (node.parent as usize) < substates);
-        in_range
-            && self.nodes.len() == self.alive.len() * substates
-            && [0, substates].contains(&self.scores.len())
+    /// Whether this could have come from a chain with this graph. It may be from a file.
+    pub fn fits(&self, graph: &Graph) -> bool {
+        let (substates, rows) = (graph.substates(), self.alive.len());
+        let has_shape = self.nodes.len() == rows * substates
+            && (self.scores.len() == substates || self.scores.is_empty() && rows == 0)
+            && self.nodes.iter().all(|node| (node.parent as usize) < substates)
+            && self.decided.iter().all(|&state| (state as usize) < graph.states);
+        let mut holders: Vec<u32> =
+            self.scores.iter().map(|&score| u32::from(score > f64::NEG_INFINITY)).collect();
+        has_shape
+            && (0..rows).rev().all(|row| {
+                let nodes = self.nodes.range(row * substates..(row + 1) * substates);
+                let living = nodes.clone().filter(|node| node.holders > 0);
+                let agrees = nodes.map(|node| &node.holders).eq(&holders);
+                holders.fill(0);
+                living.clone().for_each(|node| holders[node.parent as usize] += 1);
+                agrees && living.count() == self.alive[row] as usize
+            })
     }
 
     /// Adds a row. `arrival` holds the logs of the start for the first row, and then of the edges.

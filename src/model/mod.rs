@@ -17,10 +17,10 @@ use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
 use crate::emission::Density;
 use crate::error::{Error, Result};
-use crate::math::add_to;
-use crate::math::grid::Order;
-use crate::math::lanes::*;
+use crate::numeric::add_to;
 use crate::params::{Derivatives, Parameters};
+use crate::simd::grid::Order;
+use crate::simd::lanes::*;
 
 /// A hidden Markov model. It never changes, and is cheap to clone and safe to share.
 #[derive(Clone)]
@@ -89,12 +89,13 @@ impl Model {
         self.structure.parameters(&self.values)
     }
 
-    /// The mean number of rows in a stay in each state. It is infinite if the state is never left.
+    /// The mean number of rows in a sojourn in each state. It is infinite if the state is never
+    /// left.
     pub fn expected_durations(&self) -> Result<Array1<f64>> {
         Ok(self.structure.chain.transitions.mean_sojourns(self.transition_values())?.into())
     }
 
-    /// For each state with a duration family, the share of its stays that outlast the ages that
+    /// For each state with a duration family, the share of its sojourns that outlast the ages that
     /// are tracked exactly. Those go on with a constant chance of leaving. Other states have zero.
     pub fn untracked_stays(&self) -> Array1<f64> {
         self.structure.chain.transitions.untracked_sojourns(&self.chain).into()
@@ -196,7 +197,7 @@ impl Model {
         Ok(gradient)
     }
 
-    /// The statistics of an E-step are the emissions', the starts' and the moves'.
+    /// The statistics of an E-step are the emissions', the starts' and the transitions'.
     pub(crate) fn statistics_len(&self) -> usize {
         self.structure.emission_statistics + self.states() + self.chain.statistics_len()
     }

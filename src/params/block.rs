@@ -5,8 +5,8 @@ use std::ops::Range;
 use ndarray::{ArrayD, Dimension, IxDyn};
 
 use crate::error::{Result, ensure, invalid};
-use crate::math::linalg::Cholesky;
-use crate::math::normalise;
+use crate::numeric::linalg::Cholesky;
+use crate::numeric::normalise;
 
 /// Given probabilities may miss a sum of one by this much, as single precision does.
 const SUM_TOLERANCE: f64 = 1e-5;
@@ -172,6 +172,10 @@ impl ParameterBlock {
     /// Checks a given value and writes it into the flat vector. Axes of length one are optional,
     /// and one number stands for all.
     pub fn assign(&self, given: &ArrayD<f64>, values: &mut [f64]) -> Result<()> {
+        self.write(given, values).map_err(|error| error.about(&self.name))
+    }
+
+    fn write(&self, given: &ArrayD<f64>, values: &mut [f64]) -> Result<()> {
         let squeezed =
             |shape: &[usize]| shape.iter().copied().filter(|&n| n != 1).collect::<Vec<_>>();
         ensure!(

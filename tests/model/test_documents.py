@@ -1,9 +1,12 @@
 """Files and pickles of everything that can be saved, in version 2 of the format."""
 
+import contextlib
 import copy
 import pickle
 import pickletools
+import struct
 import threading
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -56,6 +59,30 @@ def test_nothing_stored_names_a_private_module(name):
     assert {each for each in modules if "hmmrs" in each} <= {"hmmrs", "hmmrs.preprocessing"}
 
 
+@pytest.mark.parametrize("name", ["stream", "classifier", "discretizer"])
+def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path):
+    good, rng = (FOLDER / "version-2" / f"{name}.hmm").read_bytes(), np.random.default_rng(0)
+    outcomes = set()
+    # A stream's state comes last.
+    for trial, at in enumerate([*rng.integers(28, len(good), 300), *range(-200, 0)]):
+        changed = bytearray(good)
+        changed[at] ^= 1 << rng.integers(3)
+        changed[20:24] = struct.pack("<I", zlib.crc32(changed[28:]))
+        changed[24:28] = struct.pack("<I", zlib.crc32(changed[:24]))
+        (path := tmp_path / str(trial)).write_bytes(changed)
+        try:
+            stored = hmmrs.load(path)
+        except ValueError as error:
+            outcomes.add("model file" in str(error) and "refused")
+            continue
+        outcomes.add("opened")
+        # A changed name or argument is a valid one, which is refused as it always is.
+        with contextlib.suppress(ValueError):
+            ASK[name](stored)
+            getattr(stored, "flush", list)()
+    assert outcomes == {"refused", "opened"}
+
+
 def test_a_saved_stream_keeps_its_undecided_rows(tmp_path):
     model = documents(ROWS)["model"]
     stream = model.stream()
@@ -63,6 +90,16 @@ def test_a_saved_stream_keeps_its_undecided_rows(tmp_path):
     early, stream = stream.decided(), reloaded(stream, tmp_path)
     stream.extend(TABLE[33:])
     assert_array_equal([*early, *stream.flush()], model.predict(TABLE))
+
+
+@pytest.mark.parametrize("lag", [None, 0, 2])
+def test_a_stream_can_be_copied_after_any_row(lag):
+    model = hmmrs.load(FOLDER / "semi-markov.hmm")
+    whole, stream = model.stream(lag), model.stream(lag)
+    whole.extend(ROWS.x)
+    for value in ROWS.x:
+        (stream := copy.copy(stream)).update(value)
+    assert_array_equal(stream.flush(), whole.flush())
 
 
 def test_a_discretizers_stream_remembers_its_last_bin(tmp_path):
@@ -110,6 +147,7 @@ def test_a_pickle_keeps_what_a_file_cannot():
     assert twin.random_state.random() == model.random_state.random()
 
 
+@pytest.mark.filterwarnings("ignore::hmmrs.BoundaryWarning")
 def test_constraints_are_saved(tmp_path):
     model = hmmrs.GaussianHMM(
         means=[0, 3],

@@ -93,6 +93,10 @@ class Fitted:
             "and the other values"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached, as a copy of it would no longer be read-only."""
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
     @cached_property
     def described(self) -> Described:
         """The engine's own spec, which includes what it learned of the data."""

@@ -3,8 +3,8 @@
 use super::{Kernel, Substates, Wanted, fetch};
 use crate::chain::Graph;
 use crate::chain::graph::{Adjacency, Link, Links};
-use crate::math::arithmetic::{Arithmetic, MaxPlus};
-use crate::math::lanes::*;
+use crate::simd::lanes::*;
+use crate::simd::semiring::{MaxPlus, Semiring};
 
 pub(crate) struct Sparse<'a> {
     pub graph: &'a Graph,
@@ -12,7 +12,7 @@ pub(crate) struct Sparse<'a> {
 }
 
 #[inline(always)]
-fn gather<S: Simd, A: Arithmetic>(simd: S, links: &[Link], weights: &[A], nodes: &[A]) -> A {
+fn gather<S: Simd, A: Semiring>(simd: S, links: &[Link], weights: &[A], nodes: &[A]) -> A {
     let Some((first, rest)) = links.split_first() else { return A::ZERO };
     let mut sum = nodes[first.node as usize].mul(simd, weights[first.edge as usize]);
     for link in rest {
@@ -22,15 +22,15 @@ fn gather<S: Simd, A: Arithmetic>(simd: S, links: &[Link], weights: &[A], nodes:
 }
 
 #[inline(always)]
-fn spread<S: Simd, A: Arithmetic>(
+fn spread<S: Simd, A: Semiring>(
     simd: S,
     links: &Adjacency,
     weights: &[A],
     nodes: &mut [A],
     out: &mut [A],
 ) {
-    for hub in out.len()..nodes.len() {
-        nodes[hub] = gather(simd, links.of(hub), weights, nodes);
+    for silent in out.len()..nodes.len() {
+        nodes[silent] = gather(simd, links.of(silent), weights, nodes);
     }
     for (substate, out) in out.iter_mut().enumerate() {
         *out = gather(simd, links.of(substate), weights, nodes);
@@ -59,7 +59,7 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn forward<S: Simd, A: Arithmetic>(
+    fn forward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -71,7 +71,7 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn backward<S: Simd, A: Arithmetic>(
+    fn backward<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -84,7 +84,7 @@ impl Kernel for Sparse<'_> {
     }
 
     #[inline(always)]
-    fn count<S: Simd, A: Arithmetic>(
+    fn count<S: Simd, A: Semiring>(
         &self,
         simd: S,
         weights: &[A],
@@ -122,7 +122,7 @@ impl Kernel for Sparse<'_> {
             best.1
         };
         std::array::from_fn(|lane| match source(lane, next[lane] as usize) {
-            hub if hub >= self.substates() => source(lane, hub) as u64,
+            silent if silent >= self.substates() => source(lane, silent) as u64,
             substate => substate as u64,
         })
     }

@@ -8,8 +8,8 @@
 use std::ops::Range;
 
 use crate::emission::Footprint;
-use crate::math::linalg::least_ratio;
 use crate::model::{Model, Placed, Statistics};
+use crate::numeric::linalg::least_ratio;
 
 /// The share of its host's variance that a state keeps when there is no evidence for it.
 /// One or two rows say nothing of a spread, so a state with so few keeps more, up to all of it.
@@ -195,11 +195,11 @@ pub(super) fn find(
         Footprints { part, all: part.family.footprints(values, &statistics.emissions[own]) }
     });
     let parts: Vec<_> = parts.filter(|part| !part.all.is_empty()).collect();
-    let moves = model.counts(statistics);
+    let transitions = model.counts(statistics);
     let (mut found, mut distances) = (Vec::<Narrow>::new(), Vec::new());
     for (part, own) in parts.iter().flat_map(|part| (0..part.count()).map(move |own| (part, own))) {
         let state = |distribution: usize| distribution * states / part.count();
-        let leaving = &moves[state(own) * states..][..states];
+        let leaving = &transitions[state(own) * states..][..states];
         let staying = leaving[state(own)] / leaving.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let (first, values) = (part.part.values.start, &model.values[part.part.values.clone()]);
         distances.clear();

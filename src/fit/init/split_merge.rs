@@ -6,9 +6,9 @@ use super::features::Features;
 use super::vary::Parent;
 use super::{Initializer, projected, quantiles};
 use crate::error::Result;
-use crate::math::add_to;
-use crate::math::lanes::LANES;
-use crate::math::panel::Panel;
+use crate::numeric::add_to;
+use crate::simd::lanes::LANES;
+use crate::simd::panel::Panel;
 
 /// The ways to split a state.
 const SPLITS: usize = 4;
@@ -71,10 +71,10 @@ impl Initializer<'_> {
             } else {
                 0.5
             };
-            share * parent.moves[[origin(from), origin(to)]] + 1.0
+            share * parent.transitions[[origin(from), origin(to)]] + 1.0
         };
-        let moves: Vec<f64> =
+        let transitions: Vec<f64> =
             (0..states * states).map(|at| count(at / states, at % states)).collect();
-        self.values(&weights, &moves, false, &mut random)
+        self.values(&weights, &transitions, false, &mut random)
     }
 }

@@ -11,10 +11,10 @@ use crate::data::support::Support;
 use crate::emission::{Density, Family, refit};
 use crate::error::Result;
 use crate::limits::MAX_DURATION;
-use crate::math::lanes::{LANES, Lanes, Level};
-use crate::math::solve::uphill_step;
-use crate::math::weighted_ln;
+use crate::numeric::solve::uphill_step;
+use crate::numeric::weighted_ln;
 use crate::params::{Derivatives, Update};
+use crate::simd::lanes::{LANES, Lanes, Level};
 
 /// Without a given limit, ages are tracked until this share of sojourns is left.
 const UNTRACKED: f64 = 1e-13;
@@ -78,17 +78,17 @@ impl Sojourn {
 
     /// The expected sojourns of each length, with censored ones completed by the old chances.
     fn completed(counts: &[Fork], chances: &[Fork]) -> Vec<f64> {
-        let mut stays = Vec::with_capacity(counts.len());
+        let mut sojourns = Vec::with_capacity(counts.len());
         let (mut arrived, mut unfinished) = (0.0, 0.0);
         for (&[aged, left], &[staying, leaving]) in
             counts.iter().zip(chances).take(counts.len() - 1)
         {
             unfinished += f64::max(arrived - left - aged, 0.0);
-            stays.push(left + unfinished * leaving);
+            sojourns.push(left + unfinished * leaving);
             (arrived, unfinished) = (aged, unfinished * staying);
         }
-        stays.push((arrived + unfinished).max(counts[counts.len() - 1][1]));
-        stays
+        sojourns.push((arrived + unfinished).max(counts[counts.len() - 1][1]));
+        sojourns
     }
 
     /// Sojourns that reach the oldest age are not the family's own, so its formulas miss them.

@@ -4,12 +4,12 @@ use prefetch_index::prefetch_index;
 
 use super::Data;
 use super::column::{Column, integers_to_floats};
-use crate::math::lanes::*;
-use crate::math::panel::Panel;
+use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 
 /// Transposes eight runs of a row-major matrix, which start at these places in it, into columns
 /// that are `steps` long.
-pub(super) fn read_abreast(
+pub(super) fn read_transposed(
     level: Level,
     (matrix, places): (&Column, [usize; LANES]),
     steps: usize,
