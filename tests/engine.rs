@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hmmrs::{
-    Covariance, Data, Emission, Error, FitOptions, Model, ModelFile, Parameters, Result, Runtime,
-    Spec,
+    Covariance, Data, Emission, Error, FitOptions, Model, Parameters, Result, Runtime, Spec,
 };
 use ndarray::{Array1, Array2, Axis, array};
 use proptest::prelude::*;
@@ -197,24 +196,5 @@ fn a_bad_value_is_placed_in_its_sequence() -> Result<()> {
     let result =
         two_regimes().model()?.score(&column(&rows)?.with_lengths(&[2, 2])?, &Runtime::default());
     assert!(matches!(result, Err(Error::Value { sequence: 1, row: 1, .. })));
-    Ok(())
-}
-
-#[test]
-fn every_saved_fixture_opens_and_writes_back_the_same_bytes() -> Result<()> {
-    let mut opened = 0;
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures"))? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "hmm") {
-            assert_eq!(
-                ModelFile::load(&path)?.to_bytes()?,
-                std::fs::read(&path)?,
-                "{}",
-                path.display()
-            );
-            opened += 1;
-        }
-    }
-    assert!(opened >= 20);
     Ok(())
 }

@@ -22,7 +22,8 @@ use crate::simd::semiring::{Extended, Semiring};
 
 const BLOCK: usize = 31 * LANES;
 
-/// All that a [`Stream`] has learned from its rows, for storing.
+/// All that a [`Stream`] has learned from its rows, for storing. The names and the order of its
+/// fields, and of those within them, are part of the file format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StreamState {
     lag: Option<usize>,
@@ -84,11 +85,9 @@ impl Model {
         let graph = &self.chain.graph;
         let filtered = if state.rows == 0 { 0 } else { 2 * graph.nodes() };
         let fits = state.filtered.len() == filtered
-            && state.recent.len().is_multiple_of(self.spec().width);
-        ensure!(
-            fits && state.survivors.fits(graph.substates()),
-            "this stream was made by another model"
-        );
+            && state.recent.len().is_multiple_of(self.spec().width)
+            && state.recent.len() / self.spec().width <= state.rows;
+        ensure!(fits && state.survivors.fits(graph), "this stream was made by another model");
         Ok(Stream { state, ..self.stream(None) })
     }
 }

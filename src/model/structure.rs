@@ -157,6 +157,7 @@ impl Structure {
         self.blocks.iter().find(|block| block.name == name).ok_or_else(|| {
             let names: Vec<_> = self.blocks.iter().map(|block| &block.name).collect();
             invalid!("the model has no parameter {name:?}: its parameters are {names:?}")
+                .about(name)
         })
     }
 

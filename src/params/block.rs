@@ -172,6 +172,10 @@ impl ParameterBlock {
     /// Checks a given value and writes it into the flat vector. Axes of length one are optional,
     /// and one number stands for all.
     pub fn assign(&self, given: &ArrayD<f64>, values: &mut [f64]) -> Result<()> {
+        self.write(given, values).map_err(|error| error.about(&self.name))
+    }
+
+    fn write(&self, given: &ArrayD<f64>, values: &mut [f64]) -> Result<()> {
         let squeezed =
             |shape: &[usize]| shape.iter().copied().filter(|&n| n != 1).collect::<Vec<_>>();
         ensure!(

@@ -11,6 +11,7 @@ from scipy import signal
 
 import hmmrs
 from hmmrs import HMM, Gaussian, LogisticTransitions, Mixture, Regression
+from hmmrs._types import Batch, Call
 
 TEXTBOOK = {"n_init": 1, "tol": 0, "accelerate": False, "pseudocount": 0, "random_state": 0}
 
@@ -156,14 +157,14 @@ def test_em_ends_where_the_score_is_flat():
     X = gappy_table()
     model = HMM(1, {(0, 1): FORMS["full"]}, max_iter=300, **TEXTBOOK).fit(X)
     spec, values = model._fitted.model.spec(), model._fitted.model.parameters()
-    batch, step = ([X], None, None), 1e-5
+    step = 1e-5
     for name in [name for name in values if name.endswith(("coef", "covars"))]:
         for at in np.ndindex(values[name].shape):
             change = np.zeros_like(values[name])
             change[at] = step
             change += change.swapaxes(1, 2) if name.endswith("covars") else 0
             up, down = (
-                hmmrs._hmmrs.Model(spec, values | {name: moved}).score(batch, (1, None))
+                hmmrs._hmmrs.Model(spec, values | {name: moved}).score(X, Call(1))
                 for moved in (values[name] + change, values[name] - change)
             )
             assert abs(up - down) / step < 1e-3
@@ -185,16 +186,15 @@ def test_a_weight_counts_like_a_repeated_sequence():
     assert weighted == pytest.approx(model.fit([first, first, second]).log_likelihood_, abs=1e-3)
 
 
-def test_the_surveys_of_partitions_join_into_that_of_the_whole():
+def test_the_summaries_of_partitions_join_into_that_of_the_whole():
     engine, parts = hmmrs._hmmrs, np.split(gappy_table(), 2)
     # Each partition alone would take this for a constant.
     parts = [np.c_[part, np.full(len(part), at)] for at, part in enumerate(parts)]
     model = HMM(2, {(0, 1): Regression(1, [2, 3])}, max_iter=5, **TEXTBOOK).fit(parts)
-    blueprint, call = model._fitted.blueprint, (1, None)
-    known = blueprint.spec_text, blueprint.options(seed=0, max_iter=1)
-    surveys = [engine.survey(*known, ([part], None, None), call) for part in parts]
-    batch = [np.vstack(parts)], np.array([300, 300]), None
-    joined = engine.Trainer(*known, surveys).fit(batch, call, None)["model"]
+    call, known = Call(1), (model._fitted.described, model._fitted.options())
+    summaries = [engine.summarize(*known, part, call) for part in parts]
+    batch = Batch([np.vstack(parts)], np.array([300, 300]))
+    joined = engine.Trainer(*known, summaries).fit(batch, call, None).model
     same = engine.Model(joined.spec(), model._fitted.model.parameters())
     assert same.score(batch, call) == pytest.approx(model.log_likelihood_, abs=1e-6)
 

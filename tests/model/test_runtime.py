@@ -301,3 +301,16 @@ def test_results_past_a_memory_cap_are_exceptions():
                 print(type(error).__name__)
     """)
     assert output.split() == [b"MemoryError"] * 8 + [b"ValueError"]
+
+
+def test_a_selection_starts_no_more_threads_than_cores(monkeypatch):
+    seen, fit = set(), hmmrs.PoissonHMM.fit
+
+    def noted(model, X):
+        seen.add(threading.get_ident())
+        return fit(model, X)
+
+    monkeypatch.setattr(hmmrs.PoissonHMM, "fit", noted)
+    models = [hmmrs.PoissonHMM(1, n_jobs=500)] * 300
+    hmmrs.select(models, np.arange(50) % 7)
+    assert 1 <= len(seen) <= hmmrs._hmmrs.threads()

@@ -137,7 +137,7 @@ for variable, limit in [("1", None), ("3", 1), ("3", None)]:
 """
     by_variable, by_threadpoolctl, with_three = map(int, run_python(code).split())
     assert by_variable == by_threadpoolctl == 0
-    assert 2 <= with_three <= 3
+    assert min(engine.threads(), 3) - 1 <= with_three <= 3
 
 
 def test_importing_and_fitting_load_no_heavy_library():
