@@ -13,6 +13,7 @@ use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::estep::sweep::{rescale, weigh};
+use crate::limits::check_room;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::elementary::ln_all;
@@ -160,6 +161,7 @@ impl Stream {
         if count == 0 {
             return Ok(());
         }
+        check_room(count, width)?;
         let mut table = std::mem::take(&mut self.table);
         self.state.recent.clone_into(&mut table);
         table.extend(rows);
