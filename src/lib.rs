@@ -32,6 +32,8 @@ pub mod limits;
 mod model;
 mod numeric;
 mod params;
+#[cfg(test)]
+mod reference;
 mod runtime;
 mod simd;
 

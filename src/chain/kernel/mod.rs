@@ -75,7 +75,8 @@ pub(crate) trait Kernel {
         substate
     }
 
-    /// `next[j]` is the sum over `i` of `nodes[i]` times the probability of moving from `i` to `j`.
+    /// `next[j] = Σ_i nodes[i] · a[i][j]`, where `a[i][j]` is the probability of moving from `i` to
+    /// `j`.
     fn forward<S: Simd, A: Semiring>(
         &self,
         simd: S,
@@ -85,7 +86,7 @@ pub(crate) trait Kernel {
         wanted: Wanted<A>,
     );
 
-    /// `last[i]` is the sum over `j` of the probability of moving from `i` to `j` times `nodes[j]`.
+    /// `last[i] = Σ_j a[i][j] · nodes[j]`.
     fn backward<S: Simd, A: Semiring>(
         &self,
         simd: S,
@@ -95,7 +96,8 @@ pub(crate) trait Kernel {
         wanted: Wanted<A>,
     );
 
-    /// Adds `scale * before[i] * weight * after[j]` to the count of each edge from `i` to `j`.
+    /// Adds `scale · ξ[i][j]` to the count of each edge, where
+    /// `ξ[i][j] = before[i] · a[i][j] · after[j]` and `ends` is `(before, after)`.
     fn count<S: Simd, A: Semiring>(
         &self,
         simd: S,
@@ -129,7 +131,8 @@ pub(crate) trait Kernel {
         }
     }
 
-    /// The best substate to have come from into `next`. Ties go to the lowest.
+    /// The best substate to have come from, `argmax_i nodes[i] · a[i][next]`. Ties go to the
+    /// lowest.
     fn trace<S: Simd>(
         &self,
         simd: S,

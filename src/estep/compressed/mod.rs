@@ -59,6 +59,8 @@ impl EStep for OnCompressed<'_> {
         runtime.map(models.to_vec(), cost, |model| {
             match self.compressed.expect(model, statistics, runtime)? {
                 Some((log_likelihood, statistics)) => {
+                    #[cfg(test)]
+                    super::sweep::events::record(super::sweep::events::Event::Compressed);
                     Ok(Expectation { log_likelihood, statistics })
                 }
                 None => Ok(self.rows.expect(&[model], statistics, runtime)?.swap_remove(0)),

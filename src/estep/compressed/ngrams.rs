@@ -3,6 +3,12 @@
 //!
 //! An n-gram's matrix holds the probability of emitting it and then moving into each state, from
 //! each state. A *gradient* is that of the log-likelihood in such a matrix.
+//!
+//! ```text
+//! M[s][i][j] = b[s][i] · a[i][j]    for a symbol s
+//! M[w s]     = M[w] M[s]            for an n-gram w followed by s
+//! G[w]       = ∂ ln p(x) / ∂ M[w]
+//! ```
 
 use super::Compressed;
 use crate::model::Model;
@@ -81,12 +87,15 @@ impl<'a, R: Row, const K: usize> Ngrams<'a, R, K> {
         let mut transitions = [R::zeroed(); K];
         dispatch!(self.level, |simd| {
             for [ngram, shorter, symbol] in self.compressed.dictionary.compounds().rev() {
+                // The chain rule: G[w] += G[w s] M[s]ᵀ, and G[s] += M[w]ᵀ G[w s].
                 let gradient = gradients[ngram];
                 add(simd, &mut gradients[shorter], &product(simd, &gradient, &transposes[symbol]));
                 add(simd, &mut gradients[symbol], &product(simd, &transposes[shorter], &gradient));
             }
             for symbol in 0..self.compressed.alphabet.len {
                 for state in 0..K {
+                    // The expected transitions i → j out of rows of symbol s are
+                    // G[s][i][j] · M[s][i][j].
                     let counts =
                         gradients[symbol][state].load(simd) * matrices[symbol][state].load(simd);
                     transitions[state] = R::of(transitions[state].load(simd) + counts);

@@ -11,12 +11,12 @@ use crate::simd::spare::Pooled;
 /// gradient can overflow.
 const SAFE: f64 = f64::from_bits((1023 - 900) << 52);
 
-/// The two vectors at a place between rows.
+/// The two vectors at the place just before some row `t`.
 #[derive(Clone, Copy)]
 pub(super) struct Messages<R> {
-    /// A multiple of the probability of each state given the earlier rows.
+    /// `forward[k] ∝ P(q[t] = k | rows < t)`.
     pub forward: R,
-    /// A multiple of the probability of the later rows given each state.
+    /// `backward[k] ∝ p(rows ≥ t | q[t] = k)`.
     pub backward: R,
 }
 
@@ -54,6 +54,7 @@ impl<R: Row, const K: usize> Ngrams<'_, R, K> {
         for ((early, befores), (late, afters)) in onward.zip(back) {
             for (at, opposite) in (0..LINE).map(|at| (at, LINE - 1 - at)) {
                 (befores[at], afters[opposite]) = (forward, backward);
+                // forward ← forward M[w], and backward ← M[w] backward.
                 forward = forward.times(simd, &matrices[usize::from(early[at])]);
                 backward = backward.times(simd, &transposes[usize::from(late[opposite])]);
                 least = least.min(forward.load(simd));
@@ -82,6 +83,7 @@ impl<R: Row, const K: usize> Ngrams<'_, R, K> {
             // Between rescalings, the likelihood in these units is the same at every n-gram.
             let scale = weight / inner_product(simd, &befores[1], &afters[0])?;
             for at in 0..LINE {
+                // G[w][i][j] += weight · forward[i] · backward[j] / p(x)
                 add_outer(
                     simd,
                     &mut gradients[usize::from(line[at])],

@@ -2,6 +2,7 @@
 
 use super::block::Scratch;
 use super::fix_up::Direction;
+use super::recursion::BackwardGrids;
 use super::{Outcome, Smoothed, Sweep, recursion};
 use crate::chain::kernel::{Choice, Substates, TransitionWeights, with_kernel};
 use crate::error::{Error, Result};
@@ -91,6 +92,8 @@ impl<A: Semiring> Sweep<'_, A> {
                 }
             }
             let Some(checkpoint) = checkpoints.pop() else { return Ok(()) };
+            #[cfg(test)]
+            super::events::record(super::events::Event::Checkpoint);
             last = first;
             first = checkpoint.0;
             self.predicted.copy_from_slice(&checkpoint.1);
@@ -111,7 +114,9 @@ impl<A: Semiring> Sweep<'_, A> {
             let (block, steps) = (&*block, block.len());
             let order =
                 if by_column { Order::by_column(states, steps) } else { Order::by_step(states) };
-            let out = (ratios.sized(steps * nodes), (posteriors.sized(steps * states), order));
+            let (ratios, posteriors) =
+                (ratios.sized(steps * nodes), posteriors.sized(steps * states));
+            let out = BackwardGrids { ratios, posteriors, order };
             let transitions = TransitionWeights::of(
                 &sweep.chain_lanes.weights,
                 &block.transitions,
@@ -121,6 +126,7 @@ impl<A: Semiring> Sweep<'_, A> {
             with_kernel!(level, &sweep.choice, A, |simd, kernel| {
                 recursion::backward(simd, kernel, transitions, block, carried, out)
             });
+            // γ = filtered · beta at the block's first step, by substate, to compare across a cut.
             let filtered = block.filtered.view::<A>(nodes);
             sweep.group.note_backward(&mut sweep.boundaries, block.steps.start, |lane| {
                 let factors = filtered.iter().zip(&carried[states..]);
@@ -153,8 +159,8 @@ impl<A: Semiring> Sweep<'_, A> {
         )
     }
 
-    /// Viterbi, showing `visit` the first step of each block and the best path's substates, as bits.
-    /// The semiring must be [`MaxPlus`].
+    /// Viterbi, showing `visit` the first step of each block and the best path's substates, as
+    /// bits. The semiring must be [`MaxPlus`].
     pub fn trace(&mut self, visit: &mut dyn FnMut(usize, &mut [Lanes])) -> Outcome<()> {
         let level = self.level();
         let mut backward = |sweep: &mut Self, block, carried: &mut [A]| {

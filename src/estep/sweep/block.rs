@@ -1,4 +1,6 @@
 //! One block of steps: its rows, their densities and the weights of their transitions.
+//!
+//! The notation is that of [`super::recursion`].
 
 use std::ops::Range;
 
@@ -29,33 +31,36 @@ pub(crate) struct Block {
     pub weights: Vec<Lanes>,
     /// Whether all of `weights` are one.
     pub is_whole: bool,
-    /// By state: the density of the row, over that of one state.
+    /// By state: `b[t][k] = p(x[t] | state k) / exp(peaks[t])`.
     pub(super) densities: Buffer,
-    /// By node: a multiple of the probability given the rows up to and including this one.
+    /// By node: `filtered[t][j] = total[t] · P(q[t] = j | rows ≤ t)`.
     pub(super) filtered: Buffer,
-    /// The sum of `filtered`: the row's likelihood, times the [`Semiring::leftover`] of the total
-    /// before it in the same block and sequence.
+    /// `total[t] = leftover[t-1] · p(x[t] | rows < t) / exp(peaks[t])`. The [`Semiring::leftover`]
+    /// is `total · factor`, and is one before the first step of a block or of a sequence.
     pub(super) totals: Buffer,
-    /// By edge, if they vary: the probability of the transition out of the row.
+    /// By edge, if they vary: `a[t][i][j] = P(q[t+1] = j | q[t] = i)`.
     pub(super) transitions: Buffer,
 }
 
 /// A block after the forward pass.
 pub(crate) struct Filtered<'a, A> {
     pub first: usize,
-    /// By node: the probability given the rows up to and including this one.
+    /// By node: `filtered[t][j] = P(q[t] = j | rows ≤ t)`, no longer a multiple of it.
     pub filtered: &'a [A],
     pub steps: usize,
 }
 
-/// A block after the backward pass.
+/// A block after the backward pass. The posterior of a transition is
+/// `ξ[t][i][j] = filtered[t][i] · a[i][j] · ratios[t][j]`.
 pub(crate) struct Smoothed<'a, A> {
     pub block: &'a Block,
+    /// By node: `filtered[t][j] ∝ P(q[t] = j | rows ≤ t)`.
     pub filtered: &'a [A],
-    /// By node: the posterior at the next row over what `filtered` predicts, or zero at an end.
+    /// By node: `ratios[t][j] = γ[t+1][j] / Σ_i filtered[t][i] · a[i][j]`, or zero at an end.
     pub ratios: &'a mut [A],
-    /// For each state, in the order asked for: the probability given the whole sequence.
+    /// By state, in the order asked for: `γ[t][k] = P(state k at t | all rows)`.
     pub posteriors: &'a mut [Lanes],
+    /// By edge: `a[i][j]`.
     pub transitions: TransitionWeights<'a, A>,
     pub panels: &'a mut [Panel],
 }
@@ -64,13 +69,16 @@ pub(crate) struct Smoothed<'a, A> {
 #[derive(Default)]
 pub(super) struct Scratch {
     pub panels: [Panel; LANES],
-    /// By column: each state's log-density.
+    /// By column: `ln p(x[t] | state k)`.
     pub logs: Buffer,
     /// The log that each row is shifted by, for the first `shifted` steps: all of them or none.
     pub peaks: Buffer,
     pub shifted: usize,
+    /// `ln p(x[t] | rows < t)`.
     pub scores: Buffer,
+    /// See [`Smoothed::ratios`].
     pub ratios: Buffer,
+    /// See [`Smoothed::posteriors`]. For best paths it holds each step's substate, as bits.
     pub posteriors: Buffer,
 }
 

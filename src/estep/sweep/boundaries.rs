@@ -9,7 +9,8 @@ use crate::data::Data;
 use crate::simd::lanes::LANES;
 use crate::simd::semiring::{Kind, Semiring};
 
-/// How closely two sides of a cut must agree: forward in each substate, relatively; backward in sum.
+/// How closely two sides of a cut must agree: forward in each substate, relatively; backward in
+/// sum.
 pub(crate) const BOUNDARY_TOLERANCE: f64 = 1e-13;
 
 /// The probe stops at this looser agreement, which takes a small part of an overlap.
@@ -44,10 +45,10 @@ pub(super) fn agree<A: Semiring>(a: &[A], b: &[A], lanes: usize) -> bool {
 /// What a segment found at its two ends.
 #[derive(Clone, Default)]
 pub(crate) struct Boundary {
-    /// The predicted vector at its first row, and at the row after its last.
+    /// `P(q[t] = j | rows < t)` at its first row, and at the row after its last.
     pub(super) entry: Vec<Exact>,
     pub(super) exit: Vec<Exact>,
-    /// The posterior, or the best substate, at those two rows.
+    /// `P(q[t] = j | all rows)`, or the best substate, at those two rows.
     first: Vec<f64>,
     next: Vec<f64>,
 }
@@ -70,8 +71,8 @@ impl Group {
     }
 }
 
-/// The largest relative difference in any substate. Best paths need equal bits, so that ties break as
-/// they would without the cut.
+/// The largest relative difference in any substate. Best paths need equal bits, so that ties break
+/// as they would without the cut.
 fn difference(pairs: impl Iterator<Item = (Exact, Exact)>, best_path: bool) -> f64 {
     let differences =
         pairs.map(|((a, a_exponent), (b, b_exponent))| match a == b && a_exponent == b_exponent {

@@ -49,6 +49,8 @@ impl<A: Semiring> Sweep<'_, A> {
         let (lanes, len) = (self.layout.segments, entry.len());
         let (mut carried, mut noted) = (Pooled::copy_of(&entry), Pooled::new(held * len));
         for round in 0..lanes {
+            #[cfg(test)]
+            super::events::record_fix_up(direction, round);
             for (turn, earlier) in noted.chunks_exact_mut(len).enumerate() {
                 self.watch()?;
                 let block = if direction == Direction::Forward { turn } else { held - 1 - turn };

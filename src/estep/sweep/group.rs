@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::block::{Block, Scratch};
 use super::boundaries::{Boundary, exact};
 use super::plan::Group;
+use super::recursion::{ChainWeights, Rows};
 use super::workspace::Workspace;
 use super::{Filtered, Job, LaneLayout, recursion};
 use crate::chain::kernel::{ChainLanes, Choice, in_lanes, with_kernel};
@@ -45,9 +46,10 @@ pub(crate) struct Sweep<'a, A> {
     pub(super) stride: usize,
     pub(super) workspace: Workspace,
     pub(super) block_steps: usize,
-    /// By substate: the probability at the next step given the rows before it.
+    /// By substate: `predicted[j] = P(q[t] = j | rows < t)`, where `t` is the next step to run.
     pub(super) predicted: Pooled<A>,
     pub(super) boundaries: Vec<Boundary>,
+    /// Each lane's weighted sum of `ln p(x[t] | rows < t)` over its segment so far.
     pub(super) score: Lanes,
 }
 
@@ -157,7 +159,8 @@ impl<'a, A: Semiring> Sweep<'a, A> {
     #[inline(never)]
     pub(super) fn predict(&mut self, block: usize) -> Outcome<()> {
         let (level, (block, scratch)) = (self.level(), self.workspace.block(block));
-        let chain = (&self.chain_lanes.start[..], &self.chain_lanes.weights[..], self.stride);
+        let ChainLanes { start, weights } = &self.chain_lanes;
+        let chain = ChainWeights { start, constant: weights, stride: self.stride };
         let predicted = &mut self.predicted[..];
         let next_row =
             |lane: usize| self.group.segments[lane].start.saturating_add_signed(block.steps.end);
@@ -166,7 +169,8 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             false => Upcoming::default(),
         };
         let lost = with_kernel!(level, &self.choice, A, |simd, kernel| {
-            recursion::forward(simd, kernel, chain, (block, &scratch.logs, &upcoming), predicted)
+            let rows = Rows { block, logs: &scratch.logs, upcoming: &upcoming };
+            recursion::forward(simd, kernel, chain, rows, predicted)
         });
         let used = (1 << self.layout.lanes()) - 1;
         if u32::from(lost) & used == 0 { Ok(()) } else { Err(Halt::Underflow) }

@@ -6,10 +6,14 @@
 //! Where overlaps would cost too much, a group holds consecutive segments and makes them exact by a
 //! *boundary fix-up*. Short data can instead put a different model in each lane. The cuts and the
 //! order of every sum depend on the data and the model alone, never on the threads.
+//!
+//! The loops are in [`recursion`], and `docs/recursions.md` derives them.
 
 mod backward;
 mod block;
 mod boundaries;
+#[cfg(test)]
+pub(crate) mod events;
 mod fix_up;
 mod group;
 mod layout;
@@ -119,6 +123,8 @@ impl Job<'_> {
             if pending.is_empty() {
                 break;
             }
+            #[cfg(test)]
+            events::record_repair(round);
         }
         let mut scores = vec![0.0; self.models.len()];
         for Finished { group, score, .. } in &finished {
@@ -139,6 +145,8 @@ impl Job<'_> {
             type Output = (P::Summary, Vec<Boundary>, Lanes);
             const BEST_PATH: bool = P::BEST_PATH;
             fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
+                #[cfg(test)]
+                events::record_sweep(&sweep);
                 let summary = self.0.run(&mut sweep, self.1)?;
                 Ok((summary, std::mem::take(&mut sweep.boundaries), sweep.score))
             }

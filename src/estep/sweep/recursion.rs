@@ -1,4 +1,19 @@
 //! The forward, backward and trace-back loops over one block. Each is written once, here.
+//!
+//! They are the recursions of `src/reference.rs` on rescaled numbers. `q[t]` is the substate at
+//! step `t`, `a[i][j]` the probability of a transition, and `b[t][j]` the density of row `t` up to
+//! a factor that all states share. Each value is eight lanes, and in [`MaxPlus`] a sum is a
+//! maximum.
+//!
+//! ```text
+//! predicted[t][j] ∝ P(q[t] = j | rows < t)
+//! filtered[t][j]  ∝ P(q[t] = j | rows ≤ t)      Rabiner's α, rescaled
+//! total[t]        = Σ_j filtered[t][j]
+//! factor[t]       ≈ 1 / total[t]
+//! γ[t][j]         = P(q[t] = j | all rows)
+//! beta[t][j]      = γ[t][j] / filtered[t][j]    Rabiner's β, rescaled
+//! ratios[t][j]    = γ[t+1][j] / predicted[t+1][j]
+//! ```
 
 use super::Block;
 use crate::chain::kernel::{Best, Kernel, MOST_UNROLLED, Substates, TransitionWeights};
@@ -7,7 +22,36 @@ use crate::simd::grid::Order;
 use crate::simd::lanes::*;
 use crate::simd::semiring::{Kind, MaxPlus, Scaled, Semiring};
 
-/// Weighs the predicted substates by a row's densities, and returns their sum.
+/// The probabilities of a chain in each lane.
+pub(super) struct ChainWeights<'a, A> {
+    /// By substate: `π[j] = P(q[0] = j)`.
+    pub start: &'a [A],
+    /// By edge: `a[i][j]`, unless it varies or the kernel holds it.
+    pub constant: &'a [A],
+    /// The number of edges if their weights vary, and otherwise zero.
+    pub stride: usize,
+}
+
+/// The rows that [`forward`] runs through.
+pub(super) struct Rows<'a> {
+    /// It has `b` and any varying `a`, and is given `filtered` and `total`.
+    pub block: &'a mut Block,
+    /// By column: `ln b`, which best paths read in place of the block's densities.
+    pub logs: &'a Buffer,
+    /// The next block's rows, to fetch meanwhile.
+    pub upcoming: &'a Upcoming<'a>,
+}
+
+/// What [`backward`] writes for each step.
+pub(super) struct BackwardGrids<'a, A> {
+    pub ratios: &'a mut [A],
+    /// `γ`, summed over each state's substates.
+    pub posteriors: &'a mut [Lanes],
+    /// The layout of `posteriors`.
+    pub order: Order,
+}
+
+/// Sets `out[j] = predicted[j] · density(state of j)`, and returns `Σ_j out[j]`.
 #[inline(always)]
 pub(crate) fn weigh<S: Simd, A: Semiring>(
     simd: S,
@@ -53,13 +97,13 @@ macro_rules! in_registers {
 }
 
 /// Carries `predicted` through a block. Returns the lanes in which scaled arithmetic may have lost
-/// a path. Best paths read their `logs` by column, and the rest read the block's densities.
+/// a path.
 #[inline(always)]
 pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
     simd: S,
     kernel: &K,
-    (start, constant, stride): (&[A], &[A], usize),
-    (block, logs, upcoming): (&mut Block, &Buffer, &Upcoming),
+    ChainWeights { start, constant, stride }: ChainWeights<A>,
+    Rows { block, logs, upcoming }: Rows,
     predicted: &mut [A],
 ) -> u8 {
     let (steps, states, substates, nodes) =
@@ -82,6 +126,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
             let (next_filtered, next_densities) =
                 (&*unwritten, densities.get((step + 1) * states..).unwrap_or_default());
             let densities = &densities[order.span(step)];
+            // filtered[t][j] = predicted[t][j] · b[t][j] · factor[t-1]
             // Sums are rescaled a step late, through the densities, so that nothing waits for it.
             let sum = weigh(
                 simd,
@@ -98,6 +143,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
                 // At once, so that two runs that agree on the past come to the same bits.
                 rescale(simd, &mut filtered[..substates], sum.recip(simd));
             }
+            // predicted[t+1][j] = Σ_i filtered[t][i] · a[i][j]
             kernel.forward(
                 simd,
                 transitions.at(step),
@@ -111,6 +157,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
                 least = least.min(predicted[substate].plain(simd));
             }
             if ends != 0 {
+                // Where a sequence ends, predicted[t+1] = π and factor[t] = 1.
                 let ended = Mask::from_bitmask(simd, ends.into());
                 least = ended.select(sum.plain(simd), least);
                 factor = A::select(ended, A::ONE, factor);
@@ -124,6 +171,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
         }
     });
     if A::KIND != Kind::MaxPlus {
+        // Between blocks, Σ_j predicted[j] = 1.
         let ended = Mask::from_bitmask(simd, block.starts[steps].into());
         let total = block.totals.view::<A>(steps)[steps - 1];
         rescale(simd, predicted, A::select(ended, A::ONE, total.recip(simd)));
@@ -133,8 +181,8 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
 
 /// Runs back through a block, and fills in the grids of [`super::Smoothed`].
 ///
-/// `carried` describes the step after the block, and then its first: each state's density, and each
-/// substate's scaled β, which is its posterior over its filtered value.
+/// `carried` holds `b[t]` by state and then `beta[t]` by substate. On entry `t` is the step after
+/// the block, and on return it is the block's first.
 ///
 /// The ratios are at most the reciprocal of a predicted value, so they cannot overflow where the
 /// forward pass was safe.
@@ -145,7 +193,7 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
     transitions: TransitionWeights<A>,
     block: &Block,
     carried: &mut [A],
-    (ratios, (posteriors, order)): (&mut [A], (&mut [Lanes], Order)),
+    BackwardGrids { ratios, posteriors, order }: BackwardGrids<A>,
 ) {
     let (steps, states, substates, nodes) =
         (block.len(), kernel.states(), kernel.substates(), kernel.nodes());
@@ -163,13 +211,16 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
         for (((densities, filtered), ratios), (step, (total, &ends))) in
             held.zip(ratios.rchunks_exact_mut(nodes)).zip(marks)
         {
+            // ratios[t][j] = b[t+1][j] · factor[t] · beta[t+1][j]
             let factor = total.rough_recip(simd);
             for substate in 0..substates {
                 let density = later[kernel.state(substate)].mul(simd, factor);
                 ratios[substate] = density.mul(simd, beta[substate]).tidy(simd);
             }
+            // beta[t][i] = Σ_j a[i][j] · ratios[t][j]
             kernel.backward(simd, transitions.at(step), ratios, beta, [filtered, densities]);
             if ends != 0 {
+                // Where a sequence ends, beta[t][i] = 1 / total[t], and no transition follows.
                 let (ended, last) = (Mask::from_bitmask(simd, ends.into()), total.recip(simd));
                 for substate in 0..substates {
                     beta[substate] = A::select(ended, last, beta[substate]);
@@ -178,6 +229,7 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
                     ratios[node] = A::select(ended, A::ZERO, ratios[node]);
                 }
             }
+            // γ[t][i] = filtered[t][i] · beta[t][i]
             let filtered = &filtered[..substates];
             let posteriors = &mut posteriors[order.span(step)];
             if nodes != states {
@@ -203,7 +255,8 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
     rescale(simd, beta, A::from_weight(total.max(0.5).recip()));
 }
 
-/// Follows the best path back through a block from `substates`, and writes the substate at each step.
+/// Follows the best path back through a block from `substates`, and writes the substate at each
+/// step.
 ///
 /// The source of one substate is found again from the stored scores, so no back-pointers are kept.
 #[inline(always)]
@@ -223,8 +276,10 @@ pub(super) fn trace<S: Simd>(
     );
     for step in (0..steps).rev() {
         let scores = &filtered[step * nodes..][..nodes];
+        // q[t] = argmax_i filtered[t][i] · a[i][q[t+1]], where `filtered` is Rabiner's δ, rescaled.
         substates = kernel.trace(simd, transitions.at(step), scores, substates);
         if ends[step] != 0 {
+            // Where a sequence ends, q[t] = argmax_i filtered[t][i].
             let mut best = Best::new(scores[0].ln(simd));
             for substate in 1..kernel.substates() {
                 best.offer(substate, scores[substate].ln(simd));

@@ -22,7 +22,7 @@ impl Block {
         filtered
     }
 
-    /// Each row's log-likelihood given the earlier ones.
+    /// `ln p(x[t] | rows < t) = ln(total[t] / leftover[t-1]) + peaks[t]`, for each step.
     pub(super) fn scores<'a, A: Semiring>(
         &self,
         level: Level,
