@@ -33,6 +33,8 @@ pub mod limits;
 mod model;
 mod numeric;
 mod params;
+#[cfg(test)]
+mod reference;
 mod runtime;
 mod simd;
 
