@@ -35,7 +35,7 @@ impl Model {
     }
 
     /// Copies the covariates into a row-major table. The transitions need theirs from row
-    /// `first_move` on.
+    /// `first_transition` on.
     pub(super) fn write_future(
         &self,
         future: Option<ArrayView2<f64>>,
