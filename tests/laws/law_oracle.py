@@ -1,0 +1,77 @@
+"""The probability of each path of a row's true model, from the definitions."""
+
+import itertools
+
+import numpy as np
+from scipy import special, stats
+
+import hmmrs
+from chain_oracle import runs
+from family_oracle import log_densities, values_of
+from law_rows import innermost, keys
+from oracle import full_covariances, log, stationary
+
+
+def _terms(part, X):
+    columns = [
+        X[name] == level if level else X[name]
+        for name in part.covariates
+        for level in (part.levels or {}).get(name, [None, None])[1:]
+    ]
+    return np.array(columns, float).reshape(-1, len(X)).T
+
+
+def _regression(family, X, names):
+    """Return the (N, K) log-densities of rows with no gaps. The first lags are only context."""
+    part, values = innermost(family), values_of(family)
+    lagged = [X[names].shift(lag) for lag in range(1, part.lags + 1)]
+    design = np.column_stack([np.ones(len(X)), *lagged, _terms(part, X)])[part.lags :]
+    weights = values.get("weights", np.ones((len(values["coef"]), 1)))
+    coef = values["coef"].reshape(weights.size, len(names), -1)
+    covars = full_covariances(values["covars"], part.covariance_type, weights.size, len(names))
+    logs = [
+        stats.multivariate_normal(cov=covar).logpdf(X[names][part.lags :] - design @ slopes.T)
+        for slopes, covar in zip(coef, covars, strict=True)
+    ]
+    logs = special.logsumexp(np.transpose(logs).reshape(-1, *weights.shape), axis=2, b=weights)
+    return np.vstack([np.zeros((part.lags, len(weights))), logs])
+
+
+def _densities(family, X, names):
+    if isinstance(innermost(family), hmmrs.Regression):
+        return _regression(family, X, names)
+    if isinstance(family, hmmrs.Categorical):
+        return log_densities(family, X[names].map(family.symbols.index).to_numpy(float))
+    return log_densities(family, X[names].to_numpy())
+
+
+def _log_priors(row, X, paths):
+    chain = row.chain | row.options
+    start = chain["startprob"]
+    start = log(stationary(chain["transmat"]) if start == "stationary" else start)[paths[:, 0]]
+    if "durations" in chain:
+        return start + [_log_stays(chain, runs(path)) for path in paths.tolist()]
+    if "transitions" in chain:
+        design = np.column_stack([np.ones(len(X)), _terms(chain["transitions"], X)])
+        moves = special.softmax(np.einsum("ijc,nc->nij", chain["transitions"].coef, design), axis=2)
+    else:
+        moves = np.array([chain["transmat"]] * len(X))
+    return start + log(moves)[np.arange(1, len(X)), paths[:, :-1], paths[:, 1:]].sum(axis=1)
+
+
+def _log_stays(chain, stays):
+    family, (*ended, (last, rows)) = chain["durations"], stays
+    if isinstance(family, hmmrs.Categorical):
+        chances = np.pad(np.transpose(family.emissionprob), [(0, 20), (0, 0)])
+    else:
+        chances = np.exp(log_densities(family, np.arange(300.0)[:, None]))
+    jumps = [chain["transmat"][a][b] for (a, _), (b, _) in itertools.pairwise(stays)]
+    whole = [chances[length - 1, state] for state, length in ended]
+    return log([*jumps, *whole, chances[rows - 1 :, last].sum()]).sum()
+
+
+def enumerated(row, X):
+    """Return every path, and its log-probability jointly with the rows."""
+    paths = np.array(list(itertools.product(range(row.n_states), repeat=len(X))))
+    logs = sum(_densities(family, X, keys(key)) for key, family in row.emissions.items())
+    return paths, _log_priors(row, X, paths) + logs[np.arange(len(X)), paths].sum(axis=1)

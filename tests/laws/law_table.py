@@ -1,0 +1,248 @@
+"""The models that every law is checked on. A new family, chain or option adds one row.
+
+A row gives true values. The laws draw data from them, and fit the same model without them. The
+name of a column says what it holds: see `COLUMNS` in law_rows.py.
+"""
+
+import numpy as np
+import pytest
+
+from family_oracle import COVARIANCE, COVARS, FAMILIES, VAR_COEF, VARIANCES, mixture
+from hmmrs import (
+    Categorical,
+    Gaussian,
+    LogisticTransitions,
+    NegativeBinomial,
+    Poisson,
+    Regression,
+    StudentT,
+)
+from law_rows import COLUMNS, Row
+
+LAWS = set()
+
+
+def law(check):
+    """Run a test on every row. One that is exempt is reported as skipped, with its reason."""
+    name = check.__name__.removeprefix("test_")
+    LAWS.add(name)
+    cases = [
+        pytest.param(
+            row,
+            id=row.name,
+            marks=[pytest.mark.skip(reason=row.exempt[name])] if name in row.exempt else [],
+        )
+        for row in ROWS
+    ]
+    return pytest.mark.parametrize("row", cases)(check)
+
+
+def unitless(reason):
+    return dict.fromkeys(["a_fit_in_other_units", "choices_in_other_units"], reason)
+
+
+COUNTS = unitless("counts cannot be rescaled or shifted")
+SHARES = unitless("a proportion has no unit")
+SYMBOLS = {
+    "exempt": unitless("symbols have no unit"),
+    "refuses": dict.fromkeys(["residuals", "mean", "quantile"], "symbols have no order"),
+}
+LAGGED = {
+    "a_gap_is_its_marginal": "a missing lag is bridged from a few earlier rows, which is not exact"
+}
+LOGISTIC = dict.fromkeys(["filter_ahead", "reach_proba"], "it would need later covariates")
+TIMED = {"transition_matrices": "the chance of a move depends on the length of the stay"}
+# One variance serves both columns, so they can only change their unit together.
+ONE_UNIT = {"z": COLUMNS["x"]}
+
+LEVEL = {"x": Gaussian(means=[[-2], [2]], covars=[[1], [0.6]])}
+THREE_LEVELS = {"x": Gaussian(means=[[-4], [0], [4]], covars=[[1], [0.6], [1.4]])}
+SITES = {"site": ["east", "north", "west"]}
+SWAP = {"startprob": [0.6, 0.4], "transmat": [[0, 1], [1, 0]]}
+SWITCH = LogisticTransitions(["u"], [[[0, 0], [-2, 0.8]], [[-1.5, -0.6], [0, 0]]])
+ALARM = Categorical(emissionprob=[[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]], symbols=["a", "b", "c"])
+AUTOREGRESSION = Regression(1, coef=[[[-1.5, 0.5]], [[2, 0.3]]], covars=[0.5, 1])
+
+
+def family(name, columns, **more):
+    return Row(name, {columns: FAMILIES[name]}, **more)
+
+
+def by_covariance(prefix, **more):
+    return [
+        family(
+            f"{prefix}-{kind}", ("x", "z"), units=ONE_UNIT if kind == "spherical" else {}, **more
+        )
+        for kind in COVARS
+    ]
+
+
+ROWS = [
+    # Families
+    Row("Gaussian", LEVEL),
+    *by_covariance("Gaussian"),
+    *by_covariance("Mixture-Gaussian"),
+    family("Mixture-Poisson", "count", exempt=COUNTS),
+    family("Mixture-Gamma", "size"),
+    family("StudentT", "x"),
+    family("Exponential", "size"),
+    family("Gamma", "size"),
+    family("Gamma-zeros", "size"),
+    family("LogNormal", "size"),
+    family("LogNormal-zeros", "size"),
+    family("Weibull", "size"),
+    family("Weibull-zeros", "size"),
+    family("Beta", "share", exempt=SHARES),
+    family("Beta-zeros", "share", exempt=SHARES),
+    family("VonMises", "angle"),
+    family("Poisson", ("count", "tally"), exempt=COUNTS),
+    family("NegativeBinomial", "count", exempt=COUNTS),
+    family("Binomial", "hits", exempt=COUNTS),
+    family("Bernoulli", ("flag", "mark"), exempt=COUNTS),
+    family(
+        "Multinomial",
+        ("count", "tally", "hits"),
+        exempt=COUNTS
+        | dict.fromkeys(
+            ["a_gap_is_its_marginal", "a_last_gap_is_its_marginal"],
+            "a row is scored given its total, which a gap changes",
+        ),
+    ),
+    Row("Categorical", {"symbol": ALARM}, **SYMBOLS),
+    Row(
+        "several-families",
+        LEVEL
+        | {
+            "size": FAMILIES["Gamma-zeros"],
+            "symbol": ALARM,
+            "count": FAMILIES["NegativeBinomial"],
+            "angle": FAMILIES["VonMises"],
+        },
+    ),
+    # Regressions
+    *by_covariance("Regression", exempt=LAGGED),
+    Row(
+        "Regression-two-lags",
+        {"x": Regression(2, coef=[[[-2, 0.5, -0.3]], [[2, 0.2, 0.3]]], covars=[0.5, 1])},
+        exempt=LAGGED,
+    ),
+    Row(
+        "Regression-covariates",
+        {"x": Regression(0, ["u", "v"], coef=[[[-2, 1, 0.5]], [[2, -0.5, 1]]], covars=[0.5, 1])},
+    ),
+    Row(
+        "Regression-levels",
+        {
+            "x": Regression(
+                0, ["site"], levels=SITES, coef=[[[-3, 1, -1]], [[2, 0.5, 2]]], covars=[0.5, 1]
+            )
+        },
+    ),
+    Row(
+        "Regression-lags-and-covariates",
+        {
+            ("x", "z"): Regression(
+                1,
+                ["u"],
+                covariance_type="full",
+                coef=np.dstack([VAR_COEF, [[1, -0.5], [0.3, 0.8]]]),
+                covars=COVARIANCE,
+            )
+        },
+        exempt=LAGGED,
+    ),
+    Row(
+        "Mixture-Regression",
+        {
+            "x": mixture(
+                Regression(
+                    0,
+                    ["u"],
+                    coef=[[[[-9, 1]], [[-3, -0.5]]], [[[3, 0.5]], [[9, -1]]]],
+                    covars=VARIANCES[..., None],
+                )
+            )
+        },
+    ),
+    # Chains
+    Row(
+        "three-states",
+        THREE_LEVELS,
+        {
+            "startprob": [0.4, 0.3, 0.3],
+            "transmat": [[0.7, 0.2, 0.1], [0.15, 0.6, 0.25], [0.3, 0.1, 0.6]],
+        },
+    ),
+    Row(
+        "left-right",
+        {"x": Gaussian(means=[[0], [4], [-4]], covars=[[1], [0.6], [1.4]])},
+        {"startprob": [1, 0, 0], "transmat": [[0.9, 0.06, 0.04], [0, 0.92, 0.08], [0, 0, 1]]},
+        options={"topology": "left-right"},
+    ),
+    Row("stationary-start", LEVEL, options={"startprob": "stationary"}),
+    Row("stickiness", LEVEL, options={"stickiness": 3}),
+    Row("logistic", LEVEL, {"startprob": [0.6, 0.4], "transitions": SWITCH}, refuses=LOGISTIC),
+    Row(
+        "logistic-levels",
+        LEVEL,
+        {
+            "startprob": [0.6, 0.4],
+            "transitions": LogisticTransitions(
+                ["site", "v"],
+                [[[0] * 4, [-1.5, 0.8, -0.3, 0.5]], [[-1, -0.5, 0.5, 0], [0] * 4]],
+                levels=SITES,
+            ),
+        },
+        refuses=LOGISTIC,
+    ),
+    Row(
+        "logistic-autoregression",
+        {"x": AUTOREGRESSION},
+        {"startprob": [0.6, 0.4], "transitions": SWITCH},
+        refuses=LOGISTIC,
+        exempt=LAGGED,
+    ),
+    Row("poisson-stays", LEVEL, SWAP | {"durations": Poisson(rates=[[3], [6]])}, refuses=TIMED),
+    Row(
+        "negative-binomial-stays",
+        {"x": AUTOREGRESSION},
+        SWAP | {"durations": NegativeBinomial(means=[[3], [5]], dispersions=[[0.6], [0.4]])},
+        refuses=TIMED,
+        exempt=LAGGED,
+    ),
+    Row(
+        "tabled-stays",
+        LEVEL,
+        SWAP | {"durations": Categorical(emissionprob=[[0.2, 0.3, 0.5], [0.5, 0.2, 0.3]])},
+        options={"duration_limit": 4},
+        refuses=TIMED,
+    ),
+    # Constraints
+    Row(
+        "fixed-mean",
+        LEVEL,
+        options={"fixed": {"x.means": [[True], [False]]}},
+        given=lambda x: {"emissions__x__means": x(np.array([-2.0, 1.0]))},
+    ),
+    Row(
+        "fixed-move",
+        LEVEL,
+        options={"fixed": {"transmat": [[False, True], [False, False]]}},
+        given=lambda x: {"transmat": [[0.85, 0.15], [0.5, 0.5]]},
+    ),
+    Row(
+        "tied-variances",
+        {"x": Gaussian(means=[[-2], [2]], covars=[[1], [1]])},
+        options={"tied": ["x.covars"]},
+    ),
+    Row(
+        "tied-slopes",
+        {"x": Regression(0, ["u"], coef=[[[-2, 1]], [[2, 1]]], covars=[0.5, 1])},
+        options={"tied": {"x.coef": [[[0, 2]], [[1, 2]]]}},
+    ),
+    Row(
+        "bounded-tails",
+        {"x": StudentT(locs=[[-3], [4]], scales=[[1], [0.7]], dfs=[[4], [5]])},
+        options={"bounds": {"x.dfs": (3.5, 6)}},
+    ),
+]

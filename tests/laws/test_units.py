@@ -1,0 +1,99 @@
+"""Rescaling or shifting a column or a covariate changes no path, class, choice or error."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import hmmrs
+from law_answers import STEPS, answers, assert_same, errors, forecast_of, matched
+from law_table import law
+
+# Two fits stop within `tol` of one maximum, not at the same point.
+CLOSE = 5e-3
+UNIT_FREE = ["filter", "predict_proba", "predict", "residuals", "transition_counts", "state_proba"]
+
+
+def turned(angles):
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+class Units:
+    """A row's columns, rescaled or shifted or both."""
+
+    def __init__(self, row, scales=True, shifts=True):
+        self.row = row
+        self.scale = {name: c.scale if scales else 1 for name, c in row.columns.items()}
+        self.shift = {name: c.shift if shifts else 0 for name, c in row.columns.items()}
+        self.changed = [n for n in row.columns if (self.scale[n], self.shift[n]) != (1, 0)]
+
+    def convert(self, name, values):
+        values = (values + self.shift[name]) * self.scale[name]
+        return turned(values) if self.row.columns[name].kind == "angle" else values
+
+    def table(self, X):
+        if X is None:
+            return None
+        changes = {name: self.convert(name, X[name]) for name in self.changed if name in X}
+        return X.assign(**changes) if isinstance(X, pd.DataFrame) else X | changes
+
+    def blank(self):
+        return self.row.blank(lambda values: self.convert("x", values))
+
+    def log_jacobian(self, X):
+        """Each value that has a density divides it by the scale. An exact zero has none."""
+        scored = X[X.groupby("id").cumcount() >= self.row.lags]
+        return -sum(
+            np.log(self.scale[name]) * (scored[name].notna() & (scored[name] != 0)).sum()
+            for name in self.row.numeric
+        )
+
+
+def check_errors(model, X, other, other_X, shifts):
+    """An error either keeps its size, or its ratio to the estimate."""
+    before, after = errors(model, X), errors(other, other_X)
+    for name, old in before.items():
+        is_kept = np.isclose(after[name], old, rtol=0.02, atol=0, equal_nan=True)
+        with np.errstate(all="ignore"):
+            ratios = other.parameters_[name] / after[name], model.parameters_[name] / old
+        if shifts and name.endswith("coef"):
+            # An intercept is the value at the origin, which has moved.
+            is_kept[..., 0] = np.isnan(after[name][..., 0]) == np.isnan(old[..., 0])
+        is_kept |= np.isclose(*ratios, rtol=0.02, atol=0.02)
+        assert is_kept.all(), f"{name}: {old} became {after[name]}"
+
+
+@law
+@pytest.mark.parametrize("change", ["rescaled", "shifted"])
+def test_a_fit_in_other_units(row, change):
+    assert Units(row).changed, "no column has a unit, so the row should say that it is exempt"
+    units = Units(row, change == "rescaled", change == "shifted")
+    model, X, other_X = row.fitted, row.data, units.table(row.data)
+    other = matched(units.blank().fit(other_X, groups="id"), other_X, model, X)
+    assert other.n_parameters_ == model.n_parameters_
+    assert other.score(other_X) == pytest.approx(model.score(X) + units.log_jacobian(X), abs=CLOSE)
+
+    before = answers(row, model, X) | forecast_of(row, model, X)
+    after = answers(row, other, other_X)
+    after |= forecast_of(row, other, other_X, units.table(row.future(STEPS)))
+    assert_same(*({name: each[name] for name in UNIT_FREE} for each in (after, before)), CLOSE)
+    for figure in ("mean", "quantile"):
+        for at, name in enumerate(row.numeric):
+            miss = after[figure][..., at] - units.convert(name, before[figure][..., at])
+            miss = turned(miss) if row.columns[name].kind == "angle" else miss
+            assert_allclose(miss / units.scale[name], 0, atol=0.02, err_msg=f"{figure} of {name}")
+    check_errors(model, X, other, other_X, change == "shifted")
+
+
+@law
+def test_choices_in_other_units(row):
+    def choices(units):
+        X = units.table(row.data)
+        chosen = hmmrs.select([units.blank(), row.one_state()], X, cv=2, groups="id")
+        own, rival = chosen.table
+        classifier = hmmrs.HMMClassifier(units.blank()).fit(X, np.arange(16) % 2, groups="id")
+        return {name: own[name] - rival[name] for name in ("aic", "bic", "cv")} | {
+            "classes": classifier.predict_proba(X, groups="id")
+        }
+
+    assert_same(choices(Units(row)), choices(Units(row, False, False)), CLOSE)
