@@ -1,6 +1,7 @@
 """Every question that a model answers, so that a law can compare them all at once."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
@@ -53,12 +54,22 @@ def answers(row, model, X, questions=QUESTIONS, **more):
     return _asked(row, questions, model, X, **more)
 
 
+@cache
+def _fitted_answers(row):
+    return answers(row, row.fitted, row.data)
+
+
+def fitted_answers(row):
+    """Return the answers of the default fit on its own data, which many laws compare with."""
+    return dict(_fitted_answers(row))
+
+
 def figures(row, forecast):
     return _asked(row, OF_A_FORECAST, forecast)
 
 
 def forecast_of(row, model, X, future=None):
-    """Return the figures of the forecast from the last `LENGTH` rows' own sequence."""
+    """Return the figures of the forecast from the last sequence."""
     last = X[X["id"] == X["id"].iloc[-1]]
     return figures(row, only(model.forecast(last, STEPS, future=future or row.future(STEPS))))
 
@@ -97,7 +108,3 @@ def matched(model, X, other, other_X):
     """Renumber a fitted model's states as another's, since their order is only a convention."""
     overlap = other.predict_proba(other_X).T @ model.predict_proba(X)
     return model.reorder(overlap.argmax(axis=1).tolist(), names=list(other.states_))
-
-
-def classes_of(X):
-    return X.assign(kind=np.where(X["id"] % 2, "odd", "even"))

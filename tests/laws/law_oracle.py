@@ -3,12 +3,12 @@
 import itertools
 
 import numpy as np
+from law_rows import innermost, keys
 from scipy import special, stats
 
 import hmmrs
 from chain_oracle import runs
 from family_oracle import log_densities, values_of
-from law_rows import innermost, keys
 from oracle import full_covariances, log, stationary
 
 
@@ -25,7 +25,8 @@ def _regression(family, X, names):
     """Return the (N, K) log-densities of rows with no gaps. The first lags are only context."""
     part, values = innermost(family), values_of(family)
     lagged = [X[names].shift(lag) for lag in range(1, part.lags + 1)]
-    design = np.column_stack([np.ones(len(X)), *lagged, _terms(part, X)])[part.lags :]
+    design = np.column_stack([np.ones((len(X), int(part.intercept))), *lagged, _terms(part, X)])
+    design = design[part.lags :]
     weights = values.get("weights", np.ones((len(values["coef"]), 1)))
     coef = values["coef"].reshape(weights.size, len(names), -1)
     covars = full_covariances(values["covars"], part.covariance_type, weights.size, len(names))
@@ -50,7 +51,7 @@ def _log_priors(row, X, paths):
     start = chain["startprob"]
     start = log(stationary(chain["transmat"]) if start == "stationary" else start)[paths[:, 0]]
     if "durations" in chain:
-        return start + [_log_stays(chain, runs(path)) for path in paths.tolist()]
+        return start + _log_stays(chain, paths)
     if "transitions" in chain:
         design = np.column_stack([np.ones(len(X)), _terms(chain["transitions"], X)])
         moves = special.softmax(np.einsum("ijc,nc->nij", chain["transitions"].coef, design), axis=2)
@@ -59,15 +60,33 @@ def _log_priors(row, X, paths):
     return start + log(moves)[np.arange(1, len(X)), paths[:, :-1], paths[:, 1:]].sum(axis=1)
 
 
-def _log_stays(chain, stays):
-    family, (*ended, (last, rows)) = chain["durations"], stays
+def _stay_chances(family):
+    """Return the (300, K) chances of the rows in a stay after its first."""
     if isinstance(family, hmmrs.Categorical):
-        chances = np.pad(np.transpose(family.emissionprob), [(0, 20), (0, 0)])
+        table = np.transpose(family.emissionprob)
+        return np.pad(table, [(0, 300 - len(table)), (0, 0)])
+    return np.exp(log_densities(family, np.arange(300.0)[:, None]))
+
+
+def _log_stays(chain, paths):
+    moves, families = np.array(chain["transmat"], float), chain["durations"]
+    staying = np.diag(moves)
+    if isinstance(families, list):
+        geometric = [stats.geom.pmf(1 + np.arange(300), 1 - stay) for stay in staying]
+        chances = np.column_stack(
+            [_stay_chances(f) if f else plain for f, plain in zip(families, geometric, strict=True)]
+        )
     else:
-        chances = np.exp(log_densities(family, np.arange(300.0)[:, None]))
-    jumps = [chain["transmat"][a][b] for (a, _), (b, _) in itertools.pairwise(stays)]
-    whole = [chances[length - 1, state] for state, length in ended]
-    return log([*jumps, *whole, chances[rows - 1 :, last].sum()]).sum()
+        chances = _stay_chances(families)
+    jumps = moves / (1 - staying[:, None])
+
+    def log_prior(stays):
+        *ended, (last, rows) = stays
+        moved = [jumps[a, b] for (a, _), (b, _) in itertools.pairwise(stays)]
+        whole = [chances[length - 1, state] for state, length in ended]
+        return log([*moved, *whole, chances[rows - 1 :, last].sum()]).sum()
+
+    return [log_prior(runs(path)) for path in paths.tolist()]
 
 
 def enumerated(row, X):

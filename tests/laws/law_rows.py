@@ -68,6 +68,17 @@ def unlisted(part):
     return edited(part, **dict.fromkeys(["levels", "symbols", "coef"], lambda _: None))
 
 
+def renamed_parameters(named, new):
+    """Rename the columns in a list of parameters' names, or in the keys of a dict."""
+
+    def renamed(name):
+        key, dot, own = name.rpartition(".")
+        return ",".join(str(new.get(column, column)) for column in key.split(",")) + dot + own
+
+    names = [renamed(name) for name in named]
+    return dict(zip(names, named.values(), strict=True)) if isinstance(named, dict) else names
+
+
 def covariates(rng, rows):
     return {
         "u": rng.normal(size=rows),
@@ -126,6 +137,12 @@ class Row:
         return [name for name in self.columns if name not in self.emitted]
 
     @cached_property
+    def regressors(self):
+        """The covariates that may have gaps, since no transition depends on them."""
+        moving = getattr(self.chain.get("transitions"), "covariates", [])
+        return [name for name in self.covariates if name not in moving]
+
+    @cached_property
     def lags(self):
         return max(getattr(innermost(part), "lags", 0) for part in self.emissions.values())
 
@@ -136,8 +153,30 @@ class Row:
         if "transitions" in self.chain:
             model.set_params(transitions=unlisted(self.chain["transitions"]))
         if "durations" in self.chain:
-            model.set_params(durations=holding(self.chain["durations"], {}))
+            stays = self.chain["durations"]
+            is_listed = isinstance(stays, list)
+            blanks = [each and holding(each, {}) for each in (stays if is_listed else [stays])]
+            model.set_params(durations=blanks if is_listed else blanks[0])
         return model.set_params(**self.given(x))
+
+    def rewritten(self, change):
+        """Return the blank model, with a function applied to each list of columns or covariates."""
+        model = self.blank()
+        emissions = {
+            tuple(change(keys(key))) if isinstance(key, tuple) else change([key])[0]: edited(
+                part, covariates=change
+            )
+            for key, part in model.emissions.items()
+        }
+        transitions = model.transitions and edited(model.transitions, covariates=change)
+        return model.set_params(emissions=emissions, transitions=transitions)
+
+    def renamed(self, new):
+        model = self.rewritten(lambda names: [new[name] for name in names])
+        for option in ("fixed", "tied", "bounds"):
+            if old := getattr(model, option):
+                model.set_params(**{option: renamed_parameters(old, new)})
+        return model
 
     def one_state(self):
         emissions = {key: unlisted(holding(part, {})) for key, part in self.emissions.items()}
@@ -160,10 +199,10 @@ class Row:
         return frame.astype(numbers).assign(id=np.arange(sequences).repeat(length))
 
     def with_gaps(self, frame, seed=0):
-        """Blank some emitted values, but none at the end of a sequence."""
+        """Blank some values, but none at the end of a sequence."""
         rng, frame = np.random.default_rng(seed), frame.copy()
         is_early = frame.groupby("id").cumcount(ascending=False) >= 3
-        for name in self.emitted:
+        for name in self.emitted + self.regressors:
             frame[name] = frame[name].mask(is_early & (rng.random(len(frame)) < 0.06))
         return frame
 

@@ -6,6 +6,7 @@ name of a column says what it holds: see `COLUMNS` in law_rows.py.
 
 import numpy as np
 import pytest
+from law_rows import COLUMNS, Column, Row
 
 from family_oracle import COVARIANCE, COVARS, FAMILIES, VAR_COEF, VARIANCES, mixture
 from hmmrs import (
@@ -16,25 +17,35 @@ from hmmrs import (
     Poisson,
     Regression,
     StudentT,
+    VonMises,
 )
-from law_rows import COLUMNS, Row
 
 LAWS = set()
 
 
-def law(check):
-    """Run a test on every row. One that is exempt is reported as skipped, with its reason."""
-    name = check.__name__.removeprefix("test_")
-    LAWS.add(name)
-    cases = [
-        pytest.param(
-            row,
-            id=row.name,
-            marks=[pytest.mark.skip(reason=row.exempt[name])] if name in row.exempt else [],
-        )
-        for row in ROWS
-    ]
-    return pytest.mark.parametrize("row", cases)(check)
+def law_of(has_subject):
+    """Run a test on each row that has what it changes, such as symbols to rename.
+
+    A row that is exempt is reported as skipped, with its reason.
+    """
+
+    def decorate(check):
+        name = check.__name__.removeprefix("test_")
+        LAWS.add(name)
+        cases = [
+            pytest.param(
+                row,
+                id=row.name,
+                marks=[pytest.mark.skip(reason=row.exempt[name])] if name in row.exempt else [],
+            )
+            for row in filter(has_subject, ROWS)
+        ]
+        return pytest.mark.parametrize("row", cases)(check)
+
+    return decorate
+
+
+law = law_of(lambda row: True)
 
 
 def unitless(reason):
@@ -84,6 +95,16 @@ ROWS = [
     *by_covariance("Mixture-Gaussian"),
     family("Mixture-Poisson", "count", exempt=COUNTS),
     family("Mixture-Gamma", "size"),
+    Row(
+        "Mixture-VonMises",
+        {
+            "angle": mixture(
+                VonMises(
+                    means=[[[-2.6], [-1]], [[0.5], [2]]], concentrations=np.full((2, 2, 1), 15)
+                )
+            )
+        },
+    ),
     family("StudentT", "x"),
     family("Exponential", "size"),
     family("Gamma", "size"),
@@ -164,6 +185,12 @@ ROWS = [
             )
         },
     ),
+    Row(
+        "Regression-through-zero",
+        {"x": Regression(0, ["u"], intercept=False, coef=[[[-2]], [[3]]], covars=[0.3, 1])},
+        # Without an intercept, the origin is part of the model.
+        units={"x": Column("real", 1e-6), "u": Column("real", 1e6)},
+    ),
     # Chains
     Row(
         "three-states",
@@ -214,10 +241,44 @@ ROWS = [
         "tabled-stays",
         LEVEL,
         SWAP | {"durations": Categorical(emissionprob=[[0.2, 0.3, 0.5], [0.5, 0.2, 0.3]])},
-        options={"duration_limit": 4},
         refuses=TIMED,
     ),
+    Row(
+        "listed-stays",
+        THREE_LEVELS,
+        {
+            "startprob": [0.4, 0.3, 0.3],
+            "transmat": [[0, 0.6, 0.4], [0.15, 0.7, 0.15], [0.5, 0.5, 0]],
+            "durations": [Poisson(rates=[[2]]), None, Poisson(rates=[[5]])],
+        },
+        refuses=TIMED,
+    ),
+    Row(
+        "logistic-one-move",
+        LEVEL,
+        {
+            "startprob": [0.6, 0.4],
+            "transitions": LogisticTransitions(
+                ["u"], [[[0, 0], [-2, 1]], [[-1.5, 0], [0, 0]]], [(0, 1)]
+            ),
+        },
+        refuses=LOGISTIC,
+    ),
     # Constraints
+    Row(
+        "bounded-means",
+        LEVEL,
+        given=lambda x: {"bounds": {"x.means": (x(-2.0), x(5.0))}},
+    ),
+    Row(
+        "tied-moves",
+        THREE_LEVELS,
+        {
+            "startprob": [0.4, 0.3, 0.3],
+            "transmat": [[0.7, 0.2, 0.1], [0.15, 0.6, 0.25], [0.1, 0.12, 0.78]],
+        },
+        options={"tied": {"transmat": [[0, 1, 2], [3, 4, 5], [2, 6, 7]]}},
+    ),
     Row(
         "fixed-mean",
         LEVEL,

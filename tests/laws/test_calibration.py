@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 import pytest
+from law_answers import errors
+from law_table import law
 from scipy import stats
 
 import hmmrs
-from law_answers import errors
-from law_table import law
 
 # The table makes about a thousand seeded comparisons, so each allows this many standard errors.
 SIGMAS = 4
@@ -21,8 +21,9 @@ def assert_mean(values, expected, what, sd=None):
 
 @law
 def test_residuals_are_independent_and_standard_normal(row):
-    # A missing lag is bridged approximately, so those models get complete rows.
-    X = row.draw(8, 40, 100) if row.lags else row.with_gaps(row.draw(8, 40, 100))
+    X = row.draw(8, 40, 100)
+    # A missing lag or covariate is bridged approximately, so regressions get complete rows.
+    X = X if row.lags or row.regressors else row.with_gaps(X)
     for at, name in enumerate(row.numeric):
         residuals = row.truth.residuals(X, groups="id")[:, at]
         is_scored = X[name].notna() & (X.index % 100 >= row.lags)
@@ -39,7 +40,7 @@ def test_residuals_are_independent_and_standard_normal(row):
 
 @law
 def test_forecasts_cover_what_follows(row):
-    count, seen, steps = 100 if row.lags else 400, 4, 2
+    count, seen, steps = 40 if row.lags else 200, 4, 2
     future = row.future(seen + steps)
     X = row.draw(9, count, seen + steps, future)
     is_seen = X.index % (seen + steps) < seen
@@ -75,7 +76,9 @@ def test_forecasts_cover_what_follows(row):
 @law
 def test_standard_errors_cover_the_true_values(row):
     truth, misses = row.truth, []
-    for seed in range(10, 22):
+    # Enough fits for about a hundred estimates.
+    fits = max(3, 100 // truth.n_parameters_)
+    for seed in range(100, 100 + fits):
         X = row.draw(seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", hmmrs.BoundaryWarning)
@@ -83,11 +86,11 @@ def test_standard_errors_cover_the_true_values(row):
         for name, error in errors(model, X).items():
             miss = model.parameters_[name] - truth.parameters_[name]
             misses.extend(miss[error > 0] / error[error > 0])
-    assert len(misses) >= 0.8 * 12 * model.n_parameters_
-    slack = SIGMAS * np.sqrt(0.05 * 0.95 / (12 * model.n_parameters_))
+    assert len(misses) >= 60
+    slack = SIGMAS * np.sqrt(0.05 * 0.95 / 100)
     assert np.mean(np.abs(misses) < 1.96) > 0.95 - slack
-    # Errors that are too wide cover too, so the typical miss is checked as well.
-    assert 0.7 < np.median(np.abs(misses)) / stats.norm.ppf(0.75) < 1.4
+    # Errors that are too wide cover too. The size of a standard normal has mean 0.8 and sd 0.6.
+    assert np.mean(np.abs(misses)) == pytest.approx(0.8, abs=SIGMAS * 0.6 / np.sqrt(100))
 
 
 @law

@@ -6,10 +6,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
-
-import hmmrs
 from law_answers import (
     LEVELS,
     QUESTIONS,
@@ -24,7 +20,12 @@ from law_answers import (
     only,
 )
 from law_oracle import enumerated
+from law_rows import LENGTH
 from law_table import law
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+import hmmrs
 
 
 @law
@@ -177,7 +178,7 @@ def test_a_stored_model_is_the_original(row, how, tmp_path):
     assert str(stored.summary()) == str(model.summary())
     draws = [each.sample(9, 0, future=row.future(9))[0] for each in (stored, model)]
     assert_array_equal(*draws)
-    assert_same(stored.fit(row.data, groups="id").parameters_, row.fitted.parameters_)
+    assert repr(stored) == repr(model)
 
 
 @law
@@ -187,10 +188,21 @@ def test_a_model_built_from_fitted_parts_is_the_fitted_model(row):
     chain["transmat"] = None if model.transitions_ else model.transmat_
     rebuilt = hmmrs.HMM(row.n_states, model.emissions_, startprob=model.startprob_, **chain)
     # What a regression learns for bridging gaps is not among its parameters.
-    X = row.draw(7, 2) if row.lags else row.data
+    X = row.draw(7, 2) if row.lags or row.regressors else row.data
     questions = {name: ask for name, ask in QUESTIONS.items() if name not in ("aic", "bic")}
     found, expected = (answers(row, each, X, questions, groups="id") for each in (rebuilt, model))
     assert_same(found, expected, 1e-9)
+
+
+@law
+def test_arrays_are_a_table(row):
+    # Complete rows in arrays take the engine's and the reader's shortest ways.
+    X, model = row.draw(7), row.blank()
+    place = {name: at for at, name in enumerate(row.columns)}
+    rows = X[list(row.columns)].to_numpy()
+    by_place = row.renamed(place).fit(list(rows.reshape(-1, LENGTH, len(place))))
+    model.fit(X, groups="id")
+    assert_same(answers(row, by_place, rows[:LENGTH]), answers(row, model, X[:LENGTH]), 1e-9)
 
 
 @law

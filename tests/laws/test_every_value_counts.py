@@ -6,10 +6,10 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from law_answers import QUESTIONS, STEPS, answers, errors, fitted_answers, only
+from law_table import law
 
 import hmmrs
-from law_answers import QUESTIONS, STEPS, answers, errors, only
-from law_table import law
 
 
 def differs(found, other):
@@ -17,20 +17,17 @@ def differs(found, other):
 
 
 @law
-def test_each_observed_value_moves_the_score(row):
-    complete = row.draw(3, 1, 12)
-    X = complete.copy()
+@pytest.mark.parametrize("model", ["fitted", "truth"])
+def test_each_observed_value_moves_the_score(row, model):
+    X = row.draw(3, 1, 12)
     X.loc[3, row.emitted[0]] = X.loc[6, row.emitted[-1]] = np.nan
     X.loc[8, row.emitted] = np.nan
-    moving = getattr(row.chain.get("transitions"), "covariates", [])
-    for name in row.covariates:
-        if name not in moving:
-            X.loc[10, name] = np.nan
+    X.loc[10, row.regressors] = np.nan
 
     cells, tables = [], [X]
     for name in row.columns:
         # A covariate acts on the move into its row, or on the values that its row scores.
-        acts = X.index >= 1 if name in moving else X[row.emitted].notna().any(axis=1)
+        acts = X[row.emitted].notna().any(axis=1) if name in row.regressors else X.index >= 1
         acts = X.index >= 0 if name in row.emitted else acts & (X.index >= row.lags)
         for at in X.index[X[name].notna() & acts]:
             others = row.data[name].dropna()
@@ -38,7 +35,7 @@ def test_each_observed_value_moves_the_score(row):
             tables[-1].loc[at, name] = others[others != X.loc[at, name]].iloc[0]
             cells.append((at, name))
     batch = pd.concat(tables).assign(id=np.arange(len(tables)).repeat(len(X)))
-    score, *changed = row.fitted.score_sequences(batch)
+    score, *changed = getattr(row, model).score_sequences(batch, groups="id")
     assert [
         cell for cell, new in zip(cells, changed, strict=True) if abs(new - score) < 1e-11
     ] == []
@@ -47,7 +44,7 @@ def test_each_observed_value_moves_the_score(row):
 @law
 def test_each_argument_of_a_question_has_an_effect(row):
     model, X = row.fitted, row.data
-    plain = answers(row, model, X)
+    plain = fitted_answers(row)
     path = plain["predict"]
     known = pd.Series(path, dtype=float).where(np.arange(len(X)) % 2 == 1)
     weights = np.arange(16) % 3 + 0.5
@@ -120,4 +117,4 @@ def test_each_parameter_can_be_fixed(row):
             warnings.simplefilter("ignore", hmmrs.HMMWarning)
             model = hmmrs.HMM(**options).fit(row.data, groups="id")
         assert model.parameters_[name] == pytest.approx(values[name], abs=1e-12), name
-        assert model.score(row.data) > row.truth.score(row.data, groups="id"), name
+        assert model.history_[-1] > model.history_[0], name

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
-import hmmrs
 from law_rows import LENGTH
 from law_table import law
+
+import hmmrs
 
 
 @law
@@ -18,6 +18,12 @@ def test_criteria_count_the_rows_that_are_scored(row):
     assert (model.score(X), model.log_likelihood_) == pytest.approx((score, score))
     assert model.aic(X) == pytest.approx(2 * count - 2 * score)
     assert model.bic(X) == pytest.approx(count * np.log(is_scored.sum()) - 2 * score)
+
+
+@law
+def test_given_values_score_the_rows_that_fitted_ones_do(row):
+    given, fitted = (each.score_samples(row.data, groups="id") for each in (row.truth, row.fitted))
+    assert np.flatnonzero(np.isnan(given) != np.isnan(fitted)).tolist() == []
 
 
 @law

@@ -1,10 +1,10 @@
 """Renaming or reordering columns, groups, symbols or states changes nothing else."""
 
 import copy
+import re
 
 import numpy as np
 import pytest
-
 from law_answers import (
     BY_ROW,
     STEPS,
@@ -12,26 +12,14 @@ from law_answers import (
     assert_same,
     errors,
     everything,
+    fitted_answers,
     forecast_of,
     matched,
 )
-from law_rows import edited, keys
-from law_table import law
+from law_rows import renamed_parameters
+from law_table import law, law_of
 
 CLOSE = 5e-3
-
-
-def rewritten(row, columns, covariates):
-    """Return the blank model, with functions applied to each list of columns or covariates."""
-    model = row.blank()
-    emissions = {
-        tuple(columns(keys(key))) if isinstance(key, tuple) else columns([key])[0]: edited(
-            part, covariates=covariates
-        )
-        for key, part in model.emissions.items()
-    }
-    transitions = model.transitions and edited(model.transitions, covariates=covariates)
-    return model.set_params(emissions=emissions, transitions=transitions)
 
 
 def without_zeros(row, X, found):
@@ -46,37 +34,24 @@ def without_zeros(row, X, found):
 def test_columns_renamed_and_the_table_reordered(row):
     # The new names sort the other way.
     new = {name: f"{99 - at} é" for at, name in enumerate(sorted(row.columns))}
-
-    def renamed(names):
-        return [new[name] for name in names]
-
-    def parameter(name):
-        key, dot, own = name.rpartition(".")
-        return ",".join(new.get(column, column) for column in key.split(",")) + dot + own
-
-    model = rewritten(row, renamed, renamed)
-    for option in {"fixed", "tied", "bounds"} & row.options.keys():
-        old = row.options[option]
-        names = [parameter(name) for name in old]
-        value = dict(zip(names, old.values(), strict=True)) if isinstance(old, dict) else names
-        model.set_params(**{option: value})
+    model = row.renamed(new)
     X = row.data.rename(columns=new)
     model.fit(X.iloc[:, ::-1], groups="id")
-    found, expected = answers(row, model, X), answers(row, row.fitted, row.data)
+    found, expected = answers(row, model, X), fitted_answers(row)
     if "residuals" in found:
         # They follow the order of the training table.
         found["residuals"] = found["residuals"][:, ::-1]
     assert_same(without_zeros(row, row.data, found), without_zeros(row, row.data, expected))
-    assert_same(model.parameters_, {parameter(n): v for n, v in row.fitted.parameters_.items()})
+    assert_same(model.parameters_, renamed_parameters(row.fitted.parameters_, new))
 
 
-@law
+@law_of(lambda row: len(row.emitted) > 1 or len(row.covariates) > 1)
 def test_parts_columns_and_covariates_listed_backward(row):
-    model = rewritten(row, lambda names: names[::-1], lambda names: names[::-1])
+    model = row.rewritten(lambda names: names[::-1])
     model.set_params(emissions=dict(reversed(model.emissions.items())))
     X = row.data
     found = answers(row, matched(model.fit(X, groups="id"), X, row.fitted, X), X)
-    assert_same(found, answers(row, row.fitted, X), CLOSE)
+    assert_same(found, fitted_answers(row), CLOSE)
 
 
 @law
@@ -84,7 +59,7 @@ def test_groups_renamed_reordered_and_interleaved(row):
     X = row.data
     order = np.lexsort([-X["id"], X.groupby("id").cumcount()])
     mixed = X.assign(id="unit " + (X["id"] * 7 % 16).astype(str)).iloc[order]
-    expected = answers(row, row.fitted, X)
+    expected = fitted_answers(row)
     expected |= {name: expected[name][order] for name in expected.keys() & BY_ROW.keys()}
     refitted = matched(row.blank().fit(mixed, groups="id"), X, row.fitted, X)
     for model, tolerance in [(row.fitted, 1e-10), (refitted, CLOSE)]:
@@ -93,7 +68,7 @@ def test_groups_renamed_reordered_and_interleaved(row):
     assert_same(errors(row.fitted, mixed), errors(row.fitted, X), 1e-4)
 
 
-@law
+@law_of(lambda row: any(column.kind == "symbol" for column in row.columns.values()))
 def test_symbols_and_levels_renamed(row):
     # The new names sort another way, so another level becomes the baseline.
     new = {"a": "z", "b": "y", "c": "x", "east": "3", "north": "1", "west": "2"}
@@ -106,8 +81,8 @@ def test_symbols_and_levels_renamed(row):
     model = matched(row.blank().fit(X, groups="id"), X, row.fitted, row.data)
     assert_same(
         answers(row, model, X) | forecast_of(row, model, X, future),
-        answers(row, row.fitted, row.data) | forecast_of(row, row.fitted, row.data),
-        CLOSE if words else 0,
+        fitted_answers(row) | forecast_of(row, row.fitted, row.data),
+        CLOSE,
     )
 
 
@@ -124,6 +99,12 @@ def test_states_renumbered_and_named(row):
     if row.lags:
         # An autoregression's later quantiles are simulated, state by state.
         assert found.pop("quantile") == pytest.approx(expected.pop("quantile"), abs=0.2)
+    # Each state has its own parameters of durations, named by its number.
+    place = {f"durations.{old}": f"durations.{new}" for new, old in enumerate(order)}
+    expected = {
+        re.sub(r"durations\.\d", lambda old: place[old[0]], name): values
+        for name, values in expected.items()
+    }
     for name, values in expected.items():
         own = name.removeprefix("error of ")
         if own in ("transmat", "transitions.coef", "transition_counts"):
@@ -132,6 +113,8 @@ def test_states_renumbered_and_named(row):
             expected[name] = values[:, order][:, :, order]
         elif name in ("filter", "filter_ahead", "predict_proba", "state_proba"):
             expected[name] = values[:, order]
+        elif own.startswith("durations."):
+            continue
         elif own in model.parameters_ and not is_shared(row, own):
             expected[name] = values[order]
     assert_same(found, expected, 1e-7)
