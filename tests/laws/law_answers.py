@@ -4,6 +4,7 @@ import warnings
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -51,6 +52,8 @@ def _asked(row, questions, *arguments, **more):
 
 
 def answers(row, model, X, questions=QUESTIONS, **more):
+    # A dict of columns is read several times faster than a DataFrame.
+    X = {name: X[name].to_numpy() for name in X} if isinstance(X, pd.DataFrame) else X
     return _asked(row, questions, model, X, **more)
 
 

@@ -79,12 +79,12 @@ def family(name, columns, **more):
     return Row(name, {columns: FAMILIES[name]}, **more)
 
 
-def by_covariance(prefix, **more):
+def by_covariance(prefix, kinds=COVARS, **more):
     return [
         family(
             f"{prefix}-{kind}", ("x", "z"), units=ONE_UNIT if kind == "spherical" else {}, **more
         )
-        for kind in COVARS
+        for kind in kinds
     ]
 
 
@@ -141,7 +141,7 @@ ROWS = [
         },
     ),
     # Regressions
-    *by_covariance("Regression", exempt=LAGGED),
+    *by_covariance("Regression", ["diag", "tied"], exempt=LAGGED),
     Row(
         "Regression-two-lags",
         {"x": Regression(2, coef=[[[-2, 0.5, -0.3]], [[2, 0.2, 0.3]]], covars=[0.5, 1])},

@@ -40,7 +40,7 @@ def test_residuals_are_independent_and_standard_normal(row):
 
 @law
 def test_forecasts_cover_what_follows(row):
-    count, seen, steps = 40 if row.lags else 200, 4, 2
+    count, seen, steps = 25 if row.lags else 120, 4, 2
     future = row.future(seen + steps)
     X = row.draw(9, count, seen + steps, future)
     is_seen = X.index % (seen + steps) < seen

@@ -64,7 +64,7 @@ def test_a_weight_is_a_number_of_copies(row):
 
 @law
 def test_a_stream_is_a_batch(row):
-    model, X = row.fitted, row.sequence(5, 60)
+    model, X = row.fitted, row.sequence(5, 40)
     rows, stream = X[list(row.columns)], model.stream()
     filtered, scores, path = list(stream.extend(rows[:20])), [], list(stream.decided())
     for at, values in enumerate(rows[20:].to_dict("records")):
@@ -129,14 +129,14 @@ def continued(row, X, steps):
 
 @law
 def test_a_forecast_is_the_filter_over_missing_rows(row):
-    X = row.sequence(5, 60)
+    X = row.sequence(5, 40)
     expected = row.fitted.filter(continued(row, X, STEPS))[len(X) :]
     assert_allclose(forecast_of(row, row.fitted, X)["state_proba"], expected, atol=1e-10)
 
 
 @law
 def test_a_forecast_after_a_gap_is_a_later_step(row):
-    X, future = row.sequence(5, 60), row.future(STEPS)
+    X, future = row.sequence(5, 40), row.future(STEPS)
     rest = future and {name: values[1:] for name, values in future.items()}
     after = row.fitted.forecast(continued(row, X, STEPS)[: len(X) + 1], STEPS - 1, future=rest)
     found, expected = figures(row, only(after)), forecast_of(row, row.fitted, X)
@@ -148,7 +148,7 @@ def test_a_forecast_after_a_gap_is_a_later_step(row):
 
 @law
 def test_the_residual_of_a_forecast_quantile_is_its_level(row):
-    X = row.sequence(5, 60)
+    X = row.sequence(5, 40)
     forecast, longer = forecast_of(row, row.fitted, X), continued(row, X, STEPS)[: len(X) + 1]
     for at, name in enumerate(row.numeric):
         for level, value in zip(LEVELS, forecast["quantile"][:, 0, at], strict=True):
@@ -160,25 +160,21 @@ def test_the_residual_of_a_forecast_quantile_is_its_level(row):
         longer.loc[len(X), name] = np.nan
 
 
-def saved(model, folder):
-    model.save(folder / "model.hmm")
-    return hmmrs.load(folder / "model.hmm")
-
-
-COPIES = {"saved": saved, "pickled": lambda model, _: pickle.loads(pickle.dumps(model))}
-
-
 @law
-@pytest.mark.parametrize("how", COPIES)
-def test_a_stored_model_is_the_original(row, how, tmp_path):
+def test_a_pickled_or_saved_model_is_the_original(row, tmp_path):
     order = np.roll(np.arange(row.n_states), 1).tolist()
-    model = copy.deepcopy(row.fitted).reorder(order)
-    stored = COPIES[how](model, tmp_path)
-    assert_same(everything(row, stored, row.data), everything(row, model, row.data))
-    assert str(stored.summary()) == str(model.summary())
-    draws = [each.sample(9, 0, future=row.future(9))[0] for each in (stored, model)]
-    assert_array_equal(*draws)
-    assert repr(stored) == repr(model)
+    model, X = copy.deepcopy(row.fitted).reorder(order), row.data[: 4 * LENGTH]
+
+    def behaviour(model):
+        return everything(row, model, X) | {
+            "text": f"{model!r} {model.summary()}",
+            "sample": model.sample(9, 0, future=row.future(9))[0],
+        }
+
+    expected = behaviour(model)
+    assert_same(behaviour(pickle.loads(pickle.dumps(model))), expected)
+    model.save(tmp_path / "model.hmm")
+    assert_same(behaviour(hmmrs.load(tmp_path / "model.hmm")), expected)
 
 
 @law

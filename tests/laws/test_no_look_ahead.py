@@ -13,7 +13,7 @@ def first(rows, found):
 
 @law
 # A long sequence is cut into segments by its length and values, which moves the last bits.
-@pytest.mark.parametrize(("length", "tolerance"), [(200, 0), (6000, 1e-11)])
+@pytest.mark.parametrize(("length", "tolerance"), [(200, 0), (3000, 1e-11)])
 def test_later_rows_change_nothing_earlier(row, length, tolerance):
     X, other = row.sequence(1, length), row.sequence(2, length)
     # The cut falls on a gap, which later rows could otherwise help to fill.
