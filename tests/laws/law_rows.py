@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -148,8 +148,7 @@ class Row:
 
     def blank(self, x=lambda values: values):
         """Return the model without its true values."""
-        emissions = {key: unlisted(holding(part, {})) for key, part in self.emissions.items()}
-        model = hmmrs.HMM(self.n_states, emissions, **self.options, n_jobs=1)
+        model = self.one_state().set_params(n_states=self.n_states, **self.options)
         if "transitions" in self.chain:
             model.set_params(transitions=unlisted(self.chain["transitions"]))
         if "durations" in self.chain:
@@ -158,6 +157,10 @@ class Row:
             blanks = [each and holding(each, {}) for each in (stays if is_listed else [stays])]
             model.set_params(durations=blanks if is_listed else blanks[0])
         return model.set_params(**self.given(x))
+
+    def from_truth(self, **options):
+        """Return a model whose fit starts from the true values, and so needs no search."""
+        return hmmrs.HMM(**self.truth.get_params(deep=False) | options)
 
     def rewritten(self, change):
         """Return the blank model, with a function applied to each list of columns or covariates."""
@@ -216,8 +219,4 @@ class Row:
         return self.blank().fit(self.data, groups="id")
 
     def sequence(self, seed, length):
-        return self._sequence(seed, length).copy()
-
-    @cache  # noqa: B019 (rows live as long as the tests)
-    def _sequence(self, seed, length):
         return self.with_gaps(self.draw(seed, 1, length), seed)

@@ -82,7 +82,7 @@ def test_standard_errors_cover_the_true_values(row):
         X = row.draw(seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", hmmrs.BoundaryWarning)
-            model = hmmrs.HMM(**truth.get_params(deep=False)).fit(X, groups="id")
+            model = row.from_truth().fit(X, groups="id")
         for name, error in errors(model, X).items():
             miss = model.parameters_[name] - truth.parameters_[name]
             misses.extend(miss[error > 0] / error[error > 0])

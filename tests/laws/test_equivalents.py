@@ -20,7 +20,7 @@ from law_answers import (
     only,
 )
 from law_oracle import enumerated
-from law_rows import LENGTH
+from law_rows import LENGTH, SEQUENCES
 from law_table import law
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
@@ -45,7 +45,7 @@ def test_a_model_is_the_sum_over_its_paths(row):
 
 @law
 def test_a_weight_is_a_number_of_copies(row):
-    X, weights = row.data, np.arange(16) % 3
+    X, weights = row.data, np.arange(SEQUENCES) % 3
     copies = pd.concat(
         [X[weights[X["id"]] >= n].assign(id=lambda part, n=n: part["id"] + 100 * n) for n in (1, 2)]
     )
@@ -60,6 +60,15 @@ def test_a_weight_is_a_number_of_copies(row):
     repeated = matched(row.blank().fit(copies, groups="id"), X, weighted, X)
     assert repeated.log_likelihood_ == pytest.approx(weighted.log_likelihood_, abs=5e-3)
     assert_allclose(repeated.predict_proba(X), weighted.predict_proba(X), atol=5e-3)
+
+
+@law
+def test_a_sequence_with_nothing_observed_is_no_sequence(row):
+    X, blank = row.data[: 4 * LENGTH], row.data[4 * LENGTH : 5 * LENGTH].copy()
+    for name in row.emitted + row.regressors:
+        blank[name] = blank[name].mask(blank.index >= 0)
+    plain, padded = (row.from_truth().fit(each, groups="id") for each in (X, pd.concat([X, blank])))
+    assert padded.score(X) == pytest.approx(plain.score(X), abs=5e-3)
 
 
 @law
@@ -193,10 +202,12 @@ def test_a_model_built_from_fitted_parts_is_the_fitted_model(row):
 @law
 def test_arrays_are_a_table(row):
     # Complete rows in arrays take the engine's and the reader's shortest ways.
-    X, model = row.draw(7), row.blank()
+    X, model = row.draw(7, 6), row.blank().set_params(n_init=1)
     place = {name: at for at, name in enumerate(row.columns)}
     rows = X[list(row.columns)].to_numpy()
-    by_place = row.renamed(place).fit(list(rows.reshape(-1, LENGTH, len(place))))
+    by_place = (
+        row.renamed(place).set_params(n_init=1).fit(list(rows.reshape(-1, LENGTH, len(place))))
+    )
     model.fit(X, groups="id")
     assert_same(answers(row, by_place, rows[:LENGTH]), answers(row, model, X[:LENGTH]), 1e-9)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from law_answers import QUESTIONS, STEPS, answers, errors, fitted_answers, only
+from law_rows import SEQUENCES
 from law_table import law
 
 import hmmrs
@@ -47,7 +48,7 @@ def test_each_argument_of_a_question_has_an_effect(row):
     plain = fitted_answers(row)
     path = plain["predict"]
     known = pd.Series(path, dtype=float).where(np.arange(len(X)) % 2 == 1)
-    weights = np.arange(16) % 3 + 0.5
+    weights = np.arange(SEQUENCES) % 3 + 0.5
     for more in ({"y": known}, {"groups": X["id"] // 2}, {"lengths": [len(X) // 2] * 2}):
         found = answers(row, model, X, **more)
         # The matrices depend on covariates alone, and these labels agree with the best path.
@@ -104,7 +105,7 @@ def test_each_option_of_a_fit_has_an_effect_or_is_refused(row):
             with contextlib.suppress(ValueError):
                 assert quick_fit(row, **{name: value}) != plain, name
     known = pd.Series(row.fitted.predict(row.data), dtype=float).where(row.data.index % 9 == 0)
-    for name, value in {"y": known, "sample_weight": np.arange(16) % 3}.items():
+    for name, value in {"y": known, "sample_weight": np.arange(SEQUENCES) % 3}.items():
         assert quick_fit(row, {name: value}) != plain, name
 
 
@@ -112,9 +113,8 @@ def test_each_option_of_a_fit_has_an_effect_or_is_refused(row):
 def test_each_parameter_can_be_fixed(row):
     values = row.truth.parameters_
     for name in values.keys() - {"startprob"} if "startprob" in row.options else values:
-        options = row.truth.get_params(deep=False) | {"fixed": [name], "tol": 0, "max_iter": 2}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", hmmrs.HMMWarning)
-            model = hmmrs.HMM(**options).fit(row.data, groups="id")
+            model = row.from_truth(fixed=[name], tol=0, max_iter=2).fit(row.data, groups="id")
         assert model.parameters_[name] == pytest.approx(values[name], abs=1e-12), name
         assert model.history_[-1] > model.history_[0], name

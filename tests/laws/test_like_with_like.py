@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from law_rows import LENGTH
+from law_rows import LENGTH, SEQUENCES
 from law_table import law
 
 import hmmrs
@@ -36,7 +36,7 @@ def test_a_rival_with_more_lags_is_compared_on_the_same_values_or_refused(row):
         with pytest.raises(ValueError, match="cannot be compared"):
             hmmrs.select([row.blank(), rival], X, groups="id")
         return
-    chosen = hmmrs.select([row.blank(), rival], X, groups="id")
+    chosen = hmmrs.select([row.from_truth(), rival], X, groups="id")
     is_common = X.index % LENGTH >= lags
     for model, figures in zip(chosen.models, chosen.table, strict=True):
         score = model.score_samples(X, groups="id")[is_common].sum()
@@ -57,10 +57,12 @@ def test_a_rival_of_other_columns_is_refused(row):
 
 @law
 def test_a_classifier_weighs_the_scores_of_the_same_values(row):
-    X, labels = row.data, np.arange(16) % 8 < 3
-    classifier = hmmrs.HMMClassifier(row.blank()).fit(X, labels, groups="id")
+    X, labels = row.data, np.arange(SEQUENCES) % 8 < 3
+    classifier = hmmrs.HMMClassifier(row.from_truth()).fit(X, labels, groups="id")
     by_row = np.array([each.score_samples(X, groups="id") for each in classifier.models_.values()])
     assert (np.isnan(by_row[0]) == np.isnan(by_row[1])).all()
-    joint = np.nansum(by_row.reshape(2, 16, LENGTH), axis=2).T + np.log([10 / 16, 6 / 16])
+    joint = np.nansum(by_row.reshape(2, SEQUENCES, LENGTH), axis=2).T + np.log(
+        np.bincount(labels) / SEQUENCES
+    )
     expected = joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
     assert classifier.predict_log_proba(X, groups="id") == pytest.approx(expected, abs=1e-9)

@@ -16,7 +16,7 @@ from law_answers import (
     forecast_of,
     matched,
 )
-from law_rows import renamed_parameters
+from law_rows import SEQUENCES, renamed_parameters
 from law_table import law, law_of
 
 CLOSE = 5e-3
@@ -58,7 +58,7 @@ def test_parts_columns_and_covariates_listed_backward(row):
 def test_groups_renamed_reordered_and_interleaved(row):
     X = row.data
     order = np.lexsort([-X["id"], X.groupby("id").cumcount()])
-    mixed = X.assign(id="unit " + (X["id"] * 7 % 16).astype(str)).iloc[order]
+    mixed = X.assign(id="unit " + (X["id"] * 7 % SEQUENCES).astype(str)).iloc[order]
     expected = fitted_answers(row)
     expected |= {name: expected[name][order] for name in expected.keys() & BY_ROW.keys()}
     refitted = matched(row.blank().fit(mixed, groups="id"), X, row.fitted, X)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from law_answers import STEPS, answers, assert_same, errors, fitted_answers, forecast_of, matched
-from law_rows import innermost
+from law_rows import SEQUENCES, innermost
 from law_table import law
 from numpy.testing import assert_allclose
 
@@ -111,10 +111,11 @@ def check_fit(row, units):
 @law
 def test_choices_in_other_units(row):
     def choices(units):
-        X = units.table(row.data)
-        chosen = hmmrs.select([units.blank(), row.one_state()], X, cv=2, groups="id")
+        # The law above covers the search. One start will do for the many fits here.
+        X, model = units.table(row.data), units.blank().set_params(n_init=1)
+        chosen = hmmrs.select([model, row.one_state()], X, cv=2, groups="id")
         own, rival = chosen.table
-        classifier = hmmrs.HMMClassifier(units.blank()).fit(X, np.arange(16) % 2, groups="id")
+        classifier = hmmrs.HMMClassifier(model).fit(X, np.arange(SEQUENCES) % 2, groups="id")
         return {name: own[name] - rival[name] for name in ("aic", "bic", "cv")} | {
             "classes": classifier.predict_proba(X, groups="id")
         }
