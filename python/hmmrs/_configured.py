@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import inspect
 import reprlib
-from collections.abc import Callable, Mapping, MappingView
+from collections.abc import Callable, KeysView, Mapping, ValuesView
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -141,7 +141,7 @@ def copied(value: Any) -> Any:
         return {key: copied(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)([item if type(item) in ATOMS else copied(item) for item in value])
-    if isinstance(value, MappingView):
+    if isinstance(value, KeysView | ValuesView):
         return list(value)
     if not isinstance(value, Configured):
         return copy.deepcopy(value)

@@ -64,9 +64,9 @@ impl FitRecord {
                 && self.starts.iter().all(|start| shapes(&start.parameters).eq(shapes(&own))),
             "its starts do not match its values"
         );
+        let means = self.column_means.get(..model.spec().width);
         ensure!(
-            self.column_means.len() >= model.spec().width
-                && self.column_means.iter().all(|mean| mean.is_finite()),
+            means.is_some_and(|means| means.iter().all(|mean| mean.is_finite())),
             "its means do not match its columns"
         );
         Ok(())

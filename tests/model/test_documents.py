@@ -129,11 +129,33 @@ class Guarded(hmmrs.PoissonHMM):
         return {name: value for name, value in vars(self).items() if name != "lock"}
 
 
-def test_a_subclass_may_choose_its_own_state():
-    model = Guarded(site="south").fit(ROWS["count"])
+class Extending(Guarded):
+    def __getstate__(self):
+        state = hmmrs.PoissonHMM.__getstate__(self)
+        return state | {"lock": None, "site": state["site"]}
+
+
+class Restoring(Extending):
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+@pytest.mark.parametrize("kind", [Guarded, Extending, Restoring])
+def test_a_subclass_may_choose_its_own_state(kind):
+    model = kind(site="south").fit(ROWS["count"])
     twin = pickle.loads(pickle.dumps(model))
     assert (twin.site, twin.score(ROWS["count"])) == ("south", model.score(ROWS["count"]))
     assert not twin.rates_.flags.writeable
+
+
+@pytest.mark.filterwarnings("ignore::hmmrs.DataWarning")
+@pytest.mark.parametrize("y", [None, [{0}, {0, 1}, {1}, None] * 20, np.tile(np.eye(2), (40, 1))])
+def test_the_record_of_any_fit_can_be_saved(y, tmp_path):
+    X = ROWS[["x"]].assign(empty=np.nan, constant=3.0)
+    model = hmmrs.GaussianHMM(2, n_init=1).fit(X, y)
+    twin = reloaded(model, tmp_path)
+    assert twin.log_likelihood_ == model.log_likelihood_
+    assert twin.score(X.assign(constant=4.0)) == model.score(X.assign(constant=4.0))
 
 
 def test_a_pickle_keeps_what_a_file_cannot():

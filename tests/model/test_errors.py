@@ -60,6 +60,12 @@ def test_too_many_columns_are_refused_before_any_is_looked_at(dtype):
             call(wide, groups=[0, 1])
 
 
+def test_a_duration_limit_is_refused_beside_other_transitions():
+    moves = hmmrs.LogisticTransitions(["b"])
+    with pytest.raises(ValueError, match="duration_limit needs durations"):
+        HMM(2, {"a": hmmrs.Gaussian()}, transitions=moves, duration_limit=2).fit(TABLE)
+
+
 def test_a_learned_total_too_large_to_draw_is_not_replaced_by_another():
     X = np.array([[3e9, 2e9], [2e9, 3e9]] * 5)
     model = HMM(1, hmmrs.Multinomial()).fit(X)

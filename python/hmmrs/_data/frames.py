@@ -80,8 +80,12 @@ def column_of(frame: Any, label: Any) -> Column:
 
 def values_of(frame: Any, label: Any) -> Any:
     """Return one column of a narwhals table in its library's quickest form to slice."""
-    is_pandas = frame.implementation.is_pandas()
-    return frame.to_native()[label].values if is_pandas else frame.get_column(label)
+    if not frame.implementation.is_pandas():
+        return frame.get_column(label)
+    native = frame.to_native()[label]
+    if getattr(native.dtype, "tz", None):
+        return np.asarray(native.array.tz_convert(None))
+    return native.values if isinstance(native.dtype, np.dtype) else native.array
 
 
 def _exact_numbers(series: Any) -> Array:

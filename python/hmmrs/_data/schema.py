@@ -98,9 +98,7 @@ class Schema:
 
     def picks(self, table: Table) -> bool:
         """Say whether this could find its columns in a table with more than can all be read."""
-        return (
-            self.open_ended or bool(self.names and table.names) or self.width > len(self.positions)
-        )
+        return self.open_ended or bool(self.names and table.names) or self.width + 2 >= table.width
 
     def settles(self, table: Table) -> bool:
         """Say whether this finds its columns in a table with no need to set any aside."""

@@ -41,12 +41,20 @@ def decode_fitted(body: Body, codec: Codec) -> Fitted:
     values = fitted.as_fitted().parameters()
     implied = spec.for_engine(schema, labels.size, values)
     engine.Model(implied, values)
-    if _outline(implied) != _outline(described):
+    if _shape(implied) != _shape(described):
         raise ValueError("they describe another model")
     return fitted
 
 
-def _outline(spec: Described) -> list[Any]:
+def is_only_values(body: Body, fitted: Fitted) -> bool:
+    """Say whether a model from the Rust crate knows nothing that given values could not say."""
+    stated = fitted.spec.for_engine(fitted.schema, fitted.states.size, fitted.parameters)
+    return not body["schema"] and not any(
+        map(fitted.described.get, fitted.described.keys() - stated)
+    )
+
+
+def _shape(spec: Described) -> list[Any]:
     parts = [(part["columns"], innermost(part)["kind"]) for part in spec["emissions"]]
     return [spec["transitions"]["kind"], *parts]
 

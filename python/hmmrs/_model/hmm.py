@@ -1,7 +1,7 @@
 """The general model."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsFloat, TypeVar
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._chains import TransitionModel
-from .._configured import KINDS, Configured, constructor, copied, defaults, snapshot
+from .._configured import KINDS, Configured, constructor, copied, snapshot
 from .._data.alphabet import Alphabet
 from .._data.columns import READ_IN_PLACE
 from .._data.reading import read_sequences
@@ -24,7 +24,7 @@ from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Batch, Call, Data, Floats, Parameters, Seed
 from .._warnings import BoundaryWarning, NotFittedError, warn
-from .bodies import decode_fitted, encode_fitted
+from .bodies import decode_fitted, encode_fitted, is_only_values
 from .diagnostics import warn_of_durations, warn_of_fit
 from .fitted import CONVERGED, Fitted, Restart, read_only
 from .forecast import Forecast
@@ -701,17 +701,8 @@ class HMM(Stored, Configured, kind="model"):
         if "arguments" in settings:
             arguments, is_given = codec.arguments(cls, settings["arguments"]), settings["given"]
         else:
-            # The Rust crate saved it. Given values say all, unless it knows more of its data.
-            arguments = copied(vars(fitted.spec.settings))
-            stated = fitted.spec.for_engine(fitted.schema, fitted.states.size, fitted.parameters)
-            is_given = not (
-                body["schema"] or any(map(fitted.described.get, fitted.described.keys() - stated))
-            )
+            arguments, is_given = copied(vars(fitted.spec.settings)), is_only_values(body, fitted)
         return arguments | {"_from_given" if is_given else "_fitted": fitted}
-
-    def _held(self) -> Collection[str]:
-        kind: Any = type(self)
-        return () if self._fitted is None else {"_fitted", *defaults(kind)}
 
     def __getstate__(self) -> dict[str, Any]:
         # What is made from given values on first use adds nothing to them.

@@ -12,12 +12,8 @@ from .._types import Floats, Options, Parameters
 
 def fit_options(settings: SimpleNamespace, given: Parameters) -> Options:
     """Return the options that do not depend on the data."""
-    starts, tol, step, counts = (
-        settings.n_init,
-        settings.tol,
-        settings.param_tol,
-        settings.pseudocount,
-    )
+    starts, tol, step = settings.n_init, settings.tol, settings.param_tol
+    counts = settings.pseudocount
     by_name: Parameters = {}
     if isinstance(counts, Mapping):
         by_name = {

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from .. import _hmmrs as engine
+from .._configured import KINDS, Configured, defaults
 from .values import Codec
 
 if TYPE_CHECKING:
@@ -43,7 +44,11 @@ class Stored:
 
     def _held(self) -> Collection[str]:
         """Return the names of those attributes, or none to be pickled as they are."""
-        return vars(self).keys()
+        if not isinstance(self, Configured):
+            return vars(self).keys()
+        # Without a fit, an estimator is only its public attributes.
+        is_fitted = vars(self).get("_fitted") is not None
+        return {"_fitted", *defaults(KINDS[str(self._kind)])} if is_fitted else ()
 
     @classmethod
     def _from_body(cls, body: Body, codec: Codec) -> "Self":
@@ -64,7 +69,9 @@ class Stored:
         engine.save({self._document: body}, os.fspath(path))
 
     def __getstate__(self) -> dict[str, Any]:
-        held, codec = self._held(), Codec([])
+        # A subclass that sets its own state expects the attributes themselves.
+        is_ours = type(self).__setstate__ is Stored.__setstate__
+        held, codec = self._held() if is_ours else (), Codec([])
         state = {name: value for name, value in vars(self).items() if name not in held}
         if held:
             state["_file"] = engine.to_bytes({self._document: self._body(codec)}), codec.objects

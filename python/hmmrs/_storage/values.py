@@ -187,13 +187,13 @@ class Codec:
 
     def settings(self, source: Any) -> dict[str, Any]:
         """Return the kind of a model or part, and its constructor's arguments."""
-        kind: Any = type(source)
         if self.objects is None and not _is_own(source):
             raise TypeError(
-                f"a model file cannot hold a {kind.__name__}, such as {source!r}: use numbers, "
-                "text, dates or tuples, or pickle the model"
+                f"a model file cannot hold a {type(source).__name__}, such as {source!r}: use "
+                "numbers, text, dates or tuples, or pickle the model"
             )
-        own = {name: value for name, value in vars(source).items() if name in defaults(kind)}
+        known = defaults(KINDS[source._kind])
+        own = {name: value for name, value in vars(source).items() if name in known}
         return {"kind": source._kind, "arguments": self.encode_each(own)}
 
     def encode_each(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -216,7 +216,7 @@ class Codec:
 
     def arguments(self, kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments for a class, with the default of any that is newer than the file."""
-        known = defaults(kind)
+        known = defaults(KINDS[kind._kind])
         if unknown := stored.keys() - known.keys():
             raise ValueError(f"a {kind.__name__} takes no {min(unknown)}")
         added = {

@@ -172,10 +172,6 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
             "class_prior_": np.array([each["prior"] for each in body["classes"]]),
         }
 
-    def _held(self) -> tuple[str, ...]:
-        # Every attribute is public, and each model's pickle holds its own bytes.
-        return ()
-
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags
 

@@ -3,7 +3,7 @@
 import math
 import numbers
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._configured import Configured, constructor, defaults, public
+from .._configured import Configured, constructor, public
 from .._data import columns
 from .._data.alphabet import Alphabet
 from .._data.columns import Coded
@@ -167,10 +167,6 @@ class Discretizer(Stored, Configured, kind="discretizer"):
         # Given edges are read again at each call, so they must be sound.
         cls(**arguments)._ready()
         return arguments
-
-    def _held(self) -> Collection[str]:
-        kind: Any = type(self)
-        return () if self._fitted is None else {"_fitted", *defaults(kind)}
 
     def _bins_given(self) -> list[Any]:
         return list(self.bins.values()) if isinstance(self.bins, Mapping) else [self.bins]
