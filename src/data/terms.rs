@@ -77,6 +77,13 @@ impl Terms {
         row - start < self.lags.max(usize::from(self.emitted.is_empty()))
             || row - start < LEAD_IN && self.covariates.iter().any(is_awaited)
     }
+
+    /// Whether the terms act on a row: it is past the lead-in, and has something for them to explain.
+    pub fn scores(&self, data: &Data, start: usize, row: usize) -> bool {
+        let is_seen = |&column: &usize| !data.column(column).get(row).is_nan();
+        (self.emitted.is_empty() || self.emitted.iter().any(is_seen))
+            && !self.is_lead_in(data, start, row)
+    }
 }
 
 /// The most Gaussians in the distribution of a context.

@@ -82,7 +82,7 @@ impl Regressors {
         let (mut sample, mut weights) = (Vec::new(), Vec::new());
         let wanted = sample_rows(SAMPLED[usize::from(has_gaps)], context.len());
         for (row, start, weight) in places(data, wanted) {
-            if !terms.is_lead_in(data, start, row) {
+            if terms.scores(data, start, row) {
                 sample.extend(context.iter().map(|input| input.get(data, start, row)));
                 weights.push(weight);
             }
@@ -111,9 +111,7 @@ impl Regressors {
                 if at % 256 == 255 {
                     runtime.check()?;
                 }
-                let is_seen = |&column: &usize| !data.column(column).get(row).is_nan();
-                let emits = terms.emitted.is_empty() || terms.emitted.iter().any(is_seen);
-                if emits && !terms.is_lead_in(data, start, row) {
+                if terms.scores(data, start, row) {
                     values.clear();
                     values.extend(regressors.iter().map(|input| input.get(data, start, row)));
                     match values.iter().any(|value| value.is_nan()) {

@@ -216,7 +216,8 @@ impl ParameterMap {
             Domain::Simplex if self.leaders.is_empty() => self.count_shares(block),
             Domain::Simplex => 0,
             _ => {
-                block.range().filter(|&at| self.free[at] && self.variable(block, at) == at).count()
+                let moves = |&at: &usize| self.free[at] && self.bounds(at).0 < self.bounds(at).1;
+                block.range().filter(moves).filter(|&at| self.variable(block, at) == at).count()
             }
         });
         let tied =

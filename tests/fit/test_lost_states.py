@@ -38,6 +38,17 @@ def test_a_state_that_a_batch_lacks_keeps_its_values():
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"max_iter": 5, "tol": 0}, {"durations": hmmrs.Poisson()}])
+@pytest.mark.parametrize("seed", range(4))
+def test_so_does_one_that_lay_on_the_only_way_between_two_others(options, seed):
+    model = GaussianHMM(3, warm_start=True, durations=options.get("durations"))
+    whole = batch([0, 5, 10], seed)
+    path = model.fit(whole).predict(whole)
+    model.set_params(**options).fit(batch([0, 5, 10], seed + 9)[STATES < 2])
+    assert_allclose(model.means_.ravel(), [0, 5, 10], atol=0.3)
+    assert np.mean(model.predict(whole) == path) > 0.99
+
+
 def test_a_warm_start_follows_data_that_has_moved_and_keeps_the_order_of_states():
     model = GaussianHMM(3, warm_start=True).fit(batch([0, 5, 10])).reorder([2, 0, 1])
     assert_allclose(model.fit(batch([100, 105, 110])).means_.ravel(), [110, 100, 105], atol=0.3)
@@ -72,6 +83,13 @@ def test_a_flat_table_of_symbols_is_left_behind():
     symbols = np.where(rng.random(900) < 0.8, STATES, rng.integers(3, size=900))
     model = CategoricalHMM(emissionprob=np.full((3, 3), 1 / 3), **FLAT).fit(symbols)
     assert np.mean(model.predict(symbols) == STATES) > 0.95
+
+
+def test_equal_components_are_told_apart():
+    X = batch([0, 20, 40]) + 6 * np.random.default_rng(1).integers(2, size=900)
+    means = np.repeat([3.0, 23, 43], 2).reshape(3, 2, 1)
+    model = hmmrs.GMMHMM(3, 2, means=means, covars=9, weights=0.5, **FLAT).fit(X)
+    assert_allclose(np.sort(model.means_.ravel()), [0, 6, 20, 26, 40, 46], atol=0.4)
 
 
 def test_textbook_steps_keep_equal_states_equal():

@@ -196,6 +196,10 @@ def test_bounds_keep_degrees_of_freedom_in_a_range():
     assert model.log_likelihood_ == pytest.approx(held.log_likelihood_, abs=1e-4)
 
 
+def test_a_value_that_its_bounds_pin_is_not_counted():
+    assert GaussianHMM(2, bounds={"means": (0, 0)}).fit(X).n_parameters_ == 5
+
+
 def test_durations_can_be_shared_and_bounded():
     truth = GaussianHMM(
         means=[0, 6],
@@ -270,6 +274,8 @@ def test_states_that_the_map_treats_alike_are_sorted_and_others_are_not():
     [
         ({"fixed": {"means": [True, False, True]}}, "shape"),
         ({"tied": ["mean"]}, 'no parameter "mean"'),
+        ({"tied": {"covars": [True, False]}}, "a whole number for each entry"),
+        ({"fixed": {"means": [1]}}, "a mask of True and False"),
         ({"bounds": {"means": (1, 0)}}, "no value"),
         ({"bounds": {"covars": (None, -1)}}, "no value"),
         ({"bounds": {"transmat": (0.6, None)}}, "cannot sum to 1"),

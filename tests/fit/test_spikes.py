@@ -170,3 +170,25 @@ def test_the_scale_of_the_weights_does_not_widen_a_state():
     X = np.random.default_rng(0).normal(0, np.take([1, 0.01], states)).reshape(4, 100, 1)
     plain, scaled = (GaussianHMM(2).fit(X, sample_weight=[weight] * 4) for weight in (1, 1e-3))
     assert_allclose(np.sort(scaled.covars_, axis=0), np.sort(plain.covars_, axis=0), rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bounds": {"covars": (None, 100)}},
+        {"bounds": {"covars": (1e-12, None)}},
+        {"tied": {"covars": [0, 0, 1]}},
+    ],
+)
+def test_constraints_do_not_let_spikes_in(options):
+    for seed in range(12):
+        X = returns(np.random.default_rng(seed), 60)
+        variances = GaussianHMM(3, **options).fit(X).covars_.ravel()
+        assert variances.min() > 1e-3 * X.var()
+        assert "tied" not in options or variances[0] == variances[1]
+
+
+def test_a_narrow_run_of_a_dozen_rows_is_no_accident():
+    X = np.random.default_rng(0).normal(size=130)
+    X[60:72] = 4 + 1e-5 * X[60:72]
+    assert GaussianHMM(2).fit(X).covars_[1, 0] == pytest.approx(X[60:72].var(), rel=1e-3)

@@ -3,12 +3,12 @@
 import itertools
 
 import numpy as np
-from law_rows import innermost, keys
 from scipy import special, stats
 
 import hmmrs
 from chain_oracle import runs
 from family_oracle import log_densities, values_of
+from law_rows import innermost, keys
 from oracle import full_covariances, log, stationary
 
 

@@ -6,7 +6,6 @@ name of a column says what it holds: see `COLUMNS` in law_rows.py.
 
 import numpy as np
 import pytest
-from law_rows import COLUMNS, Column, Row
 
 from family_oracle import COVARIANCE, COVARS, FAMILIES, VAR_COEF, VARIANCES, mixture
 from hmmrs import (
@@ -19,6 +18,7 @@ from hmmrs import (
     StudentT,
     VonMises,
 )
+from law_rows import COLUMNS, Column, Row
 
 LAWS = set()
 

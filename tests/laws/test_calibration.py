@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 import pytest
-from law_answers import errors
-from law_table import law
 from scipy import stats
 
 import hmmrs
+from law_answers import errors
+from law_table import law
 
 # The table makes about a thousand seeded comparisons, so each allows this many standard errors.
 SIGMAS = 4

@@ -6,6 +6,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+import hmmrs
 from law_answers import (
     LEVELS,
     QUESTIONS,
@@ -22,10 +26,6 @@ from law_answers import (
 from law_oracle import enumerated
 from law_rows import LENGTH, SEQUENCES
 from law_table import law
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
-
-import hmmrs
 
 
 @law

@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+
+import hmmrs
 from law_answers import QUESTIONS, STEPS, answers, errors, fitted_answers, only
 from law_rows import SEQUENCES
 from law_table import law
-
-import hmmrs
 
 
 def differs(found, other):

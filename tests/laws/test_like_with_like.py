@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from law_rows import LENGTH, SEQUENCES
-from law_table import law
 
 import hmmrs
+from law_rows import LENGTH, SEQUENCES
+from law_table import law
 
 
 @law

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+
 from law_answers import (
     BY_ROW,
     STEPS,

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from law_answers import CAUSAL, answers, assert_same
 from law_table import law
 

@@ -3,10 +3,9 @@
 import importlib
 from pathlib import Path
 
+import hmmrs
 from law_answers import OF_A_FORECAST, QUESTIONS
 from law_table import LAWS, ROWS
-
-import hmmrs
 
 
 def test_every_family_has_a_row():

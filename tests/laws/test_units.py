@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from law_answers import STEPS, answers, assert_same, errors, fitted_answers, forecast_of, matched
-from law_rows import SEQUENCES, innermost
-from law_table import law
 from numpy.testing import assert_allclose
 
 import hmmrs
+from law_answers import STEPS, answers, assert_same, errors, fitted_answers, forecast_of, matched
+from law_rows import SEQUENCES, innermost
+from law_table import law
 
 # Two fits stop within `tol` of one maximum, not at the same point.
 CLOSE = 5e-3

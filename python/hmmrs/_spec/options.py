@@ -39,11 +39,13 @@ def _constraints(settings: SimpleNamespace) -> Options:
     fixed, masks = _whole_and_partial(settings.fixed, "fixed")
     tied, ties = _whole_and_partial(settings.tied, "tied")
     for name, mask in masks.items():
-        if not np.isin(mask, (0, 1)).all():
+        # [1] is likelier to mean state 1 than every state.
+        is_index = mask.shape == (1,) and not _is_boolean(settings.fixed[name])
+        if is_index or not np.isin(mask, (0, 1)).all():
             raise ValueError(f"fixed[{name!r}] must be a mask of True and False")
     for name, ids in ties.items():
         is_whole = ((np.abs(ids) < 2**53) & (ids == np.floor(ids))).all()
-        if not is_whole or isinstance(settings.tied[name], bool | np.bool_):
+        if not is_whole or _is_boolean(settings.tied[name]):
             raise ValueError(f"tied[{name!r}] must be True, or a whole number for each entry")
     tied += [name for name, ids in ties.items() if not ids.ndim]
     limits = _limits({} if settings.bounds is None else settings.bounds)
@@ -55,6 +57,10 @@ def _constraints(settings: SimpleNamespace) -> Options:
         "lower": {name: low for name, (low, _) in limits.items()},
         "upper": {name: high for name, (_, high) in limits.items()},
     }
+
+
+def _is_boolean(entries: Any) -> bool:
+    return np.asarray(entries).dtype.kind == "b"
 
 
 def _name(name: Any, argument: str) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import _families as families
 from .._data import columns
+from .._data.alphabet import Alphabet
 from .._data.sequences import Sequences
 from .._families import Family
 from .._model.fitted import Fitted
@@ -57,6 +58,10 @@ def _measures(model: HMM, found: Sequences) -> dict[int, str]:
 def _measure(family: Family, found: Sequences, places: list[int], place: int) -> str:
     if isinstance(family, families.Multinomial):
         return f"probabilities given the total of columns {sorted(places)}"
+    if isinstance(family, families.Categorical) and family.unknown != "raise":
+        values, known = found.table.column(place), family.symbols
+        if known is not None and (others := set(Alphabet.of(values).symbols).difference(known)):
+            return f"probabilities that pass over {sorted(map(str, others))[:20]}"
     if isinstance(family, _DISCRETE):
         return "probabilities"
     if "zero_prob" in family._names() and 0 in columns.as_numbers(found.table.column(place)):

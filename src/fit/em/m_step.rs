@@ -13,8 +13,8 @@ const ABSENT_ROWS: f64 = 2.0;
 pub(in crate::fit) struct MStep {
     pub constraints: Constraints,
     pub evidence: Evidence,
-    /// The values that may be a spike: free ones that are not shared with another state.
-    guarded: Vec<bool>,
+    /// Which free values are shared with another.
+    tied: Vec<bool>,
     /// Whether spreads are kept from collapsing.
     guards: bool,
     /// Whether a state that the data lacks keeps its values, so that the next batch still finds it.
@@ -23,9 +23,8 @@ pub(in crate::fit) struct MStep {
 
 impl MStep {
     pub fn new(constraints: Constraints, evidence: Evidence, guards: bool, is_warm: bool) -> Self {
-        let mut guarded = constraints.map.free.clone();
-        guarded.iter_mut().zip(constraints.map.tied()).for_each(|(free, tied)| *free &= !tied);
-        Self { constraints, evidence, guarded, guards, keeps_absent_states: guards && is_warm }
+        let tied = constraints.map.tied();
+        Self { constraints, evidence, tied, guards, keeps_absent_states: guards && is_warm }
     }
 
     /// The next values, given the `statistics` of an E-step under `model`. The spreads that are
@@ -44,11 +43,15 @@ impl MStep {
                 let own = blocks.iter().filter(|block| block.role != Role::Start);
                 let own = own.filter_map(|block| model.structure.state_range(block, state));
                 own.flatten()
-                    .filter(|&at| self.guarded[at])
+                    .filter(|&at| !self.is_tied(at))
                     .for_each(|at| free.to_mut()[at] = false);
             }
         }
         let mut values = self.closed_forms(model, statistics, &free, &least)?;
+        // Floors are applied state by state, so they can part values that are tied.
+        if narrow.iter().any(|narrow| self.is_tied(narrow.place.start)) {
+            map.project(blocks, &mut values)?;
+        }
         if map.is_plain() {
             return Ok(values);
         }
@@ -104,10 +107,22 @@ impl MStep {
 
     /// The spreads that need a floor or rest on one, given the statistics of an E-step.
     pub fn narrow(&self, model: &Model, statistics: Statistics) -> Vec<Narrow> {
-        let mut found = spikes::find(model, statistics, &self.guarded, self.evidence, self.guards);
-        // The caller's own bound on a spread takes the place of ours.
-        found.retain(|narrow| !self.constraints.map.is_bounded(narrow.place.start));
-        found
+        let map = &self.constraints.map;
+        let found = spikes::find(model, statistics, &map.free, self.evidence, self.guards);
+        let pooled = |narrow: &Narrow| match self.is_tied(narrow.place.start) {
+            true => {
+                narrow.shared(&map.sharing(&model.structure.blocks, narrow.place.start), &found)
+            }
+            false => Some(narrow.clone()),
+        };
+        match self.tied.is_empty() {
+            true => found,
+            false => found.iter().filter_map(pooled).collect(),
+        }
+    }
+
+    fn is_tied(&self, at: usize) -> bool {
+        self.tied.get(at) == Some(&true)
     }
 
     /// The states that have too few rows to be estimated.

@@ -7,8 +7,8 @@ mod spikes;
 
 pub(super) use m_step::MStep;
 pub(super) use run::Run;
-pub(super) use spikes::Evidence;
-use spikes::{Floors, Narrow, least_variances};
+pub(super) use spikes::{Evidence, Floors};
+use spikes::{Narrow, least_variances};
 
 use super::problem::Problem;
 use crate::error::Result;

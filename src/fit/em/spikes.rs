@@ -15,11 +15,11 @@ use crate::numeric::linalg::least_ratio;
 /// One or two rows say nothing of a spread, so a state with so few keeps more, up to all of it.
 const LEAST_SHARE: f64 = 0.03;
 
-/// So many rows of evidence lower that share tenfold. Twice as many lower it ten thousandfold.
+/// So many rows of evidence lower that share tenfold. Twice as many leave nothing of it.
 const TENFOLD_ROWS: f64 = 5.0;
 
 /// Beyond this evidence, the share is below the precision of any variance.
-const AMPLE_ROWS: f64 = 30.0;
+const AMPLE_ROWS: f64 = 15.0;
 
 /// What a row counts for if nothing but its value puts it in the state. Rows that happen to be
 /// close, or that were rounded to one value, are of this kind.
@@ -83,6 +83,17 @@ impl Narrow {
 
     pub fn is_spike(&self) -> bool {
         self.ranked > self.own
+    }
+
+    /// The same for a spread that is tied to those at some `places`. It is vouched for by whichever
+    /// has most evidence, and needs no floor unless they are all `narrow`.
+    pub(super) fn shared(&self, places: &[usize], narrow: &[Self]) -> Option<Self> {
+        places.iter().try_fold(self.clone(), |least, &at| {
+            let other = narrow.iter().find(|other| other.place.contains(&at))?;
+            let ratio = other.host[0] / self.host[0];
+            let (floor, ranked) = (other.floor * ratio, other.ranked * ratio);
+            Some(Self { floor: least.floor.min(floor), ranked: least.ranked.min(ranked), ..least })
+        })
     }
 }
 
@@ -167,7 +178,7 @@ impl Support {
     /// The least share of its host's variance.
     fn floor(self) -> f64 {
         let unproven = LEAST_SHARE.max(self.rows.powi(-3).min(1.0));
-        unproven * 0.1f64.powf((self.evidence() / TENFOLD_ROWS).powi(2))
+        unproven * 0.1f64.powf((self.evidence() / TENFOLD_ROWS).powi(4))
     }
 
     /// The share at which it is ranked if it rests on a floor.

@@ -1,7 +1,10 @@
 //! Unit-free views of a sample of rows, in which to guess their states.
 
+use std::f64::consts::{FRAC_PI_2, SQRT_2};
+
 use crate::data::Data;
 use crate::data::profile::Scale;
+use crate::data::support::Support;
 use crate::model::Structure;
 use crate::simd::lanes::LANES;
 use crate::simd::panel::Panel;
@@ -30,20 +33,25 @@ impl Features {
         let emitted: Vec<_> = parts
             .flat_map(|part| &structure.inputs.list[part.inputs.clone()][..part.outputs])
             .collect();
-        let groups = |high: f64| SYMBOL_GROUPS.min(high as usize + 1);
-        let width = emitted
-            .iter()
-            .map(|input| if input.support.symbolic { groups(input.support.high) } else { 1 })
-            .sum();
+        let views = |support: Support| match support {
+            Support { symbolic: true, high, .. } => SYMBOL_GROUPS.min(high as usize + 1),
+            _ => 1 + usize::from(support == Support::ANGLE),
+        };
+        let width = emitted.iter().map(|input| views(input.support)).sum();
         let blank = Panel::zeros(width, rows.len().div_ceil(LANES));
         let (mut level, mut smoothed, mut spread) = (blank.clone(), blank.clone(), blank);
         let mut first = 0;
         for input in emitted {
-            let (scale, count) = (
-                scales[input.column],
-                if input.support.symbolic { groups(input.support.high) } else { 1 },
-            );
+            let (scale, count) = (scales[input.column], views(input.support));
             let per_sd = scale.variance.sqrt().recip();
+            // An angle is seen as its cosine and sine from the mean direction, so it has no origin.
+            let direction = (input.support == Support::ANGLE).then(|| {
+                mean_direction(rows.iter().map(|&row| data.column(input.column).get(row)))
+            });
+            let viewed = |view: usize, value: f64| match direction {
+                Some(direction) => SQRT_2 * (value - direction + FRAC_PI_2 * view as f64).sin(),
+                None => (value - scale.mean) * per_sd,
+            };
             let mut window = [0.0; 2 * REACH + 1];
             for (at, &row) in rows.iter().enumerate() {
                 input.read(data, row as isize - REACH as isize, &mut window);
@@ -56,15 +64,18 @@ impl Features {
                     level.values_mut(first + own as usize % count)[at] = f64::from(own.is_finite());
                     continue;
                 }
-                let standard = known.map(|value| (value - scale.mean) * per_sd);
-                let mean = standard.clone().sum::<f64>() * share;
-                level.values_mut(first)[at] =
-                    if own.is_finite() { (own - scale.mean) * per_sd } else { 0.0 };
-                smoothed.values_mut(first)[at] = mean;
-                spread.values_mut(first)[at] =
-                    (standard.map(|value| (value - mean).abs()).sum::<f64>() * share + 1e-3).ln();
+                for (view, place) in (first..first + count).enumerate() {
+                    let standard = known.clone().map(|&value| viewed(view, value));
+                    let mean = standard.clone().sum::<f64>() * share;
+                    let deviation = standard.map(|value| (value - mean).abs()).sum::<f64>() * share;
+                    level.values_mut(place)[at] =
+                        if own.is_finite() { viewed(view, own) } else { 0.0 };
+                    smoothed.values_mut(place)[at] = mean;
+                    spread.values_mut(place)[at] = (deviation + 1e-3).ln();
+                }
             }
-            standardise(&mut spread.values_mut(first)[..rows.len()]);
+            (first..first + count)
+                .for_each(|at| standardise(&mut spread.values_mut(at)[..rows.len()]));
             first += count;
         }
         let position = rows.iter().map(|&row| {
@@ -73,6 +84,13 @@ impl Features {
         });
         Self { level, smoothed, spread, position: position.collect() }
     }
+}
+
+fn mean_direction(angles: impl Iterator<Item = f64>) -> f64 {
+    let add = |(sines, cosines), angle: f64| (sines + angle.sin(), cosines + angle.cos());
+    let (sines, cosines): (f64, f64) =
+        angles.filter(|angle| angle.is_finite()).fold((0.0, 0.0), add);
+    sines.atan2(cosines)
 }
 
 fn standardise(values: &mut [f64]) {

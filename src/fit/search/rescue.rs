@@ -9,7 +9,7 @@ use crate::data::rows::Loaded;
 use crate::error::Result;
 use crate::fit::Stop;
 use crate::fit::constraints::soften;
-use crate::fit::em::Run;
+use crate::fit::em::{Floors, Run};
 use crate::fit::init::spaced_rows;
 use crate::fit::problem::Problem;
 use crate::model::Model;
@@ -18,6 +18,9 @@ use crate::simd::panel::Panel;
 
 /// The most E-steps that show where some values lead.
 const TRIAL_STEPS: usize = 60;
+
+/// The most E-steps in which the last fit's chain settles on new data.
+const SETTLING_STEPS: usize = 20;
 
 /// States are alike if their log-densities of so many rows differ by less than this on average.
 const ALIKE: (usize, f64) = (256, 0.1);
@@ -77,17 +80,18 @@ impl Search<'_> {
 
     fn better_start(self, values: Vec<f64>) -> Result<Option<Vec<f64>>> {
         let Problem { structure, options, base, m_step, .. } = self.problem;
-        let (start, (trial, mut merit)) =
-            (self.problem.build(base.clone())?, self.try_out(values)?);
+        let settled = if m_step.keeps_absent_states { self.around_absent_states()? } else { None };
+        let (start, mut better) = (self.problem.build(base.clone())?, settled.clone());
+        let (trial, mut merit) = self.try_out(settled.unwrap_or(values))?;
         // A caller who asks for a few steps gets them from where they said.
         if matches!(trial.stop, Some(Stop::Impossible | Stop::MaxIterations)) {
-            return Ok(None);
+            return Ok(better);
         }
         let (end, is_warm) = (&trial.current.model, options.resume.is_some());
         let found = self.sample.expect(&[end], true, self.runtime)?;
-        let has_absent =
-            !m_step.absent_states(end, structure.statistics(&found[0].statistics)).is_empty();
-        let has_twins = self.has_twins(&start) || self.has_twins(end);
+        let has_absent = better.is_some()
+            || !m_step.absent_states(end, structure.statistics(&found[0].statistics)).is_empty();
+        let has_twins = self.has_twins(&start) || self.has_twins(end) || has_twin_components(end);
         // Fitting new data from the same source gains about half a nat for each parameter.
         let gain = trial.current.objective - trial.history.first().unwrap_or(&0.0);
         let has_changed =
@@ -96,8 +100,8 @@ impl Search<'_> {
         if !(has_absent || has_twins || has_changed || is_asked) {
             return Ok(None);
         }
-        let (mut better, free) = (None, &self.problem.map().free);
-        if has_absent && is_warm {
+        let free = &self.problem.map().free;
+        if has_absent && is_warm && better.is_none() {
             let mut values = base.clone();
             soften(free, structure, &mut values, REOPENED);
             let (_, reopened) = self.try_out(values.clone())?;
@@ -117,6 +121,38 @@ impl Search<'_> {
         let state_cost = each / 2.0 * (self.sample.data().rows() as f64).ln();
         let margin = if is_asked || has_twins && !is_warm { CLEAR_GAIN } else { state_cost };
         Ok(if self.try_out(values.clone())?.1 > merit + margin { Some(values) } else { better })
+    }
+
+    /// The last fit's values with a chain that suits the new data, if that shows some state to be
+    /// absent. Under the old chain, such a state may still lie on the only way between two others,
+    /// and EM would draw it onto the rows there.
+    fn around_absent_states(self) -> Result<Option<Vec<f64>>> {
+        let Problem { structure, base, m_step, .. } = self.problem;
+        let (mut values, chain) = (base.clone(), structure.chain_values.clone());
+        soften(&self.problem.map().free, structure, &mut values, REOPENED);
+        let (mut absent, mut last) = (Vec::new(), f64::NEG_INFINITY);
+        for _ in 0..SETTLING_STEPS {
+            let model = self.problem.start_from(values.clone())?;
+            let found = self.sample.expect(&[&model], true, self.runtime)?.remove(0);
+            if !found.log_likelihood.is_finite() {
+                return Ok(None);
+            }
+            let statistics = structure.statistics(&found.statistics);
+            absent = m_step.absent_states(&model, statistics);
+            let next = m_step.maximise(&model, statistics, (&[], Floors::Held))?;
+            values[chain.clone()].copy_from_slice(&next[chain.clone()]);
+            if found.log_likelihood - std::mem::replace(&mut last, found.log_likelihood) < 0.1 {
+                break;
+            }
+        }
+        // Their ways out and their sojourns were learned from rows that they no longer have.
+        let blocks = structure.blocks.iter().filter(|block| block.role != Role::Start);
+        let own = blocks
+            .flat_map(|block| absent.iter().map(|&state| structure.state_range(block, state)));
+        own.flatten().for_each(|own| values[own.clone()].copy_from_slice(&base[own]));
+        // So that the other states' rows can still reach them.
+        soften(&self.problem.map().free, structure, &mut values, 1e-7);
+        Ok((!absent.is_empty()).then_some(values))
     }
 
     /// A short run from some values, and its merit.
@@ -170,4 +206,23 @@ impl Search<'_> {
             None => rival.values.to_vec(),
         })
     }
+}
+
+/// Whether two components of a state's mixture lie at one place.
+fn has_twin_components(model: &Model) -> bool {
+    model.structure.parts.iter().any(|part| {
+        let with_role = |role| {
+            model.structure.blocks[part.blocks.clone()].iter().find(|block| block.role == role)
+        };
+        with_role(Role::Weights).zip(with_role(Role::Location)).is_some_and(|(weights, places)| {
+            let places: Vec<_> =
+                model.values[places.range()].chunks(places.len() / weights.len()).collect();
+            let are_equal = |a: &[f64], b: &[f64]| {
+                a.iter().zip(b).all(|(a, b)| (a - b).abs() <= 1e-12 * a.abs())
+            };
+            places
+                .chunks(weights.row_len())
+                .any(|own| (0..own.len()).any(|a| (0..a).any(|b| are_equal(own[a], own[b]))))
+        })
+    })
 }
