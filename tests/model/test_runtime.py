@@ -314,3 +314,16 @@ def test_a_selection_starts_no_more_threads_than_cores(monkeypatch):
     models = [hmmrs.PoissonHMM(1, n_jobs=500)] * 300
     hmmrs.select(models, np.arange(50) % 7)
     assert 1 <= len(seen) <= hmmrs._hmmrs.threads()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="memory is measured in /proc")
+def test_paths_that_fit_in_memory_once_are_not_copied():
+    output = run_script("""
+        import resource
+        model = hmmrs.PoissonHMM(rates=[1], startprob=[1], transmat=[[1]], n_jobs=1)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 3 * 2**26,) * 2)
+        paths = model.sample_paths(np.ones(2**12), 2**12)
+        print(paths.nbytes, paths.dtype)
+    """)
+    assert output.split() == [b"%d" % 2**27, b"int64"]

@@ -235,3 +235,19 @@ def test_weights_indexed_by_the_groups_in_another_order_are_refused(client):
     parts, weights = delayed(*thirds(table()[0])), pd.Series(np.arange(1, 13))[::-1]
     with pytest.raises(ValueError, match="sample_weight has the groups"):
         hmmrs.distributed.fit(TRUTH, parts, client, groups="id", sample_weight=weights)
+
+
+def test_masks_ties_and_bounds_hold_on_a_cluster(client):
+    sequences = simulate([200] * 4)
+    options = {
+        "means": TRUTH.means,
+        "fixed": {"means": np.eye(3, 2, dtype=bool)},
+        "tied": ["covars"],
+        "bounds": {"covars": (1.2, None)},
+    }
+    here = hmmrs.GaussianHMM(**options).fit(sequences)
+    there = hmmrs.distributed.fit(hmmrs.GaussianHMM(**options), delayed(*sequences), client)
+    assert there.means_.diagonal().tolist() == [-2, 2]
+    assert_allclose(there.covars_, 1.2)
+    assert_allclose(there.means_, here.means_, atol=1e-6)
+    assert there.n_parameters_ == here.n_parameters_

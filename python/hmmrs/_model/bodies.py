@@ -49,9 +49,8 @@ def decode_fitted(body: Body, codec: Codec) -> Fitted:
 def is_only_values(body: Body, fitted: Fitted) -> bool:
     """Say whether a model from the Rust crate knows nothing that given values could not say."""
     stated = fitted.spec.for_engine(fitted.schema, fitted.states.size, fitted.parameters)
-    return not body["schema"] and not any(
-        map(fitted.described.get, fitted.described.keys() - stated)
-    )
+    learned = [value for key, value in fitted.described.items() if key not in stated]
+    return not (body["schema"] or any(learned))
 
 
 def _shape(spec: Described) -> list[Any]:

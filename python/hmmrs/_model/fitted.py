@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._chains import durations
 from .._configured import public
@@ -19,7 +20,7 @@ from .._spec.matching import assumed_schema
 from .._spec.options import fit_options
 from .._spec.spec import Spec, innermost
 from .._types import Call, Data, Described, Floats, Options, Parameters
-from .._warnings import NotFittedError
+from .._warnings import BoundaryWarning, NotFittedError, warn
 
 T = TypeVar("T")
 
@@ -124,14 +125,24 @@ class Fitted:
         """Return the options of a fit of `as_fitted`."""
         return fit_options(self.spec.settings, self.spec.given(self.states.size))
 
-    def reordered(self, order: list[int]) -> "Fitted":
-        """Return this with its state `order[i]` as state i."""
+    def reordered(self, wanted: list[Any]) -> "Fitted":
+        """Return this with its state `wanted[i]`, a number or a label, as state i."""
+        codes = self.states.codes
+        if all(state in codes for state in wanted) and set(map(type, wanted)) != {int}:
+            wanted = [codes[state] for state in wanted]
+        order = [checks.whole(state, "a state in order") for state in wanted]
         model, states = self.model.reordered(order), self.states
         # Names that rest on the sort stay put, so that reordering corrects them.
         if not states.is_range and not self.sorted:
             states = Alphabet([states.symbols[state] for state in order], name=states.name)
         total = [self.order[state] for state in order] if self.order else order
         return replace(self, model=model, states=states, order=total)
+
+    def renamed(self, names: list[Any]) -> "Fitted":
+        """Return this with labels that were chosen, and so move with their states from now on."""
+        if len(names) != self.states.size:
+            raise ValueError(f"names must list one name for each of the {self.states.size} states")
+        return replace(self, states=Alphabet(names, name="state_names"), sorted=False)
 
     def ask(self, query: Callable[..., T], found: Sequences, call: Call, *more: Any) -> T:
         """Call a method of the engine's model on data that has been read."""
@@ -144,6 +155,30 @@ class Fitted:
             labels = found.labels.encode(self.states, None, are_weights, found.place)
         with found.placing_errors():
             return query(model, self.schema.batch(found, labels), call, *more)
+
+    def row_scores(self, found: Sequences, call: Call) -> Floats:
+        """Return each row's score, in the order of the sequences."""
+        scores = self.ask(engine.Model.score_rows, found, call)
+        if found.labels and found.labels.are_weights(self.states):
+            # The engine takes equal weights for an observation, though they say nothing.
+            is_blank = np.isnan(self.row_scores(replace(found, labels=None), call))
+            scores[is_blank & ~found.labels.is_known()] = np.nan
+        return scores
+
+    def standard_errors(self, found: Sequences, call: Call) -> Parameters:
+        """Return the errors, which are found with the states as the constraints number them."""
+        model, labels = self.as_fitted(), None
+        options = self.options() | {"resume": model.parameters()}
+        if found.labels:
+            are_weights = found.labels.are_weights(self.states)
+            labels = found.labels.encode(self.states, self.order, are_weights, found.place)
+            options |= {"labels": self.described["width"], "label_weights": are_weights}
+        with found.placing_errors():
+            errors, reasons = model.standard_errors(self.schema.batch(found, labels), call, options)
+        if reasons:
+            more = f"; and {len(reasons) - 10} more" * (len(reasons) > 10)
+            warn(f"some standard errors are NaN: {'; '.join(reasons[:10])}{more}", BoundaryWarning)
+        return self.ordered(errors)
 
     def future(self, future: Data, rows: int) -> Floats | None:
         """Check that rows to come can be drawn, and return their covariates for the engine."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, field, replace
+from dataclasses import KW_ONLY, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsFloat, TypeVar
 
 import numpy as np
@@ -12,7 +12,6 @@ from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._chains import TransitionModel
 from .._configured import KINDS, Configured, constructor, copied, snapshot
-from .._data.alphabet import Alphabet
 from .._data.columns import READ_IN_PLACE
 from .._data.reading import read_sequences
 from .._data.sequences import Sequences
@@ -23,7 +22,7 @@ from .._spec.spec import Spec
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Batch, Call, Data, Floats, Parameters, Seed
-from .._warnings import BoundaryWarning, NotFittedError, warn
+from .._warnings import NotFittedError
 from .bodies import decode_fitted, encode_fitted, is_only_values
 from .diagnostics import warn_of_durations, warn_of_fit
 from .fitted import CONVERGED, Fitted, Restart, read_only
@@ -255,22 +254,8 @@ class HMM(Stored, Configured, kind="model"):
         the sort order stay where they are, so this is how to correct them. `names` gives the states
         new labels, in their new order.
         """
-        fitted, order = self._ready(), checks.listed(order, "order")
-        by_label = all(state in fitted.states.codes for state in order) and not all(
-            type(state) is int for state in order
-        )
-        places = [
-            fitted.states.codes[state] if by_label else checks.whole(state, "a state in order")
-            for state in order
-        ]
-        fitted = fitted.reordered(places)
-        if names is not None:
-            labels = Alphabet(checks.listed(names, "names"), name="state_names")
-            if labels.size != len(places):
-                raise ValueError(f"names must list one name for each of the {len(places)} states")
-            # These names were chosen, so from now on they move with their states.
-            fitted = replace(fitted, states=labels, sorted=False)
-        self._fitted = fitted
+        fitted = self._ready().reordered(checks.listed(order, "order"))
+        self._fitted = fitted if names is None else fitted.renamed(checks.listed(names, "names"))
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -411,12 +396,7 @@ class HMM(Stored, Configured, kind="model"):
 
     def _rows(self, found: Sequences) -> Floats:
         """Return each row's score, in the order of the sequences."""
-        scores = self._ask(Model.score_rows, found, None, None)[0]
-        if found.labels and found.labels.are_weights(self._ready().states):
-            # The engine takes equal weights for an observation, though they say nothing.
-            is_blank = np.isnan(self._rows(replace(found, labels=None)))
-            scores[is_blank & ~found.labels.is_known()] = np.nan
-        return scores
+        return self._ready().row_scores(found, call_with(self.n_jobs))
 
     def _evidence(self, found: Sequences) -> tuple[float, float]:
         """Return the log-likelihood, and the weighted number of rows that it rests on."""
@@ -611,24 +591,8 @@ class HMM(Stored, Configured, kind="model"):
 
         A fixed value has 0. One at a boundary has NaN, and a `BoundaryWarning` gives the reason.
         """
-        fitted, found = self._ready(), self._read(X, y, sample_weight, lengths, groups)
-        model, known = fitted.as_fitted(), found.labels
-        are_weights = bool(known and known.are_weights(fitted.states))
-        labels = (
-            known.encode(fitted.states, fitted.order, are_weights, found.place) if known else None
-        )
-        options = fitted.options() | {
-            "resume": model.parameters(),
-            "labels": fitted.described["width"] if known else None,
-            "label_weights": are_weights,
-        }
-        with found.placing_errors():
-            batch = fitted.schema.batch(found, labels)
-            errors, reasons = model.standard_errors(batch, call_with(self.n_jobs), options)
-        if reasons:
-            more = f"; and {len(reasons) - 10} more" * (len(reasons) > 10)
-            warn(f"some standard errors are NaN: {'; '.join(reasons[:10])}{more}", BoundaryWarning)
-        return fitted.ordered(errors)
+        found = self._read(X, y, sample_weight, lengths, groups)
+        return self._ready().standard_errors(found, call_with(self.n_jobs))
 
     def forecast(
         self,
