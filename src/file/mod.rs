@@ -38,6 +38,7 @@ const MAX_DEPTH: usize = 64;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a program holds one at a time")]
 pub enum Document {
     /// One model.
     Model(ModelFile),

@@ -108,6 +108,11 @@ def test_a_discretizers_stream_remembers_its_last_bin(tmp_path):
     assert reloaded(stream, tmp_path).update(-0.5) == "high"
 
 
+def test_a_discretizer_keeps_its_kind_of_output(tmp_path):
+    bins = Discretizer(3).set_output(transform="pandas").fit(ROWS[["y"]])
+    assert reloaded(bins, tmp_path).transform(ROWS).equals(bins.transform(ROWS))
+
+
 def test_a_discretizer_with_given_edges_still_takes_any_width(tmp_path):
     twin = reloaded(Discretizer([0.0]), tmp_path)
     assert_array_equal(twin.transform(np.array([[-1, 1, 2]])), [[0, 1, 1]])

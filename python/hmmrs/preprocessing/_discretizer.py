@@ -155,18 +155,19 @@ class Discretizer(Stored, Configured, kind="discretizer"):
         )
 
     def _body(self, codec: Codec) -> Body:
-        settings = codec.settings(self) | {"given": self._fitted is None}
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        settings = codec.settings(self) | {"given": self._fitted is None, "output": output}
         return _encode(*self._ready(), codec) | {"last": None, "settings": settings}
 
     @classmethod
     def _attributes(cls, body: Body, codec: Codec) -> dict[str, Any]:
         settings, fitted = body["settings"], _decode(body, codec)
         arguments = codec.arguments(cls, settings.get("arguments", {}))
-        if not settings.get("given"):
-            return arguments | {"_fitted": fitted}
+        restored = Discretizer(**arguments).set_output(transform=settings.get("output"))
+        restored._fitted = None if settings.get("given") else fitted
         # Given edges are read again at each call, so they must be sound.
-        cls(**arguments)._ready()
-        return arguments
+        restored._ready()
+        return vars(restored)
 
     def _bins_given(self) -> list[Any]:
         return list(self.bins.values()) if isinstance(self.bins, Mapping) else [self.bins]
