@@ -178,7 +178,9 @@ fn fixed(structure: &Structure, options: &FitOptions) -> Result<Vec<bool>> {
     let (mut fixed, all) = (vec![false; structure.len()], ndarray::arr0(true).into_dyn());
     for (name, mask) in options.fixed.iter().map(|name| (name, &all)).chain(&options.masks) {
         for selected in select(&structure.blocks, name)? {
-            for (at, _) in selected.spread(mask, "the mask")?.into_iter().filter(|entry| entry.1) {
+            for (at, _) in
+                selected.spread_unambiguous(mask, "the mask")?.into_iter().filter(|entry| entry.1)
+            {
                 let block = block_of(&structure.blocks, at);
                 let has_value = options.given.contains_key(&block.name) || options.resume.is_some();
                 ensure!(
@@ -208,7 +210,7 @@ fn ties(
     for (name, ids) in named.chain(options.ties.iter().map(|(name, ids)| (name, Some(ids)))) {
         for selected in select(&structure.blocks, name)? {
             let ids = match ids {
-                Some(ids) => selected.spread(ids, "tied")?,
+                Some(ids) => selected.spread_unambiguous(ids, "tied")?,
                 None => selected.ids_across_states().collect(),
             };
             ensure!(
@@ -240,7 +242,7 @@ fn bounds(
                     !structure.is_derived(block),
                     "bounds names {name:?}, which follows from the transitions"
                 );
-                for (at, value) in selected.spread(limit, "the bound")? {
+                for (at, value) in selected.spread_unambiguous(limit, "the bound")? {
                     ensure!(
                         !value.is_nan(),
                         "the bound on {} is NaN",

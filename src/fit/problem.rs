@@ -78,9 +78,12 @@ impl Problem {
         &self.m_step.constraints.map
     }
 
-    /// The number of parameters that are free to move.
+    /// The number of parameters that are free to move. Those of a constant column have nothing to
+    /// fit, and would only weigh against more states in a criterion.
     pub fn free_parameters(&self) -> usize {
-        self.map().count(&self.structure.blocks, &self.base)
+        let scales = if self.options.is_textbook() { &[] } else { &self.scales[..] };
+        let idle = self.structure.values_of_constants(scales);
+        self.map().count(&self.structure.blocks, &self.base, &idle)
     }
 
     pub fn needs_starts(&self) -> bool {
@@ -183,12 +186,20 @@ fn check_options(spec: &Spec, options: &FitOptions, survey: &Survey) -> Result<u
     Ok(observed)
 }
 
+/// Weights count as copies up to this mean. More copies of a chance cluster are no more evidence.
+const MOST_COPIES: f64 = 2.0;
+
 fn evidence(survey: &Survey, options: &FitOptions) -> Evidence {
     let weights = survey.weights.iter().filter(|&&weight| weight > 0.0);
     let labels = options.labels.filter(|_| !options.label_weights);
     let labelled = labels.and_then(|column| survey.counts().get(column).copied()).unwrap_or(0);
+    let mean_weight = weights.clone().sum::<f64>() / weights.count() as f64;
     Evidence {
-        rows_per_weight: f64::max(weights.clone().count() as f64 / weights.sum::<f64>(), 1.0),
+        rows_per_weight: if mean_weight > 0.0 {
+            mean_weight.clamp(1.0, MOST_COPIES) / mean_weight
+        } else {
+            1.0
+        },
         labelled: labelled as f64 / survey.rows() as f64,
     }
 }

@@ -49,7 +49,7 @@ impl Spec {
     pub fn free_parameters(&self, options: &FitOptions) -> Result<usize> {
         let structure = Structure::new(self.clone(), &options.given, &Extent::UNKNOWN)?;
         let map = Constraints::new(&structure, options)?.map;
-        Ok(map.count(&structure.blocks, &structure.values_from(&options.given)?))
+        Ok(map.count(&structure.blocks, &structure.values_from(&options.given)?, &[]))
     }
 }
 
@@ -67,7 +67,7 @@ impl Model {
         let extent = survey.extent();
         let structure = Arc::new(structure(&extent)?);
         let map = Constraints::new(&structure, options)?.map;
-        let count = map.count(&structure.blocks, &self.values);
+        let count = map.count(&structure.blocks, &self.values, &[]);
         ensure!(
             count <= MAX_ERRORS,
             "standard errors allow {MAX_ERRORS} free parameters, but there are {count}"

@@ -4,7 +4,7 @@
 //! log-density would be so far below zero that rounding lost the other columns, and with them the
 //! state. So it is read as being only so far out.
 
-use super::{Model, Spec};
+use super::{Model, Spec, Structure};
 use crate::data::profile::Scale;
 use crate::error::Result;
 
@@ -13,6 +13,28 @@ const REACH: f64 = 1e5;
 
 /// A column is pinned if no state gives more probability than this to either side beyond the reach.
 const NEGLIGIBLE: f64 = 1e-9;
+
+impl Structure {
+    /// The places, in order, of the values that describe a column which these `scales` call constant.
+    pub fn values_of_constants(&self, scales: &[Scale]) -> Vec<usize> {
+        let mut found = Vec::new();
+        for part in &self.parts {
+            let emitted = self.inputs.list[part.inputs.clone()][..part.outputs].iter();
+            let is_constant: Vec<bool> = emitted
+                .map(|input| scales.get(input.column).is_some_and(|scale| scale.is_constant))
+                .collect();
+            for block in
+                self.blocks[part.blocks.clone()].iter().filter(|_| is_constant.contains(&true))
+            {
+                found.extend(block.range().filter(|at| {
+                    let mut strides = block.column_strides.iter();
+                    strides.any(|stride| is_constant[(at - block.offset) / stride % part.outputs])
+                }));
+            }
+        }
+        found
+    }
+}
 
 impl Model {
     /// The same model, knowing which columns it pins to their one value in data of these `scales`.

@@ -77,6 +77,8 @@ pub(crate) struct ParameterBlock {
     pub role: Role,
     /// How many leading axes run over the states.
     pub state_axes: usize,
+    /// The stride of each axis that runs over the emitted columns.
+    pub column_strides: Vec<usize>,
     /// Whether it takes a prior of pseudo-observations: a count of them and their sum.
     pub conjugate: bool,
     /// For values with units: the size of a typical change in each, repeated to fill the shape.
@@ -98,6 +100,7 @@ impl ParameterBlock {
             shape,
             domain,
             state_axes,
+            column_strides: Vec::new(),
             conjugate: false,
             units: Vec::new(),
             role: Role::Shape,
@@ -142,6 +145,10 @@ impl ParameterBlock {
             Domain::Covariance => self.diagonal(at).iter().sum::<usize>() - at,
             _ => at,
         }
+    }
+
+    pub fn by_column(self, strides: &[usize]) -> Self {
+        Self { column_strides: strides.to_vec(), ..self }
     }
 
     pub fn in_units(self, units: Vec<f64>) -> Self {

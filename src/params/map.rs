@@ -210,13 +210,16 @@ impl ParameterMap {
         (0..from.len()).all(|at| same(at) == same(from[at]) && moved(at))
     }
 
-    /// The number of free parameters.
-    pub fn count(&self, blocks: &[ParameterBlock], values: &[f64]) -> usize {
+    /// The number of free parameters, without those at the sorted `idle` entries.
+    pub fn count(&self, blocks: &[ParameterBlock], values: &[f64], idle: &[usize]) -> usize {
         let counts = blocks.iter().map(|block| match block.domain {
             Domain::Simplex if self.leaders.is_empty() => self.count_shares(block),
             Domain::Simplex => 0,
             _ => {
-                let moves = |&at: &usize| self.free[at] && self.bounds(at).0 < self.bounds(at).1;
+                let moves = |&at: &usize| {
+                    let (least, most) = self.bounds(at);
+                    self.free[at] && least < most && idle.binary_search(&at).is_err()
+                };
                 block.range().filter(moves).filter(|&at| self.variable(block, at) == at).count()
             }
         });

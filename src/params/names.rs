@@ -68,6 +68,33 @@ impl Selected<'_> {
         Ok(self.entries().zip(broadcast.into_iter().flatten().cloned()).collect())
     }
 
+    /// [`Self::spread`], but an array that could go by state or by the last axis is refused.
+    pub fn spread_unambiguous<T: Clone>(
+        &self,
+        given: &ArrayD<T>,
+        purpose: &str,
+    ) -> Result<Vec<(usize, T)>> {
+        let block = self.blocks[0];
+        let states = if self.blocks.len() > 1 {
+            self.blocks.len()
+        } else {
+            block.shape.first().map_or(0, |&len| len)
+        };
+        let is_short = given.ndim() < block.shape.len() && given.len() < self.entries().count();
+        ensure!(
+            !(is_short
+                && block.state_axes > 0
+                && states > 1
+                && given.shape().first() == Some(&states)),
+            "{purpose} for {} has shape {:?}, which could go by state or along the last axis of \
+             {:?}: give every axis, such as [[a], [b]] for two states",
+            block.name,
+            given.shape(),
+            block.shape
+        );
+        self.spread(given, purpose)
+    }
+
     /// For each of the [`Self::entries`], an id that it shares with its like in every other state.
     /// Log odds have no like in another row, so all transitions share theirs.
     pub fn ids_across_states(&self) -> impl Iterator<Item = (usize, i64)> {

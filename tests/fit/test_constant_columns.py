@@ -66,3 +66,18 @@ def test_a_class_is_not_favoured_for_a_column_that_happens_to_be_constant(unit):
     classifier = hmmrs.HMMClassifier(hmmrs.GaussianHMM(1))
     classifier.fit(sequences(0, 0) + sequences(2, 0.01), labels)
     assert classifier.score(sequences(0, 0) + sequences(2, 0.01), labels) == 1
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        *map(hmmrs.Gaussian, ["diag", "full", "tied"]),
+        hmmrs.Mixture(hmmrs.Gaussian("tied")),
+        hmmrs.Gamma(),
+    ],
+    ids=repr,
+)
+def test_a_constant_column_has_no_free_parameters(family):
+    X = np.random.default_rng(0).gamma(9, 1 + np.arange(200)[:, None] // 50 % 2, (200, 2))
+    plain, padded = (hmmrs.HMM(2, family).fit(rows) for rows in (X, np.insert(X, 1, 7, axis=1)))
+    assert padded.n_parameters_ == plain.n_parameters_

@@ -275,6 +275,8 @@ def test_states_that_the_map_treats_alike_are_sorted_and_others_are_not():
         ({"fixed": {"means": [True, False, True]}}, "shape"),
         ({"tied": ["mean"]}, 'no parameter "mean"'),
         ({"tied": {"covars": [True, False]}}, "a whole number for each entry"),
+        ({"fixed": {"transmat": [True, False]}}, "could go by state"),
+        ({"bounds": {"transmat": ([0.1, 0.2], None)}}, "could go by state"),
         ({"fixed": {"means": [1]}}, "a mask of True and False"),
         ({"bounds": {"means": (1, 0)}}, "no value"),
         ({"bounds": {"covars": (None, -1)}}, "no value"),

@@ -192,3 +192,9 @@ def test_a_narrow_run_of_a_dozen_rows_is_no_accident():
     X = np.random.default_rng(0).normal(size=130)
     X[60:72] = 4 + 1e-5 * X[60:72]
     assert GaussianHMM(2).fit(X).covars_[1, 0] == pytest.approx(X[60:72].var(), rel=1e-3)
+
+
+def test_large_weights_do_not_let_spikes_in():
+    for seed in range(12):
+        X = returns(np.random.default_rng(seed), 60)
+        assert GaussianHMM(3).fit(X, sample_weight=[1e4]).covars_.min() > 1e-3 * X.var()

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _families as families
 from .._data import columns
-from .._data.alphabet import Alphabet
+from .._data.alphabet import symbol_counts
 from .._data.sequences import Sequences
 from .._families import Family
 from .._model.fitted import Fitted
@@ -59,9 +59,9 @@ def _measure(family: Family, found: Sequences, places: list[int], place: int) ->
     if isinstance(family, families.Multinomial):
         return f"probabilities given the total of columns {sorted(places)}"
     if isinstance(family, families.Categorical) and family.unknown != "raise":
-        values, known = found.table.column(place), family.symbols
-        if known is not None and (others := set(Alphabet.of(values).symbols).difference(known)):
-            return f"probabilities that pass over {sorted(map(str, others))[:20]}"
+        seen = symbol_counts(columns.coded(found.table.column(place)))
+        if family.symbols is not None and (others := set(seen).difference(family.symbols)):
+            return f"probabilities that pass over the symbols {sorted(map(str, others))[:20]}"
     if isinstance(family, _DISCRETE):
         return "probabilities"
     if "zero_prob" in family._names() and 0 in columns.as_numbers(found.table.column(place)):

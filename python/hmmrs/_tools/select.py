@@ -32,7 +32,8 @@ class Selection:
         best: The chosen model, fitted on all the data.
         models: Every candidate, fitted on all the data.
         table: A dict for each candidate, with `n_states`, `log_likelihood`, `n_parameters`, `aic`,
-            `bic` and `converged`, and `cv` if there were folds. `pandas.DataFrame` reads it.
+            `bic` and `converged`, and `cv` if there were folds. With a list and `n_states`, `model`
+            is the place in the list. `pandas.DataFrame` reads it.
         criterion: The column that chose.
     """
 
@@ -102,6 +103,8 @@ def select(
         fitted.set_params(n_jobs=candidate.n_jobs)
         for fitted, candidate in zip(models[::-1], candidates, strict=True)
     ]
+    if n_states is not None and not isinstance(model, HMM):
+        table = [{"model": at * len(model) // len(table)} | row for at, row in enumerate(table)]
     values = np.array([row[criterion] for row in table])
     if not np.isfinite(values).any():
         raise ValueError(

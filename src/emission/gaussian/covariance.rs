@@ -73,8 +73,13 @@ impl Spread {
                 components,
             ),
         };
-        let mut spread =
-            Self { kind, block: block.conjugate().with_role(Role::Spread), sharing, scales };
+        let column_axes = match kind {
+            Covariance::Spherical => 0,
+            Covariance::Diag => 1,
+            Covariance::Full | Covariance::Tied => 2,
+        };
+        let block = block.conjugate().with_role(Role::Spread).by_column(&[1, width][..column_axes]);
+        let mut spread = Self { kind, block, sharing, scales };
         // A model past the limit is refused once it is laid out.
         if spread.has_correlations() && spread.block.len() <= MAX_VALUES {
             spread.block.units = rescaled(&vec![1.0; width * width], &spread.sds());

@@ -36,6 +36,7 @@ impl Diagonal {
     pub fn new(setting: &Setting, spread: Spread) -> Self {
         let means = setting
             .block("means", &[spread.width()], Domain::Real, Role::Location)
+            .by_column(&[1])
             .conjugate()
             .in_units(spread.sds());
         Self { means, spread, inputs: setting.inputs(Support::REAL) }

@@ -92,10 +92,12 @@ impl Linear {
                     spread.sds().into_iter().flat_map(|sd| per.iter().map(move |per| sd / per));
                 setting
                     .block("coef", &[spread.width(), design.len()], Domain::Real, Role::Location)
+                    .by_column(&[design.len()])
                     .in_units(units.collect())
             }
             None => setting
                 .block("means", &[spread.width()], Domain::Real, Role::Location)
+                .by_column(&[1])
                 .conjugate()
                 .in_units(spread.sds()),
         };

@@ -23,7 +23,7 @@ pub(in crate::emission) fn per_column<U: Univariate>(
     let width = [setting.columns.len()];
     let block = |&Parameter { name, domain, role, limits }: &Parameter| ParameterBlock {
         limits,
-        ..setting.block(name, &width, domain, role)
+        ..setting.block(name, &width, domain, role).by_column(&[1])
     };
     let mut blocks: Vec<ParameterBlock> = parameters.iter().map(block).collect();
     blocks[0].conjugate = U::LOG_PRIOR.is_some();

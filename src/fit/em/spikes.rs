@@ -46,7 +46,7 @@ const FAR: f64 = 1e6;
 /// What is known of the rows beforehand.
 #[derive(Clone, Copy)]
 pub(in crate::fit) struct Evidence {
-    /// The rows that a unit of weight stands for, since weights may have been scaled down.
+    /// The rows that a unit of weight stands for, since weights may have been scaled.
     pub rows_per_weight: f64,
     /// The share of rows whose state is given.
     pub labelled: f64,
