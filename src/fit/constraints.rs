@@ -300,7 +300,9 @@ fn prior_counts(structure: &Structure, options: &FitOptions) -> Result<Vec<Prior
     if options.stickiness > 0.0 {
         let transmat = structure.transmat().filter(|_| structure.chain.has_one_graph());
         let transmat = transmat.ok_or_else(|| {
-            invalid!("stickiness does not combine with covariate transitions or durations")
+            invalid!(
+                "stickiness does not combine with transitions= or durations=: it acts on transmat"
+            )
         })?;
         let diagonal = prior[transmat.range()].iter_mut().step_by(states + 1);
         diagonal.for_each(|prior| prior.count += options.stickiness);

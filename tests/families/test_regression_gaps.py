@@ -310,7 +310,7 @@ def test_lags_of_redundant_columns_are_held_and_not_counted():
     alone = HMM(1, Regression(1)).fit(x).emissions_.coef_[0, 0]
     model = HMM(1, Regression(1)).fit(np.c_[x, 1 + 2 * x, np.full(400, 0.1)])
     assert_allclose(model.emissions_.coef_[0, 0], [*alone, 0, 0])
-    assert model.n_parameters_ == 3 * 2 + 3
+    assert model.n_parameters_ == 2 * 2 + 2
 
 
 def test_a_design_past_the_limits_is_refused():

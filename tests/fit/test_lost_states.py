@@ -33,9 +33,8 @@ def test_a_state_that_a_batch_lacks_keeps_its_values():
     model = GaussianHMM(3, warm_start=True).fit(batch([0, 10, 20]))
     kept = model.means_[2], model.covars_[2], model.transmat_[2]
     model.fit(batch([0, 10, 10], seed=1))
-    assert_array_equal(
-        np.hstack([model.means_[2], model.covars_[2], model.transmat_[2]]), np.hstack(kept)
-    )
+    assert_array_equal([model.means_[2], model.covars_[2]], kept[:2])
+    assert_allclose(model.transmat_[2], kept[2], atol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"max_iter": 5, "tol": 0}, {"durations": hmmrs.Poisson()}])

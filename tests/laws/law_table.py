@@ -58,9 +58,19 @@ SYMBOLS = {
     "exempt": unitless("symbols have no unit"),
     "refuses": dict.fromkeys(["residuals", "mean", "quantile"], "symbols have no order"),
 }
+NO_CONTEXT = "given values do not say how a missing covariate is distributed"
 LAGGED = {
-    "a_gap_is_its_marginal": "a missing lag is bridged from a few earlier rows, which is not exact"
+    "a_gap_is_its_marginal": "a missing lag is bridged from a few earlier rows, which is not exact",
+    "a_forecast_after_a_gap_is_a_later_step": "a forecast of values refuses missing lags",
 }
+REGRESSED = {
+    "given_values_score_the_rows_that_fitted_ones_do": NO_CONTEXT,
+    "each_observed_value_moves_the_score_of_given_values": NO_CONTEXT,
+}
+LEVELS = dict.fromkeys(
+    ["symbols_and_levels_renamed", "a_weight_is_a_number_of_copies"],
+    "a missing level is integrated over Gaussians, which only approximate the levels",
+)
 LOGISTIC = dict.fromkeys(["filter_ahead", "reach_proba"], "it would need later covariates")
 TIMED = {"transition_matrices": "the chance of a move depends on the length of the stay"}
 # One variance serves both columns, so they can only change their unit together.
@@ -150,6 +160,7 @@ ROWS = [
     Row(
         "Regression-covariates",
         {"x": Regression(0, ["u", "v"], coef=[[[-2, 1, 0.5]], [[2, -0.5, 1]]], covars=[0.5, 1])},
+        exempt=REGRESSED,
     ),
     Row(
         "Regression-levels",
@@ -158,6 +169,7 @@ ROWS = [
                 0, ["site"], levels=SITES, coef=[[[-3, 1, -1]], [[2, 0.5, 2]]], covars=[0.5, 1]
             )
         },
+        exempt=REGRESSED | LEVELS,
     ),
     Row(
         "Regression-lags-and-covariates",
@@ -170,7 +182,7 @@ ROWS = [
                 covars=COVARIANCE,
             )
         },
-        exempt=LAGGED,
+        exempt=LAGGED | REGRESSED,
     ),
     Row(
         "Mixture-Regression",
@@ -184,12 +196,14 @@ ROWS = [
                 )
             )
         },
+        exempt=REGRESSED,
     ),
     Row(
         "Regression-through-zero",
         {"x": Regression(0, ["u"], intercept=False, coef=[[[-2]], [[3]]], covars=[0.3, 1])},
         # Without an intercept, the origin is part of the model.
         units={"x": Column("real", 1e-6), "u": Column("real", 1e6)},
+        exempt=REGRESSED,
     ),
     # Chains
     Row(
@@ -300,6 +314,7 @@ ROWS = [
         "tied-slopes",
         {"x": Regression(0, ["u"], coef=[[[-2, 1]], [[2, 1]]], covars=[0.5, 1])},
         options={"tied": {"x.coef": [[[0, 2]], [[1, 2]]]}},
+        exempt=REGRESSED,
     ),
     Row(
         "bounded-tails",

@@ -17,9 +17,8 @@ def differs(found, other):
     return not np.array_equal(found, other, equal_nan=True)
 
 
-@law
-@pytest.mark.parametrize("model", ["fitted", "truth"])
-def test_each_observed_value_moves_the_score(row, model):
+def idle_cells(row, model):
+    """Return the observed cells of a sequence with gaps that can change and leave its score."""
     X = row.draw(3, 1, 12)
     X.loc[3, row.emitted[0]] = X.loc[6, row.emitted[-1]] = np.nan
     X.loc[8, row.emitted] = np.nan
@@ -36,10 +35,18 @@ def test_each_observed_value_moves_the_score(row, model):
             tables[-1].loc[at, name] = others[others != X.loc[at, name]].iloc[0]
             cells.append((at, name))
     batch = pd.concat(tables).assign(id=np.arange(len(tables)).repeat(len(X)))
-    score, *changed = getattr(row, model).score_sequences(batch, groups="id")
-    assert [
-        cell for cell, new in zip(cells, changed, strict=True) if abs(new - score) < 1e-11
-    ] == []
+    score, *changed = model.score_sequences(batch, groups="id")
+    return [cell for cell, new in zip(cells, changed, strict=True) if abs(new - score) < 1e-11]
+
+
+@law
+def test_each_observed_value_moves_the_score(row):
+    assert idle_cells(row, row.fitted) == []
+
+
+@law
+def test_each_observed_value_moves_the_score_of_given_values(row):
+    assert idle_cells(row, row.truth) == []
 
 
 @law

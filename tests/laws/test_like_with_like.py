@@ -13,6 +13,9 @@ def test_criteria_count_the_rows_that_are_scored(row):
     model, X = row.fitted, row.data
     by_row = model.score_samples(X)
     is_scored = X[row.emitted].notna().any(axis=1) & (X.index % LENGTH >= row.lags)
+    # A sequence is conditioned on its rows before each covariate's first value, as on its lags.
+    for name in row.regressors:
+        is_scored &= X[name].notna().groupby(X["id"]).cummax()
     assert np.flatnonzero(np.isnan(by_row) == is_scored).tolist() == []
     score, count = np.nansum(by_row), model.n_parameters_
     assert (model.score(X), model.log_likelihood_) == pytest.approx((score, score))

@@ -23,9 +23,10 @@ def test_later_rows_change_nothing_earlier(row, length, tolerance):
     X.loc[cut - 1, row.emitted[0]] = np.nan
     expected = first(cut, answers(row, row.fitted, X, CAUSAL))
     blank = other.assign(**{name: other[name].mask(other.index >= 0) for name in row.emitted})
-    for later in (other, blank):
+    # So does a long gap, across which the segments of a short sequence are joined another way.
+    for later, allowed in ((other, tolerance), (blank, 1e-11)):
         changed = pd.concat([X[:cut], later[cut:]])
-        assert_same(first(cut, answers(row, row.fitted, changed, CAUSAL)), expected, tolerance)
+        assert_same(first(cut, answers(row, row.fitted, changed, CAUSAL)), expected, allowed)
     assert_same(answers(row, row.fitted, X[:cut], CAUSAL), expected, 1e-11)
 
 
@@ -37,7 +38,7 @@ def test_later_labels_change_nothing_earlier(row):
         first(101, answers(row, row.fitted, X, CAUSAL, y=y))
         for y in (labels, labels.where(X.index <= 100))
     )
-    assert_same(found, expected)
+    assert_same(found, expected, 1e-11)
 
 
 @law

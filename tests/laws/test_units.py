@@ -111,8 +111,9 @@ def check_fit(row, units):
 @law
 def test_choices_in_other_units(row):
     def choices(units):
-        # The law above covers the search. One start will do for the many fits here.
-        X, model = units.table(row.data), units.blank().set_params(n_init=1)
+        # One start will do for the many fits here, but a mixture's may pass close to a saddle.
+        starts = "auto" if row.name == "Mixture-Gamma" else 1
+        X, model = units.table(row.data), units.blank().set_params(n_init=starts)
         chosen = hmmrs.select([model, row.one_state()], X, cv=2, groups="id")
         own, rival = chosen.table
         classifier = hmmrs.HMMClassifier(model).fit(X, np.arange(SEQUENCES) % 2, groups="id")

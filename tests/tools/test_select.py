@@ -178,6 +178,11 @@ def test_a_row_that_one_part_passes_over_is_not_compared():
         ({"a": hmmrs.Gaussian()}, {"a": hmmrs.Poisson()}, "'a' a density.*probabilities"),
         ({"a": hmmrs.Gaussian()}, {"a": hmmrs.Gamma(zero_prob="fit")}, "at zero"),
         (hmmrs.Poisson(), hmmrs.Multinomial(), "given the total"),
+        (
+            {"a": hmmrs.Categorical()},
+            {"a": hmmrs.Categorical(symbols=[0, 1], unknown="missing")},
+            "pass over the symbols",
+        ),
     ],
 )
 def test_likelihoods_of_unlike_things_are_not_ranked(first, second, message):

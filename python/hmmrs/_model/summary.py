@@ -106,21 +106,24 @@ class Summary:
 
 
 def _chain_tables(fitted: Fitted) -> list[_Table]:
-    labels, logistic = fitted.states.symbols, fitted.transitions()
-    is_at_means = bool(fitted.record and logistic and logistic._covariates())
+    labels, transitions = fitted.states.symbols, fitted.transitions()
+    is_at_means = bool(fitted.record and transitions and transitions._covariates())
     title = "Transitions, from row to column" + ", at the mean covariates" * is_at_means
     tables = [_table(title, labels, labels, fitted.transmat())]
-    if isinstance(logistic, LogisticTransitions):
+    if isinstance(transitions, LogisticTransitions):
         moves = [(i, j) for i in range(len(labels)) for j in range(len(labels)) if i != j]
         rows = [f"{labels[i]} to {labels[j]}" for i, j in moves]
         tables.append(
             _table(
                 "Log odds against staying",
                 rows,
-                logistic.terms_,
-                np.array([logistic.coef_[move] for move in moves]),
+                transitions.terms_,
+                np.array([transitions.coef_[move] for move in moves]),
             )
         )
+    elif transitions:
+        for name, value in transitions._given().items():
+            tables.append(_table(name, [""], list(range(value.size)), value.reshape(1, -1)))
     for state, label in enumerate(labels[:_SHOWN]):
         own = {
             name.split(".")[2]: value.ravel()

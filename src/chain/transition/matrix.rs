@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{TransitionModel, TransitionSetting};
 use crate::chain::{Chain, Graph, Weights};
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::numeric::normalise;
 use crate::params::{Derivatives, ParameterBlock, Update};
 
@@ -80,6 +80,12 @@ impl<M: MatrixModel> TransitionModel for FromMatrix<M> {
 
     fn weights(&self, values: &[f64]) -> Result<(Arc<Graph>, Weights)> {
         let (matrix, graph) = (self.allowed_matrix(values), self.graph.clone());
+        let is_stuck = |row: &[f64]| row.iter().all(|&chance| chance == 0.0);
+        if let Some(state) = matrix.chunks_exact(graph.states).position(is_stuck) {
+            return Err(invalid!(
+                "the topology leaves state {state} no transition that can happen"
+            ));
+        }
         let weights = match graph.is_dense() {
             true => matrix.into_owned(),
             false => graph.edges().map(|(from, to)| matrix[from * graph.states + to]).collect(),

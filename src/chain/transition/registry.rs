@@ -66,6 +66,7 @@ impl Transitions {
                 durations: order.iter().map(|&old| durations[old].clone()).collect(),
                 limit: *limit,
             },
+            _ if order.is_sorted() => self.clone(),
             _ => return None,
         })
     }
