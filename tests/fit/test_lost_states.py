@@ -48,6 +48,12 @@ def test_so_does_one_that_lay_on_the_only_way_between_two_others(options, seed):
     assert np.mean(model.predict(whole) == path) > 0.99
 
 
+def test_an_absent_state_is_not_spent_on_the_detail_of_a_batch():
+    model = GaussianHMM(3, warm_start=True).fit(batch([0, 8, 30]))
+    assert_allclose(model.fit(batch([-0.8, 0.8, 8], 1)).means_.ravel(), [0, 8, 30], atol=0.3)
+    assert_allclose(sorted(model.fit(batch([-20, 0, 8], 2)).means_[:, 0]), [-20, 0, 8], atol=0.3)
+
+
 def test_a_warm_start_follows_data_that_has_moved_and_keeps_the_order_of_states():
     model = GaussianHMM(3, warm_start=True).fit(batch([0, 5, 10])).reorder([2, 0, 1])
     assert_allclose(model.fit(batch([100, 105, 110])).means_.ravel(), [110, 100, 105], atol=0.3)

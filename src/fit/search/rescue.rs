@@ -22,6 +22,9 @@ const TRIAL_STEPS: usize = 60;
 /// The most E-steps in which the last fit's chain settles on new data.
 const SETTLING_STEPS: usize = 20;
 
+/// A batch is like the last if fitting to it gains less than so many nats for each value.
+const FAMILIAR: f64 = 0.5;
+
 /// States are alike if their log-densities of so many rows differ by less than this on average.
 const ALIKE: (usize, f64) = (256, 0.1);
 
@@ -97,8 +100,13 @@ impl Search<'_> {
         let has_changed =
             is_warm && options.starts != Some(1) && gain > self.problem.free_parameters() as f64;
         let is_asked = !is_warm && !self.problem.needs_starts() && options.starts > Some(1);
-        if !(has_absent || has_twins || has_changed || is_asked) {
-            return Ok(None);
+        // Any spare state could explain a batch more finely, but an absent one is not spare unless
+        // the others have had to stretch far.
+        let outputs: usize = structure.parts.iter().map(|part| part.outputs).sum();
+        let is_familiar = gain < FAMILIAR * (self.sample.data().rows() * outputs) as f64;
+        if better.is_some() && is_familiar || !(has_absent || has_twins || has_changed || is_asked)
+        {
+            return Ok(better);
         }
         let free = &self.problem.map().free;
         if has_absent && is_warm && better.is_none() {
