@@ -4,7 +4,7 @@ use rand::RngExt;
 
 use super::features::Features;
 use super::vary::Parent;
-use super::{Initializer, projected, quantiles};
+use super::{Initializer, SAMPLE_ROWS, projected, quantiles};
 use crate::error::Result;
 use crate::numeric::add_to;
 use crate::simd::lanes::LANES;
@@ -36,19 +36,22 @@ impl Initializer<'_> {
                 .for_each(|(weight, (own, total))| *weight = own / total + 1e-12);
         }
         // In turn: anywhere by level, a small tail at each end (such as a crisis), and by context.
+        // Short data has more optima that only a wider tail, or a split by turns, leads to.
+        let is_short = self.rows.len() < SAMPLE_ROWS;
+        let tail = if is_short { 0.25 } else { 0.14 };
         let kind = index / (states * (states - 1)) % SPLITS;
         let Features { level, smoothed, spread, .. } = &self.features;
         let (points, shares) = match kind {
             _ if self.has_symbols() && random.random() => (level, 0.3..0.7),
             0 => (level, 0.2..0.8),
-            1 => (level, 0.06..0.25),
-            2 => (level, 0.75..0.94),
+            1 => (level, 0.06..tail),
+            2 => (level, 1.0 - tail..0.94),
             _ => (if random.random() { smoothed } else { spread }, 0.1..0.9),
         };
         let mut keys = projected(points, false, &mut random);
         let mut cut = quantiles(&keys, weights.values(split), &[random.random_range(shares)])[0];
         // No level tells apart states that overlap and alternate, but odd and even rows do.
-        let alternates = kind == 0 && !self.has_symbols() && random.random();
+        let alternates = kind == 0 && is_short && !self.has_symbols() && random.random();
         if alternates {
             keys.iter_mut().zip(&self.rows).for_each(|(key, row)| *key = (row % 2) as f64);
             cut = 0.5;
