@@ -1,11 +1,12 @@
 """Whole fits beside statsmodels and hmmlearn, and each family's EM step beside the Gaussian's.
 
-python benches/models.py [regressions] [whole_fits] [compat] [families]
+python benches/models.py [regressions] [whole_fits] [compat] [families] [errors]
 """
 
 import logging
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,15 @@ def families():
         print_row(type(family).__name__, f"{times[-1]:.0f}", f"{times[-1] / times[0]:.1f}x")
 
 
+def standard_errors():
+    print_heading("Standard errors of 5 Gaussian states on 5,000 rows", "Free parameters", "ms")
+    levels = 2 * (np.arange(5000)[:, None] // 50 % 5)
+    for columns in (8, 98):
+        rows = np.random.default_rng(0).normal(levels, 1, (5000, columns))
+        model = hmmrs.GaussianHMM(5, startprob="stationary").fit(rows)
+        print_row(model.n_parameters_, f"{seconds(partial(model.standard_errors, rows)) * 1e3:.0f}")
+
+
 if __name__ == "__main__":
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
@@ -164,6 +174,7 @@ if __name__ == "__main__":
         "whole_fits": whole_fits,
         "compat": compat_layer,
         "families": families,
+        "errors": standard_errors,
     }
     for section in sys.argv[1:] or sections:
         sections[section]()

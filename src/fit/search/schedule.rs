@@ -63,7 +63,7 @@ impl Schedule {
                 variations: (2 * states).clamp(4, 16).min(2 * count),
                 worth: 1.0,
                 generations: 3 * states,
-                patience: 2,
+                patience: (states / 2).clamp(2, 4),
                 ..for_numbers
             }
         } else {
