@@ -196,6 +196,13 @@ def test_bounds_keep_degrees_of_freedom_in_a_range():
     assert model.log_likelihood_ == pytest.approx(held.log_likelihood_, abs=1e-4)
 
 
+def test_a_shared_spread_that_rests_on_its_floor_does_not_stall_the_fit():
+    model = HMM(2, hmmrs.StudentT(), tied=["scales"])
+    alone = model.fit(X).emissions_.locs_[:, 0]
+    assert model.fit(np.c_[X, np.ones(len(X))]).converged_
+    assert_allclose(model.emissions_.locs_[:, 0], alone, atol=0.01)
+
+
 def test_a_value_that_its_bounds_pin_is_not_counted():
     assert GaussianHMM(2, bounds={"means": (0, 0)}).fit(X).n_parameters_ == 5
 

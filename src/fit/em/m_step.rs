@@ -77,8 +77,17 @@ impl MStep {
             derivatives = Some((gradient, roots));
         }
         if let Some((gradient, roots)) = derivatives {
-            map.solve(blocks, (&model.values, &gradient, &roots), &unsolved, &mut values)?;
+            let at_old = (&model.values[..], &gradient[..], &roots[..]);
+            map.solve(blocks, at_old, &unsolved, &mut values)?;
+            let solved = values.clone();
             self.raise_spreads(&model.structure, &least, &mut values);
+            // The steps of its neighbours counted on a spread going where its floor does not allow.
+            if values != solved {
+                let raised = values.iter().zip(&solved).map(|(new, old)| new != old);
+                unsolved.iter_mut().zip(raised).for_each(|(moves, raised)| *moves &= !raised);
+                map.solve(blocks, at_old, &unsolved, &mut values)?;
+                self.raise_spreads(&model.structure, &least, &mut values);
+            }
             map.project(blocks, &mut values)?;
         }
         Ok(values)
