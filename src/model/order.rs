@@ -10,6 +10,12 @@ use crate::error::{Result, ensure, invalid};
 use crate::params::{Domain, ParameterBlock, Parameters, Role};
 
 impl Structure {
+    /// The places of a state's own values: its emissions, its sojourn and its ways out.
+    pub fn own_values(&self, state: usize) -> impl Iterator<Item = usize> {
+        let blocks = self.blocks.iter().filter(|block| block.role != Role::Start);
+        blocks.filter_map(move |block| self.state_range(block, state)).flatten()
+    }
+
     /// The values of a block that belong to one state, if it has any of its own.
     pub fn state_range(&self, block: &ParameterBlock, state: usize) -> Option<Range<usize>> {
         if block.state_axes == 0 {

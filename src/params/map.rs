@@ -117,7 +117,8 @@ impl ParameterMap {
 
     /// Finds the entries that are left to [`Self::solve`].
     fn couple(&mut self, blocks: &[ParameterBlock]) {
-        let (tied, mut coupled) = (self.tied(), self.tied());
+        let tied = self.tied();
+        let mut coupled = tied.clone();
         let mut mark = |range: std::ops::Range<usize>, is_coupled: bool| {
             if is_coupled || !coupled.is_empty() {
                 coupled.resize(self.free.len(), false);
@@ -186,7 +187,7 @@ impl ParameterMap {
         self.bounds.get(at).copied().unwrap_or((f64::NEG_INFINITY, f64::INFINITY))
     }
 
-    pub fn is_bounded(&self, at: usize) -> bool {
+    fn is_bounded(&self, at: usize) -> bool {
         self.bounds(at) != (f64::NEG_INFINITY, f64::INFINITY)
     }
 

@@ -4,7 +4,7 @@ use super::spikes::{self, Evidence, Floors, Narrow, least_variances};
 use crate::error::Result;
 use crate::fit::constraints::Constraints;
 use crate::model::{Model, Statistics, Structure};
-use crate::params::{Derivatives, Role, Update};
+use crate::params::{Derivatives, Update};
 
 /// A state with fewer expected rows than this is absent from the data.
 const ABSENT_ROWS: f64 = 2.0;
@@ -40,11 +40,8 @@ impl MStep {
         let mut free = std::borrow::Cow::Borrowed(&map.free[..]);
         if self.keeps_absent_states {
             for state in self.absent_states(model, statistics) {
-                let own = blocks.iter().filter(|block| block.role != Role::Start);
-                let own = own.filter_map(|block| model.structure.state_range(block, state));
-                own.flatten()
-                    .filter(|&at| !self.is_tied(at))
-                    .for_each(|at| free.to_mut()[at] = false);
+                let own = model.structure.own_values(state).filter(|&at| !self.is_tied(at));
+                own.for_each(|at| free.to_mut()[at] = false);
             }
         }
         let mut values = self.closed_forms(model, statistics, &free, &least)?;

@@ -90,23 +90,22 @@ impl Search<'_> {
         if matches!(trial.stop, Some(Stop::Impossible | Stop::MaxIterations)) {
             return Ok(better);
         }
-        let (end, is_warm) = (&trial.current.model, options.resume.is_some());
-        let found = self.sample.expect(&[end], true, self.runtime)?;
-        let has_absent = better.is_some()
-            || !m_step.absent_states(end, structure.statistics(&found[0].statistics)).is_empty();
-        let has_twins = self.has_twins(&start) || self.has_twins(end) || has_twin_components(end);
-        // Fitting new data from the same source gains about half a nat for each parameter.
         let gain = trial.current.objective - trial.history.first().unwrap_or(&0.0);
-        let has_changed =
-            is_warm && options.starts != Some(1) && gain > self.problem.free_parameters() as f64;
-        let is_asked = !is_warm && !self.problem.needs_starts() && options.starts > Some(1);
         // Any spare state could explain a batch more finely, but an absent one is not spare unless
         // the others have had to stretch far.
         let outputs: usize = structure.parts.iter().map(|part| part.outputs).sum();
-        let is_familiar = gain < FAMILIAR * (self.sample.data().rows() * outputs) as f64;
-        if better.is_some() && is_familiar || !(has_absent || has_twins || has_changed || is_asked)
-        {
+        if better.is_some() && gain < FAMILIAR * (self.sample.data().rows() * outputs) as f64 {
             return Ok(better);
+        }
+        let (end, is_warm) = (&trial.current.model, options.resume.is_some());
+        let has_absent = better.is_some() || self.has_absent_state(end)?;
+        let has_twins = self.has_twins(&start) || self.has_twins(end) || has_twin_components(end);
+        // Fitting new data from the same source gains about half a nat for each parameter.
+        let has_changed =
+            is_warm && options.starts != Some(1) && gain > self.problem.free_parameters() as f64;
+        let is_asked = !is_warm && !self.problem.needs_starts() && options.starts > Some(1);
+        if !(has_absent || has_twins || has_changed || is_asked) {
+            return Ok(None);
         }
         let free = &self.problem.map().free;
         if has_absent && is_warm && better.is_none() {
@@ -154,10 +153,8 @@ impl Search<'_> {
             }
         }
         // Their ways out and their sojourns were learned from rows that they no longer have.
-        let blocks = structure.blocks.iter().filter(|block| block.role != Role::Start);
-        let own = blocks
-            .flat_map(|block| absent.iter().map(|&state| structure.state_range(block, state)));
-        own.flatten().for_each(|own| values[own.clone()].copy_from_slice(&base[own]));
+        let own = absent.iter().flat_map(|&state| structure.own_values(state));
+        own.for_each(|at| values[at] = base[at]);
         // So that the other states' rows can still reach them.
         soften(&self.problem.map().free, structure, &mut values, 1e-7);
         Ok((!absent.is_empty()).then_some(values))
@@ -170,6 +167,12 @@ impl Search<'_> {
         self.em().advance(&mut runs, TRIAL_STEPS, None)?;
         let (merit, [run]) = (self.em().merits(&runs)?[0], runs);
         Ok((run, merit))
+    }
+
+    fn has_absent_state(self, model: &Model) -> Result<bool> {
+        let found = self.sample.expect(&[model], true, self.runtime)?;
+        let statistics = self.problem.structure.statistics(&found[0].statistics);
+        Ok(!self.problem.m_step.absent_states(model, statistics).is_empty())
     }
 
     fn has_twins(self, model: &Model) -> bool {
