@@ -22,6 +22,11 @@ def seconds(work, budget=0.3):
     return float(np.median(times))
 
 
+def in_turns(works, turns=2):
+    """Return the median time of each of several calls. They take turns, as the machine drifts."""
+    return np.median([[seconds(work, 0.05) for work in works] for _ in range(turns)], axis=0)
+
+
 def geometric_mean(ratios):
     return float(np.exp(np.mean(np.log(list(ratios)))))
 
