@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use super::Origins;
+
 /// Nodes are the substates, which emit, and then the silent states, which do not. A transition may
 /// pass through one silent state, so that many substates reach many others by few edges.
 pub(crate) struct Graph {
@@ -11,6 +13,7 @@ pub(crate) struct Graph {
     /// `None` joins every state to every state, in row-major order.
     edges: Option<Vec<(u32, u32)>>,
     links: OnceLock<Links>,
+    origins: OnceLock<Option<Origins>>,
 }
 
 pub(crate) struct Links {
@@ -54,7 +57,7 @@ impl Adjacency {
 impl Graph {
     pub fn dense(states: usize) -> Self {
         let state_of = (0..states as u32).collect();
-        Self { states, state_of, silent_states: 0, edges: None, links: OnceLock::new() }
+        Self { edges: None, ..Self::sparse(states, state_of, 0, Vec::new()) }
     }
 
     pub fn sparse(
@@ -63,7 +66,8 @@ impl Graph {
         silent_states: usize,
         edges: Vec<(u32, u32)>,
     ) -> Self {
-        Self { states, state_of, silent_states, edges: Some(edges), links: OnceLock::new() }
+        let (links, origins) = Default::default();
+        Self { states, state_of, silent_states, edges: Some(edges), links, origins }
     }
 
     /// The graph of some transitions between states. It lists its edges where walking them beats a
@@ -115,6 +119,11 @@ impl Graph {
             incoming: Adjacency::new(self.nodes(), self.edges().map(|(from, to)| (to, from))),
             outgoing: Adjacency::new(self.nodes(), self.edges()),
         })
+    }
+
+    /// This graph with a memory of where it began, unless that would be too large to be of use.
+    pub fn origins(&self) -> Option<&Origins> {
+        self.origins.get_or_init(|| Origins::new(self)).as_ref()
     }
 
     /// Visits each substate that can move to `substate`, with the one or two edges of that

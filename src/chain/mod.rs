@@ -7,7 +7,9 @@
 mod graph;
 mod initial;
 pub(crate) mod kernel;
+mod life_table;
 mod model;
+mod origins;
 mod run_limits;
 mod transition;
 
@@ -15,7 +17,9 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use graph::{Graph, is_left_right};
+pub(crate) use life_table::{LifeTable, LifeTables};
 pub(crate) use model::{ChainModel, ChainStatistics};
+pub(crate) use origins::Origins;
 pub use run_limits::RunLimits;
 pub use transition::Transitions;
 pub(crate) use transition::{TransitionSetting, renumbered_pairs};
@@ -28,6 +32,8 @@ pub(crate) struct Chain {
     /// The probability of starting in each substate.
     pub start: Vec<f64>,
     pub weights: Weights,
+    /// The same transitions by sojourn, if they have durations that scaled numbers can hold.
+    pub life_tables: Option<Arc<LifeTables>>,
     /// A dense constant chain's matrix in the layouts that products need: plain, then as logs.
     matrices: [OnceLock<kernel::Matrices>; 2],
 }
@@ -37,6 +43,19 @@ pub(crate) enum Weights {
     Constant(Vec<f64>),
     /// Probabilities that change from row to row, and which of them each edge takes.
     Varying { by_row: Arc<dyn RowWeights>, entries: Vec<usize> },
+}
+
+impl Weights {
+    /// Those of a graph in which each edge stands for one of these.
+    fn of_edges(&self, edges: impl Iterator<Item = usize>) -> Self {
+        match self {
+            Self::Constant(weights) => Self::Constant(edges.map(|edge| weights[edge]).collect()),
+            Self::Varying { by_row, entries } => Self::Varying {
+                by_row: by_row.clone(),
+                entries: edges.map(|edge| entries[edge]).collect(),
+            },
+        }
+    }
 }
 
 /// A transition matrix for each row, from the inputs of a transition model. In a block, each of its
@@ -57,7 +76,7 @@ pub(crate) trait RowWeights: Send + Sync {
 
 impl Chain {
     fn new(graph: Arc<Graph>, start: Vec<f64>, weights: Weights) -> Self {
-        Self { graph, start, weights, matrices: Default::default() }
+        Self { graph, start, weights, life_tables: None, matrices: Default::default() }
     }
 
     /// The probability of each edge for the transition into a row with these covariates.

@@ -1,5 +1,7 @@
 //! The parameters of a chain, as two parts: where a sequence starts, and how its state moves.
 
+use std::sync::Arc;
+
 use super::initial::{self, Initial};
 use super::transition::{TransitionModel, TransitionSetting, Transitions};
 use super::{Chain, is_left_right};
@@ -77,7 +79,8 @@ impl ChainModel {
         let is_first = |at: usize| at == 0 || graph.state(at - 1) != graph.state(at);
         let start = (0..graph.substates())
             .map(|at| if is_first(at) { start[graph.state(at)] } else { 0.0 });
-        Ok(Chain::new(graph.clone(), start.collect(), weights))
+        let chain = Chain::new(graph.clone(), start.collect(), weights);
+        Ok(Chain { life_tables: self.transitions.life_tables(&chain, rest).map(Arc::new), ..chain })
     }
 
     /// Starting values that move about as often as the positive `counts` between states say.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Chain, Graph, Weights};
+use super::{Chain, Graph};
 use crate::error::{Result, ensure};
 use crate::limits::MAX_SUBSTATES;
 
@@ -129,15 +129,7 @@ impl RunLimits {
         let start = substates
             .iter()
             .map(|&node| if node < openings { base.start[nodes[node].0] } else { 0.0 });
-        let weights = match &base.weights {
-            Weights::Constant(weights) => {
-                Weights::Constant(edges.iter().map(|edge| weights[edge.2]).collect())
-            }
-            Weights::Varying { by_row, entries } => Weights::Varying {
-                by_row: by_row.clone(),
-                entries: edges.iter().map(|edge| entries[edge.2]).collect(),
-            },
-        };
+        let weights = base.weights.of_edges(edges.iter().map(|edge| edge.2));
         let product = Graph::sparse(
             graph.states,
             substates.iter().map(|&node| nodes[node].1.state as u32).collect(),

@@ -88,6 +88,10 @@ impl Pass for Gather {
     type Summary = Vec<Vec<f64>>;
     const BACKWARD: bool = true;
 
+    fn is_by_state(&self) -> bool {
+        true
+    }
+
     fn summary_len(&self) -> usize {
         self.len
     }
@@ -169,13 +173,16 @@ impl Tally<'_> {
     }
 
     fn add_transitions<A: Semiring>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {
-        let Smoothed { block, filtered, ratios, transitions, panels, .. } = smoothed;
+        let Smoothed { block, filtered, ratios, transitions, panels, counts: own, .. } = smoothed;
         let edges = self.models[0].chain.graph.edge_count();
         if transitions.stride > 0 || self.transitions.is_empty() {
             self.transitions =
                 Pooled::filled(Lanes::ZERO, edges.max(transitions.stride * block.len()));
         }
         let counts = &mut self.transitions[..];
+        if let Choice::Cohorts(_) = choice {
+            return add_to(bytemuck::cast_slice_mut(counts), bytemuck::cast_slice(own));
+        }
         with_kernel!(self.level, choice, A, |simd, kernel| {
             kernel.count_block(simd, transitions, (filtered, ratios), &block.weights, counts)
         });

@@ -132,7 +132,7 @@ impl Stream {
         let substates =
             self.state.filtered.as_chunks().0.iter().take(self.model.chain.graph.substates());
         let last = substates
-            .map(|&[mantissa, exponent]| Extended::from_parts(mantissa, exponent).plain_lane(0));
+            .map(|&[mantissa, exponent]| Extended::from_parts((mantissa, exponent)).plain_lane(0));
         Ok(Forecast::blank(&self.model, steps, future)?.after(last.collect(), &self.state.recent))
     }
 
@@ -191,7 +191,7 @@ impl Stream {
         for (node, &[mantissa, exponent]) in
             self.vectors[0].iter_mut().zip(self.state.filtered.as_chunks().0)
         {
-            *node = Extended::from_parts(mantissa, exponent);
+            *node = Extended::from_parts((mantissa, exponent));
         }
         let (mut total, mut last_score) = (0.0, f64::NAN);
         for block in blocks.clone() {

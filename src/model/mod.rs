@@ -152,7 +152,7 @@ impl Model {
         let graph = &self.chain.graph;
         let per_edge = if self.chain.is_varying() {
             2.0
-        } else if graph.is_dense() {
+        } else if graph.is_dense() || self.chain.life_tables.is_some() {
             0.05
         } else {
             0.5

@@ -1,5 +1,6 @@
 //! Vectors of eight `f64`, and the arithmetic on them that every inner loop is made of.
 
+pub(crate) mod convolve;
 pub(crate) mod elementary;
 pub(crate) mod grid;
 pub(crate) mod lanes;

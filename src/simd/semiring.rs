@@ -32,10 +32,20 @@ pub(crate) trait Semiring: Pod + Send + Sync {
         self.mul(simd, factor).add(simd, addend)
     }
 
+    /// The sum of one value or more.
+    #[inline(always)]
+    fn sum<S: Simd>(simd: S, values: &[Self]) -> Self {
+        let mut sum = values[0];
+        for &value in &values[1..] {
+            sum = sum.add(simd, value);
+        }
+        sum
+    }
+
     /// `1 / self`. Where the semiring can hold an impossible row, zero times this is zero.
     fn recip<S: Simd>(self, simd: S) -> Self;
 
-    /// A quicker [`Self::recip`] that may be up to twice too large.
+    /// A quicker [`Self::recip`] that may be a few times too large.
     #[inline(always)]
     fn rough_recip<S: Simd>(self, simd: S) -> Self {
         self.recip(simd)
@@ -45,6 +55,12 @@ pub(crate) trait Semiring: Pod + Send + Sync {
     #[inline(always)]
     fn leftover<S: Simd>(self, _simd: S) -> Self {
         Self::ONE
+    }
+
+    /// The power of two that [`Self::rough_recip`] takes out, in the semirings that sum.
+    #[inline(always)]
+    fn exponent<S: Simd>(self, simd: S) -> Vector<S> {
+        splat(simd, 0.0)
     }
 
     /// The same value in canonical form. A recursion must call it once a step.
@@ -61,6 +77,9 @@ pub(crate) trait Semiring: Pod + Send + Sync {
 
     /// One lane without loss, as a mantissa (the log in [`MaxPlus`]) and a power of two.
     fn parts(&self, lane: usize) -> (f64, f64);
+
+    /// The same number in every lane, from its [`Self::parts`].
+    fn from_parts(parts: (f64, f64)) -> Self;
 
     /// One lane of a sum as an ordinary number.
     fn plain_lane(&self, lane: usize) -> f64 {
@@ -137,6 +156,11 @@ impl Semiring for Scaled {
     }
 
     #[inline(always)]
+    fn exponent<S: Simd>(self, simd: S) -> Vector<S> {
+        split_normal(self.0.load(simd)).1
+    }
+
+    #[inline(always)]
     fn select<S: Simd>(mask: Mask<S>, yes: Self, no: Self) -> Self {
         Self(select_lanes(mask, yes.0, no.0))
     }
@@ -155,6 +179,10 @@ impl Semiring for Scaled {
     fn parts(&self, lane: usize) -> (f64, f64) {
         (self.0.0[lane], 0.0)
     }
+
+    fn from_parts((mantissa, exponent): (f64, f64)) -> Self {
+        Self(Lanes::splat(mantissa * exponent.exp2()))
+    }
 }
 
 /// A mantissa and an exponent of its own for every number, so nothing underflows.
@@ -172,13 +200,9 @@ impl Extended {
     /// A term this many bits below another adds nothing to it.
     const NEGLIGIBLE: f64 = -200.0;
 
-    /// One number in every lane, from its [`Semiring::parts`].
-    pub fn from_parts(mantissa: f64, exponent: f64) -> Self {
-        Self { mantissa: Lanes::splat(mantissa), exponent: Lanes::splat(exponent) }
-    }
-
+    /// The mantissa must be zero or a normal number.
     #[inline(always)]
-    fn new<S: Simd>(mantissa: Vector<S>, exponent: Vector<S>) -> Self {
+    pub fn new<S: Simd>(mantissa: Vector<S>, exponent: Vector<S>) -> Self {
         Self { mantissa: mantissa.into(), exponent: exponent.into() }
     }
 
@@ -227,6 +251,36 @@ impl Semiring for Extended {
         Self::or_zero(mantissa.simd_gt(0.0), (mantissa.recip(), -self.exponent.load(simd)))
     }
 
+    /// One exponent for all terms, so that none waits for the sum before it.
+    #[inline(always)]
+    fn sum<S: Simd>(simd: S, values: &[Self]) -> Self {
+        let (mut top, mut sum) = (splat(simd, Self::NOTHING), splat(simd, 0.0));
+        for value in values {
+            top = top.max(value.exponent.load(simd));
+        }
+        for value in values {
+            let share = power_of_two((value.exponent.load(simd) - top).max(Self::NEGLIGIBLE));
+            sum = value.mantissa.load(simd).mul_add(share, sum);
+        }
+        Self::new(sum, top)
+    }
+
+    #[inline(always)]
+    fn rough_recip<S: Simd>(self, simd: S) -> Self {
+        Self::new(splat(simd, 1.0), -self.exponent(simd))
+    }
+
+    #[inline(always)]
+    fn leftover<S: Simd>(self, _simd: S) -> Self {
+        Self { exponent: Lanes::ZERO, ..self }
+    }
+
+    #[inline(always)]
+    fn exponent<S: Simd>(self, simd: S) -> Vector<S> {
+        let exponent = self.exponent.load(simd);
+        masked(exponent.simd_gt(Self::NOTHING), exponent)
+    }
+
     #[inline(always)]
     fn tidy<S: Simd>(self, simd: S) -> Self {
         let raw = self.mantissa.load(simd);
@@ -256,6 +310,11 @@ impl Semiring for Extended {
 
     fn parts(&self, lane: usize) -> (f64, f64) {
         (self.mantissa.0[lane], self.exponent.0[lane])
+    }
+
+    #[inline(always)]
+    fn from_parts((mantissa, exponent): (f64, f64)) -> Self {
+        Self { mantissa: Lanes::splat(mantissa), exponent: Lanes::splat(exponent) }
     }
 }
 
@@ -311,6 +370,10 @@ impl Semiring for MaxPlus {
 
     fn parts(&self, lane: usize) -> (f64, f64) {
         (self.0.0[lane], 0.0)
+    }
+
+    fn from_parts((log, _): (f64, f64)) -> Self {
+        Self(Lanes::splat(log))
     }
 }
 

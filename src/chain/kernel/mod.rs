@@ -10,7 +10,7 @@ pub(crate) use sparse::Sparse;
 
 use prefetch_index::prefetch_index;
 
-use super::{Chain, Graph, Weights};
+use super::{Chain, Graph, LifeTables, Weights};
 use crate::simd::lanes::*;
 use crate::simd::semiring::{Kind, MaxPlus, Semiring};
 use crate::simd::spare::Pooled;
@@ -171,6 +171,8 @@ pub(crate) enum Choice<'a> {
     Small(usize),
     Blocked(Blocked<'a>),
     Sparse(Sparse<'a>),
+    /// No kernel, as the recursions over cohorts have their own loops.
+    Cohorts(&'a LifeTables),
 }
 
 impl<'a> Choice<'a> {
@@ -202,6 +204,7 @@ macro_rules! with_kernel {
         match $choice {
             Choice::Blocked($kernel) => dispatch!($level, |$simd| $body),
             Choice::Sparse($kernel) => dispatch!($level, |$simd| $body),
+            Choice::Cohorts(_) => unreachable!("cohorts have no kernel"),
             Choice::Small(_) if const { matches!(<$A>::KIND, Kind::Extended) } => {
                 unreachable!("the extended range has no small kernel")
             }
@@ -225,7 +228,7 @@ pub(crate) struct ChainLanes<A> {
 impl<A: Semiring> ChainLanes<A> {
     pub fn new(level: Level, chains: [&Chain; LANES], choice: &Choice) -> Self {
         let weights = chains.map(|chain| match (&chain.weights, choice) {
-            (Weights::Varying { .. }, _) | (_, Choice::Blocked(_)) => &[][..],
+            (Weights::Varying { .. }, _) | (_, Choice::Blocked(_) | Choice::Cohorts(_)) => &[][..],
             (Weights::Constant(weights), _) => weights,
         });
         Self {

@@ -16,7 +16,7 @@ pub use registry::Transitions;
 pub(crate) use registry::renumbered_pairs;
 
 use super::initial::stationary;
-use super::{Chain, Graph, Weights};
+use super::{Chain, Graph, LifeTables, Weights};
 use crate::data::input::Input;
 use crate::data::profile::Extent;
 use crate::error::{Error, Result, invalid};
@@ -52,6 +52,11 @@ pub(crate) trait TransitionModel: Send + Sync {
 
     /// The graph for these values, and the probabilities of its edges.
     fn weights(&self, values: &[f64]) -> Result<(Arc<Graph>, Weights)>;
+
+    /// The chain of these values by sojourn, if its substates are the ages of sojourns.
+    fn life_tables(&self, _chain: &Chain, _values: &[f64]) -> Option<LifeTables> {
+        None
+    }
 
     /// The K x K matrix of every step, if there is just one.
     fn matrix<'a>(&self, _values: &'a [f64]) -> Option<Cow<'a, [f64]>> {

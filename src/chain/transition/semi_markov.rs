@@ -14,7 +14,7 @@ use super::constant::Constant;
 use super::matrix::MatrixModel;
 use super::{TransitionModel, TransitionSetting, geometric_sojourns};
 use crate::chain::initial::stationary;
-use crate::chain::{Chain, Graph, Weights};
+use crate::chain::{Chain, Graph, LifeTable, LifeTables, Weights};
 use crate::emission::{Emission, Setting};
 use crate::error::{Result, ensure};
 use crate::limits::{MAX_DURATION, MAX_SUBSTATES};
@@ -137,6 +137,19 @@ impl TransitionModel for SemiMarkov {
         }
         let graph = Graph::sparse(self.states, state_of, self.states, edges);
         Ok((Arc::new(graph), Weights::Constant(weights)))
+    }
+
+    fn life_tables(&self, chain: &Chain, values: &[f64]) -> Option<LifeTables> {
+        let (weights, mut forks) = (chain.weights_at(&[]), vec![&[][..]; self.states]);
+        self.forks(chain, &weights).for_each(|(sojourn, own)| forks[sojourn.state] = own);
+        let first = |state| chain.graph.state_of.partition_point(|&own| own < state);
+        let tables = (0..).zip(forks).map(|(state, forks)| LifeTable::new(first(state), forks));
+        let jumps = values.iter().zip(&self.allowed);
+        Some(LifeTables {
+            tables: tables.collect::<Option<_>>()?,
+            jumps: jumps.map(|(&jump, &allowed)| if allowed { jump } else { 0.0 }).collect(),
+            jump_edges: (0..self.allowed.len()).filter(|&at| self.allowed[at]).collect(),
+        })
     }
 
     fn start(&self, counts: &[f64], update: &mut Update) -> Result<()> {

@@ -2,8 +2,9 @@
 
 use super::block::Scratch;
 use super::fix_up::Direction;
+use super::group::set_lane;
 use super::recursion::BackwardGrids;
-use super::{Outcome, Smoothed, Sweep, recursion};
+use super::{Outcome, Smoothed, Sweep, cohorts, recursion};
 use crate::chain::kernel::{Choice, Substates, TransitionWeights, with_kernel};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SWEEP_BYTES;
@@ -16,12 +17,19 @@ use crate::simd::spare::Pooled;
 /// What a sweep may hold for its backward pass. Past it, the forward pass is run twice.
 pub(super) const HELD_BYTES: usize = 32 << 20;
 
-/// How many of so many steps to hold at once, or an error if that takes too much memory.
-pub(super) fn span<A: Semiring>(model: &Model, steps: usize) -> Result<usize> {
+/// What the forward pass holds of each step.
+pub(super) fn step_bytes<A: Semiring>(model: &Model, by_cohort: bool) -> usize {
     let (graph, inputs) = (&model.chain.graph, model.structure.inputs.list.len());
-    let transitions = model.chain.varying_edges();
-    let step_bytes = size_of::<A>() * (graph.nodes() + graph.states + transitions + 2)
-        + size_of::<Lanes>() * inputs;
+    let forward = match by_cohort {
+        true => (1 + cohorts::HELD) * graph.states + graph.substates() / (4 * LANES),
+        false => graph.nodes() + model.chain.varying_edges(),
+    };
+    size_of::<A>() * (forward + graph.states + 2) + size_of::<Lanes>() * inputs
+}
+
+/// How many of so many steps to hold at once, or an error if that takes too much memory.
+pub(super) fn span<A: Semiring>(model: &Model, by_cohort: bool, steps: usize) -> Result<usize> {
+    let (graph, step_bytes) = (&model.chain.graph, step_bytes::<A>(model, by_cohort));
     // With huge steps, the square root balances the held span against the checkpoints.
     let span = (HELD_BYTES / step_bytes).max(steps.isqrt());
     let bytes = span.min(steps) * step_bytes + steps / span * size_of::<A>() * graph.substates();
@@ -57,7 +65,8 @@ impl<A: Semiring> Sweep<'_, A> {
             });
         }
         let end = self.body() + self.group.overlap as isize;
-        let span = span::<A>(self.job.models[0], end as usize)?;
+        let span =
+            span::<A>(self.job.models[0], matches!(self.choice, Choice::Cohorts(_)), end as usize)?;
         let span = span.next_multiple_of(self.block_steps) as isize;
         self.stream(-(self.group.overlap as isize), 0, |_, _| ())?;
         // Blocks are held a span at a time. Earlier spans are run again from a checkpoint.
@@ -80,9 +89,11 @@ impl<A: Semiring> Sweep<'_, A> {
                 held += 1;
             }
             if last == end {
-                // Nothing is known past the last step, as at the end of a sequence.
-                let block = self.workspace.block(held - 1).0;
-                block.starts.last_mut().into_iter().for_each(|starts| *starts = u8::MAX);
+                // Without an exit nothing is known past the last step, as at the end of a sequence.
+                let lanes = self.group.ends.iter().enumerate();
+                let known = lanes.map(|(lane, ends)| u8::from(!ends.exit.is_empty()) << lane);
+                let (unknown, block) = (!known.sum::<u8>(), self.workspace.block(held - 1).0);
+                block.starts.last_mut().into_iter().for_each(|starts| *starts |= unknown);
             }
             for block in (0..held).rev() {
                 self.watch()?;
@@ -100,42 +111,60 @@ impl<A: Semiring> Sweep<'_, A> {
         }
     }
 
+    /// Puts each lane's exit, if it has one, in place of the guess in `carried`.
+    fn with_exits(&self, mut carried: Pooled<A>, first: usize) -> Pooled<A> {
+        for (lane, ends) in self.group.ends.iter().enumerate() {
+            set_lane(&mut carried[first..], lane, &ends.exit);
+        }
+        carried
+    }
+
     /// Forward-backward, showing `visit` each block of the segments from the last to the first.
-    /// The posteriors come `by_column` or by step.
+    /// If they are to be `counted`, the posteriors come by column, and otherwise by step.
     pub fn smooth(
         &mut self,
-        by_column: bool,
+        counted: bool,
         visit: &mut dyn FnMut(&Choice, Smoothed<A>),
     ) -> Outcome<()> {
         let (level, graph) = (self.level(), &self.job.models[0].chain.graph);
-        let (states, nodes) = (graph.states, graph.nodes());
+        let (states, nodes, substates) = (graph.states, self.nodes, graph.substates());
+        let mut carried = Pooled::filled(A::ONE, states + substates);
+        let mut edges = 0;
+        if let Choice::Cohorts(chain) = self.choice {
+            edges = if counted { graph.edge_count() } else { 0 };
+            cohorts::guess(chain, bytemuck::cast_slice_mut(&mut carried[states..]));
+        }
         let mut backward = |sweep: &mut Self, block, carried: &mut [A]| {
-            let (block, Scratch { ratios, posteriors, .. }) = sweep.workspace.block(block);
+            let (block, Scratch { ratios, posteriors, counts, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
             let order =
-                if by_column { Order::by_column(states, steps) } else { Order::by_step(states) };
-            let (ratios, posteriors) =
-                (ratios.sized(steps * nodes), posteriors.sized(steps * states));
-            let out = BackwardGrids { ratios, posteriors, order };
-            let transitions = TransitionWeights::of(
-                &sweep.chain_lanes.weights,
-                &block.transitions,
-                sweep.stride,
-                steps,
-            );
-            with_kernel!(level, &sweep.choice, A, |simd, kernel| {
-                recursion::backward(simd, kernel, transitions, block, carried, out)
-            });
-            // γ = filtered · beta at the block's first step, by substate, to compare across a cut.
-            let filtered = block.filtered.view::<A>(nodes);
+                if counted { Order::by_column(states, steps) } else { Order::by_step(states) };
+            let posteriors = posteriors.sized(steps * states);
+            let forward = if let Choice::Cohorts(chain) = sweep.choice {
+                let out = cohorts::Grids { posteriors, order, counts: counts.sized(edges) };
+                let beta = bytemuck::cast_slice_mut(&mut carried[states..]);
+                cohorts::backward(level, chain, block, beta, out);
+                &block.cohorts
+            } else {
+                let out = BackwardGrids { ratios: ratios.sized(steps * nodes), posteriors, order };
+                let weights = &sweep.chain_lanes.weights;
+                let transitions =
+                    TransitionWeights::of(weights, &block.transitions, sweep.stride, steps);
+                with_kernel!(level, &sweep.choice, A, |simd, kernel| {
+                    recursion::backward(simd, kernel, transitions, block, carried, out)
+                });
+                &block.filtered
+            };
+            // γ at the block's first step, by substate, to compare across a cut.
             sweep.group.note_backward(&mut sweep.boundaries, block.steps.start, |lane| {
-                let factors = filtered.iter().zip(&carried[states..]);
+                let factors = forward.view::<A>(substates).iter().zip(&carried[states..]);
                 let factors = factors.map(|(a, b)| (a.parts(lane), b.parts(lane)));
                 factors.map(|(a, b)| a.0 * b.0 * (a.1 + b.1).exp2()).collect()
             });
         };
         let mut show = |sweep: &mut Self, block| {
-            let (block, Scratch { panels, ratios, posteriors, .. }) = sweep.workspace.block(block);
+            let (block, Scratch { panels, ratios, posteriors, counts, .. }) =
+                sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
             let smoothed = Smoothed {
                 block,
@@ -148,15 +177,12 @@ impl<A: Semiring> Sweep<'_, A> {
                     sweep.stride,
                     steps,
                 ),
+                counts: counts.view(edges),
                 panels,
             };
             visit(&sweep.choice, smoothed);
         };
-        self.there_and_back(
-            Pooled::filled(A::ONE, states + graph.substates()),
-            &mut backward,
-            &mut show,
-        )
+        self.there_and_back(self.with_exits(carried, states), &mut backward, &mut show)
     }
 
     /// Viterbi, showing `visit` the first step of each block and the best path's substates, as
@@ -183,6 +209,7 @@ impl<A: Semiring> Sweep<'_, A> {
             let (block, scratch) = sweep.workspace.block(block);
             visit(block.steps.start as usize, scratch.posteriors.sized(block.len()));
         };
-        self.there_and_back(Pooled::filled(A::zeroed(), 1), &mut backward, &mut show)
+        let last = self.with_exits(Pooled::filled(A::zeroed(), 1), 0);
+        self.there_and_back(last, &mut backward, &mut show)
     }
 }

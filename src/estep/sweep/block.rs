@@ -40,6 +40,9 @@ pub(crate) struct Block {
     pub(super) totals: Buffer,
     /// By edge, if they vary: `a[t][i][j] = P(q[t+1] = j | q[t] = i)`.
     pub(super) transitions: Buffer,
+    /// For [`super::cohorts`]: those before the first step, and what each step does in each state.
+    pub(super) cohorts: Buffer,
+    pub(super) flows: Buffer,
 }
 
 /// A block after the forward pass.
@@ -62,6 +65,8 @@ pub(crate) struct Smoothed<'a, A> {
     pub posteriors: &'a mut [Lanes],
     /// By edge: `a[i][j]`.
     pub transitions: TransitionWeights<'a, A>,
+    /// By edge: the block's weighted sum of `ξ`. Only cohorts give it, in place of the factors.
+    pub counts: &'a [Lanes],
     pub panels: &'a mut [Panel],
 }
 
@@ -80,12 +85,15 @@ pub(super) struct Scratch {
     pub ratios: Buffer,
     /// See [`Smoothed::posteriors`]. For best paths it holds each step's substate, as bits.
     pub posteriors: Buffer,
+    /// See [`Smoothed::counts`].
+    pub counts: Buffer,
 }
 
 impl Scratch {
     pub fn bytes(&self) -> usize {
         let panels = self.panels.iter().map(Panel::bytes).sum::<usize>();
-        let grids = [&self.logs, &self.peaks, &self.scores, &self.ratios, &self.posteriors];
+        let Self { logs, peaks, scores, ratios, posteriors, counts, .. } = self;
+        let grids = [logs, peaks, scores, ratios, posteriors, counts];
         panels + grids.map(Buffer::bytes).iter().sum::<usize>()
     }
 }
@@ -96,8 +104,8 @@ impl Block {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let grids =
-            [&self.densities, &self.filtered, &self.totals, &self.transitions].map(Buffer::bytes);
+        let Self { densities, filtered, totals, transitions, cohorts, flows, .. } = self;
+        let grids = [densities, filtered, totals, transitions, cohorts, flows].map(Buffer::bytes);
         self.loaded.bytes() + size_of_val(&self.weights[..]) + grids.iter().sum::<usize>()
     }
 

@@ -29,7 +29,7 @@ const SPARE_ROWS: usize = 64;
 const MAX_PROBE: usize = 1 << 15;
 
 /// One substate's value, exactly, as [`Semiring::parts`].
-type Exact = (f64, f64);
+pub(super) type Exact = (f64, f64);
 
 pub(super) fn exact<A: Semiring>(substates: &[A], lane: usize) -> impl Iterator<Item = Exact> {
     substates.iter().map(move |substate| substate.parts(lane))
@@ -97,7 +97,7 @@ pub(super) fn probe_group(data: &Data, limit: usize) -> Group {
     let place =
         |lane: usize| longest.start + 1 + (longest.len() - steps) * (lane / 2) / (LANES / 2);
     let segments = (0..LANES).map(|lane| place(lane)..place(lane) + steps).collect();
-    Group { segments, overlap: 0, has_fix_up: false }
+    Group::of(segments)
 }
 
 /// Runs each place from two different guesses until they agree.

@@ -15,12 +15,15 @@ pub(crate) enum Event {
     SmallKernel,
     BlockedKernel,
     SparseKernel,
+    Cohorts,
     ModelsInLanes,
     ExtendedRange,
     /// Segments started an overlap early.
     Overlap,
     OverlapWidened,
     CutRemoved,
+    /// Segments took their ends from transfer matrices.
+    Transfer,
     /// Lanes ran again from their neighbours' vectors.
     ForwardFixUp,
     BackwardFixUp,
@@ -53,6 +56,7 @@ pub(super) fn record_sweep<A: Semiring>(sweep: &Sweep<A>) {
         Choice::Small(_) => Event::SmallKernel,
         Choice::Blocked(_) => Event::BlockedKernel,
         Choice::Sparse(_) => Event::SparseKernel,
+        Choice::Cohorts(_) => Event::Cohorts,
     });
     (sweep.layout.models > 1).then(|| record(Event::ModelsInLanes));
     (A::KIND == Kind::Extended).then(|| record(Event::ExtendedRange));

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::block::{Block, Scratch};
-use super::boundaries::{Boundary, exact};
+use super::boundaries::{Boundary, Exact, exact};
 use super::plan::Group;
 use super::recursion::{ChainWeights, Rows};
 use super::workspace::Workspace;
-use super::{Filtered, Job, LaneLayout, recursion};
+use super::{Filtered, Job, LaneLayout, cohorts, recursion};
 use crate::chain::kernel::{ChainLanes, Choice, in_lanes, with_kernel};
 use crate::data::transposed::Upcoming;
-use crate::error::Error;
+use crate::error::{Error, invalid};
 use crate::numeric::add_to;
 use crate::simd::lanes::*;
 use crate::simd::semiring::Semiring;
@@ -34,10 +34,32 @@ impl From<Error> for Halt {
     }
 }
 
+impl From<Halt> for Error {
+    fn from(halt: Halt) -> Self {
+        match halt {
+            Halt::Failed(error) => error,
+            Halt::Underflow => invalid!("the probabilities are out of range"),
+        }
+    }
+}
+
+/// Sets one lane of some values.
+pub(super) fn set_lane<A: Semiring>(values: &mut [A], lane: usize, exact: &[Exact]) {
+    for (value, &parts) in values.iter_mut().zip(exact) {
+        let (from, to) = ([A::from_parts(parts)], std::slice::from_mut(value));
+        let to: &mut [Lanes] = bytemuck::cast_slice_mut(to);
+        for (to, from) in to.iter_mut().zip(bytemuck::cast_slice::<A, Lanes>(&from)) {
+            to.0[lane] = from.0[lane];
+        }
+    }
+}
+
 pub(crate) struct Sweep<'a, A> {
     pub job: Job<'a>,
     pub layout: LaneLayout,
     pub choice: Choice<'a>,
+    /// The length of each step's `filtered`: the graph's nodes, or for cohorts the states.
+    pub nodes: usize,
     /// The blocks to run between looks at the clock, and how many have been since the last.
     watching: (usize, usize),
     pub(super) group: &'a Group,
@@ -54,11 +76,15 @@ pub(crate) struct Sweep<'a, A> {
 }
 
 impl<'a, A: Semiring> Sweep<'a, A> {
-    pub(super) fn new(job: Job<'a>, group: &'a Group) -> Self {
+    /// `by_cohort` asks for [`cohorts`], which need [`Scaled`](crate::simd::semiring::Scaled).
+    pub(super) fn new(job: Job<'a>, group: &'a Group, by_cohort: bool) -> Self {
         let layout = LaneLayout::new(job.models.len(), group.segments.len());
         let chains = std::array::from_fn(|lane| &*job.models[layout.model(lane)].chain);
         let (level, graph) = (job.runtime.level(), &job.models[0].chain.graph);
-        let choice = Choice::new::<A>(chains[0], layout.models == 1, layout.lanes());
+        let choice = match &chains[0].life_tables {
+            Some(tables) if by_cohort => Choice::Cohorts(tables),
+            _ => Choice::new::<A>(chains[0], layout.models == 1, layout.lanes()),
+        };
         let chain_lanes = ChainLanes::new(level, chains, &choice);
         let mut predicted = Pooled::copy_of(&chain_lanes.start);
         if group.overlap > 0 || group.has_fix_up {
@@ -75,9 +101,13 @@ impl<'a, A: Semiring> Sweep<'a, A> {
                 ),
             );
         }
+        for (lane, ends) in group.ends.iter().enumerate() {
+            set_lane(&mut predicted, lane, &ends.entry);
+        }
         let stride = chains[0].varying_edges();
+        let nodes = if by_cohort { (2 * graph.states).max(LANES) } else { graph.nodes() };
         // An odd number of chunks keeps the columns of a panel out of each other's cache sets.
-        let chunks = match graph.nodes().max(stride).max(job.models[0].spec().width / 4) {
+        let chunks = match nodes.max(stride).max(job.models[0].spec().width / 4) {
             ..=2 => 11,
             3..=4 => 9,
             5..=32 => 7,
@@ -94,6 +124,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             job,
             layout,
             choice,
+            nodes: if by_cohort { graph.states } else { graph.nodes() },
             watching: ((WATCH_AFTER / block_cost) as usize, 0),
             group,
             chain_lanes,
@@ -168,10 +199,17 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             true => Upcoming::new(self.job.data, per_lane(next_row)),
             false => Upcoming::default(),
         };
-        let lost = with_kernel!(level, &self.choice, A, |simd, kernel| {
-            let rows = Rows { block, logs: &scratch.logs, upcoming: &upcoming };
-            recursion::forward(simd, kernel, chain, rows, predicted)
-        });
+        let lost = match &self.choice {
+            Choice::Cohorts(tables) => {
+                let (start, cohorts) =
+                    (bytemuck::cast_slice(start), bytemuck::cast_slice_mut(predicted));
+                cohorts::forward(level, tables, start, block, cohorts)
+            }
+            choice => with_kernel!(level, choice, A, |simd, kernel| {
+                let rows = Rows { block, logs: &scratch.logs, upcoming: &upcoming };
+                recursion::forward(simd, kernel, chain, rows, predicted)
+            }),
+        };
         let used = (1 << self.layout.lanes()) - 1;
         if u32::from(lost) & used == 0 { Ok(()) } else { Err(Halt::Underflow) }
     }
@@ -242,7 +280,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
 
     /// The forward pass, showing `visit` each block of the segments.
     pub fn filter(&mut self, mut visit: impl FnMut(Filtered<A>)) -> Outcome<()> {
-        let (level, nodes) = (self.level(), self.job.models[0].chain.graph.nodes());
+        let (level, nodes) = (self.level(), self.nodes);
         self.forward(|block, _| {
             let (first, steps) = (block.steps.start as usize, block.len());
             visit(Filtered { first, steps, filtered: block.normalise(level, nodes) })

@@ -4,7 +4,7 @@
 //! in lockstep, a *block* of steps at a time. A segment cut from the middle of a sequence starts an
 //! overlap early from a guess, and the *boundary* is checked against its neighbour afterwards.
 //! Where overlaps would cost too much, a group holds consecutive segments and makes them exact by a
-//! *boundary fix-up*. Short data can instead put a different model in each lane. The cuts and the
+//! *boundary fix-up*. A chain that never forgets is cut by *transfer matrices*. Short data can instead put a different model in each lane. The cuts and the
 //! order of every sum depend on the data and the model alone, never on the threads.
 //!
 //! The loops are in [`recursion`], and `docs/recursions.md` derives them.
@@ -12,6 +12,7 @@
 mod backward;
 mod block;
 mod boundaries;
+mod cohorts;
 #[cfg(test)]
 pub(crate) mod events;
 mod fix_up;
@@ -22,6 +23,7 @@ mod plan;
 mod recursion;
 mod score;
 mod totals;
+mod transfer;
 mod workspace;
 
 use block::Block;
@@ -38,7 +40,7 @@ pub(crate) use recursion::{rescale, weigh};
 pub(crate) use score::Score;
 
 use crate::data::Data;
-use crate::error::{Result, invalid};
+use crate::error::Result;
 use crate::model::Model;
 use crate::runtime::Runtime;
 use crate::simd::lanes::Lanes;
@@ -63,6 +65,13 @@ pub(crate) trait Pass: Sync {
     /// Whether paths are maximised over rather than summed.
     const BEST_PATH: bool = false;
     const BACKWARD: bool;
+    /// Whether it has nothing to do if there is no output, and the score is known.
+    const IS_SCORE: bool = false;
+
+    /// Whether it can do with probabilities by state, which spares it a step for each substate.
+    fn is_by_state(&self) -> bool {
+        false
+    }
 
     /// The number of values in a summary.
     fn summary_len(&self) -> usize {
@@ -96,15 +105,45 @@ impl Job<'_> {
     pub fn run<P: Pass>(&self, pass: &P, out: &mut [P::Item]) -> Result<Swept<P::Summary>> {
         let model = self.models[0];
         model.structure.inputs.check_width(self.data)?;
+        // Cohorts cannot be compared with substates across a cut, so all groups use them or none.
+        if model.chain.life_tables.is_some() && pass.is_by_state() && !P::BEST_PATH {
+            match self.sweep(pass, true, out) {
+                Err(Halt::Underflow) => {}
+                outcome => return Ok(outcome?),
+            }
+        }
+        Ok(self.sweep(pass, false, out)?)
+    }
+
+    fn sweep<P: Pass>(
+        &self,
+        pass: &P,
+        by_cohort: bool,
+        out: &mut [P::Item],
+    ) -> Outcome<Swept<P::Summary>> {
+        let model = self.models[0];
         if P::BACKWARD && !model.chain.is_varying() {
             // A chain this large is slow to probe and too slow to forget, so it is refused at once.
-            backward::span::<Scaled>(model, self.data.longest().min(LONGEST_SEGMENT))?;
+            backward::span::<Scaled>(model, by_cohort, self.data.longest().min(LONGEST_SEGMENT))?;
         }
-        let shape = Shape::new(model, P::BACKWARD, pass.summary_len());
-        let mut pending = match self.models.len() {
-            1 => shape.plan(self.data, |limit| self.forgetting_time::<P>(limit))?,
-            _ => vec![Group::whole(self.data)],
+        let shape = Shape::new(model, (P::BACKWARD, by_cohort), pass.summary_len());
+        let (mut pending, origins) = match self.models.len() {
+            1 => shape.plan(self.data, |limit| self.forgetting_time::<P>(limit, by_cohort))?,
+            _ => (vec![Group::whole(self.data)], None),
         };
+        let mut known_score = None;
+        if let Some(origins) = origins {
+            #[cfg(test)]
+            events::record(events::Event::Transfer);
+            let score = match P::BEST_PATH {
+                true => self.join::<MaxPlus>(origins, &mut pending, P::BACKWARD)?,
+                false => self.join::<Extended>(origins, &mut pending, P::BACKWARD)?,
+            };
+            if P::IS_SCORE && out.is_empty() {
+                return Ok(Swept { scores: vec![score], summaries: Vec::new() });
+            }
+            known_score = Some(vec![score]);
+        }
         let mut finished: Vec<Finished<P::Summary>> = Vec::new();
         for round in 0.. {
             let cost = pending
@@ -115,10 +154,17 @@ impl Job<'_> {
             let shares = share_out(&pending, out, out.len() / self.data.rows());
             let batches = batched(pending.into_iter().zip(shares), self.runtime);
             let done = self.runtime.map(batches, cost, |batch| {
-                let run = |(group, mut out): (_, Vec<_>)| self.run_group(pass, group, &mut out);
-                batch.into_iter().map(run).collect::<Result<Vec<_>>>()
+                let run = |(group, mut out): (_, Vec<_>)| {
+                    self.run_group(pass, (group, by_cohort), &mut out)
+                };
+                match batch.into_iter().map(run).collect::<Outcome<Vec<_>>>() {
+                    Err(Halt::Failed(error)) => Err(error),
+                    outcome => Ok(outcome),
+                }
             })?;
-            finished.extend(done.into_iter().flatten());
+            for batch in done {
+                finished.extend(batch?);
+            }
             pending = boundaries::mend(&mut finished, self.data, P::BEST_PATH, round);
             if pending.is_empty() {
                 break;
@@ -131,15 +177,16 @@ impl Job<'_> {
             LaneLayout::new(self.models.len(), group.segments.len())
                 .fold(score, |model, part| scores[model] += part);
         }
-        Ok(Swept { scores, summaries: finished.into_iter().map(|done| done.summary).collect() })
+        let summaries = finished.into_iter().map(|done| done.summary).collect();
+        Ok(Swept { scores: known_score.unwrap_or(scores), summaries })
     }
 
     fn run_group<P: Pass>(
         &self,
         pass: &P,
-        group: Group,
+        (group, by_cohort): (Group, bool),
         out: &mut [&mut [P::Item]],
-    ) -> Result<Finished<P::Summary>> {
+    ) -> Outcome<Finished<P::Summary>> {
         struct Whole<'a, 'b, P: Pass>(&'a P, &'a mut [&'b mut [P::Item]]);
         impl<P: Pass> Attempt for Whole<'_, '_, P> {
             type Output = (P::Summary, Vec<Boundary>, Lanes);
@@ -151,12 +198,13 @@ impl Job<'_> {
                 Ok((summary, std::mem::take(&mut sweep.boundaries), sweep.score))
             }
         }
-        let (summary, boundaries, score) = self.in_safe_semiring(&group, Whole(pass, out))?;
+        let (summary, boundaries, score) =
+            self.in_safe_semiring(&group, by_cohort, Whole(pass, out))?;
         Ok(Finished { group, boundaries, score, summary })
     }
 
     /// The overlap after which a segment has forgotten its start, if that is within `limit` rows.
-    fn forgetting_time<P: Pass>(&self, limit: usize) -> Result<Option<usize>> {
+    fn forgetting_time<P: Pass>(&self, limit: usize, by_cohort: bool) -> Outcome<Option<usize>> {
         struct Probe<P>(usize, std::marker::PhantomData<P>);
         impl<P: Pass> Attempt for Probe<P> {
             type Output = Option<usize>;
@@ -167,25 +215,29 @@ impl Job<'_> {
         }
         self.in_safe_semiring(
             &boundaries::probe_group(self.data, limit),
+            by_cohort,
             Probe::<P>(limit, std::marker::PhantomData),
         )
     }
 
     /// Tries scaled arithmetic, and starts again in the extended range if a path might have been
     /// lost.
-    fn in_safe_semiring<T: Attempt>(&self, group: &Group, mut work: T) -> Result<T::Output> {
-        let outcome = if const { T::BEST_PATH } {
-            work.attempt(Sweep::<MaxPlus>::new(*self, group))
+    fn in_safe_semiring<T: Attempt>(
+        &self,
+        group: &Group,
+        by_cohort: bool,
+        mut work: T,
+    ) -> Outcome<T::Output> {
+        if const { T::BEST_PATH } {
+            work.attempt(Sweep::<MaxPlus>::new(*self, group, false))
         } else {
-            match work.attempt(Sweep::<Scaled>::new(*self, group)) {
-                Err(Halt::Underflow) => work.attempt(Sweep::<Extended>::new(*self, group)),
+            match work.attempt(Sweep::<Scaled>::new(*self, group, by_cohort)) {
+                Err(Halt::Underflow) if !by_cohort => {
+                    work.attempt(Sweep::<Extended>::new(*self, group, false))
+                }
                 outcome => outcome,
             }
-        };
-        outcome.map_err(|halt| match halt {
-            Halt::Failed(error) => error,
-            Halt::Underflow => invalid!("the probabilities are out of range"),
-        })
+        }
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use super::backward::HELD_BYTES;
+use super::Outcome;
+use super::backward::{HELD_BYTES, step_bytes};
+use super::transfer::Ends;
+use crate::chain::{Graph, Origins};
 use crate::data::Data;
-use crate::error::Result;
 use crate::model::Model;
 use crate::runtime::PARALLEL_FROM;
-use crate::simd::lanes::{LANES, Lanes};
+use crate::simd::lanes::LANES;
+use crate::simd::semiring::Scaled;
 
 /// What a group may hold for its backward pass and still work in the cache.
 const CACHED_BYTES: usize = 1 << 19;
@@ -26,6 +29,8 @@ const SHORT_SEQUENCE: usize = 4096;
 /// Shorter sequences are not cut.
 const SHORTEST_CUT: usize = 128;
 
+/// A segment this long makes the product of the transfer matrices a small part of the work.
+const TRANSFER_ROWS: usize = 2048;
 /// With this many times the longest sequence in all, packing by length wastes less than overlaps.
 const PLENTY: usize = 40;
 
@@ -38,11 +43,17 @@ pub(crate) struct Group {
     pub overlap: usize,
     /// Whether the segments are consecutive, and take their ends from each other.
     pub has_fix_up: bool,
+    /// For each segment, if transfer matrices have given them. One with an exit is the longest.
+    pub ends: Vec<Ends>,
 }
 
 impl Group {
+    pub fn of(segments: Vec<Range<usize>>) -> Self {
+        Self { segments, overlap: 0, has_fix_up: false, ends: Vec::new() }
+    }
+
     pub fn whole(data: &Data) -> Self {
-        Self { segments: std::iter::once(0..data.rows()).collect(), overlap: 0, has_fix_up: false }
+        Self::of(std::iter::once(0..data.rows()).collect())
     }
 
     /// Spreads whole sequences evenly over the lanes.
@@ -50,7 +61,7 @@ impl Group {
         let length = rows.len().div_ceil(LANES).next_multiple_of(LANES);
         let segments =
             rows.clone().step_by(length).map(|first| first..rows.end.min(first + length));
-        Self { segments: segments.collect(), overlap: 0, has_fix_up: true }
+        Self { has_fix_up: true, ..Self::of(segments.collect()) }
     }
 
     /// Packs segments of like length together, longest first.
@@ -58,13 +69,20 @@ impl Group {
         segments.sort_by_key(|segment| std::cmp::Reverse(segment.len()));
         segments
             .chunks(LANES)
-            .map(|segments| Self { segments: segments.to_vec(), overlap, has_fix_up: false })
+            .map(|segments| Self { overlap, ..Self::of(segments.to_vec()) })
             .collect()
     }
 }
 
+/// The groups of a sweep, and if they are yet to be given their ends, the chain for finding those.
+pub(super) type Plan<'a> = (Vec<Group>, Option<&'a Origins>);
+
 /// What planning needs to know of a model and a pass.
-pub(super) struct Shape {
+pub(super) struct Shape<'a> {
+    graph: &'a Graph,
+    backward: bool,
+    /// Whether the chain is known never to forget.
+    is_left_right: bool,
     /// Nanoseconds a row.
     pub cost: f64,
     cached_rows: usize,
@@ -77,18 +95,18 @@ pub(super) struct Shape {
     summary_len: usize,
 }
 
-impl Shape {
-    pub fn new(model: &Model, backward: bool, summary_len: usize) -> Self {
-        let graph = &model.chain.graph;
-        let step_bytes = size_of::<Lanes>()
-            * (graph.nodes() + graph.states + model.structure.inputs.list.len() + 2);
-        let transitions = model.chain.varying_edges();
+impl<'a> Shape<'a> {
+    pub fn new(model: &'a Model, (backward, by_cohort): (bool, bool), summary_len: usize) -> Self {
+        let (graph, step_bytes) = (&*model.chain.graph, step_bytes::<Scaled>(model, by_cohort));
         Self {
+            graph,
+            backward,
+            is_left_right: model.structure.chain.is_left_right(),
             cost: model.cost() * if backward { 2.0 } else { 1.0 },
             cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
             held_rows: if backward { OUTER_CACHED_BYTES / step_bytes } else { usize::MAX },
-            fix_up_rows: HELD_BYTES / (4 * step_bytes + 2 * size_of::<Lanes>() * transitions),
-            is_small: graph.is_dense() && graph.states <= 2 * LANES,
+            fix_up_rows: HELD_BYTES / (4 * step_bytes),
+            is_small: (graph.is_dense() || by_cohort) && graph.states <= 2 * LANES,
             summary_len,
         }
     }
@@ -114,46 +132,73 @@ impl Shape {
     pub fn plan(
         &self,
         data: &Data,
-        forgetting_time: impl FnOnce(usize) -> Result<Option<usize>>,
-    ) -> Result<Vec<Group>> {
+        forgetting_time: impl FnOnce(usize) -> Outcome<Option<usize>>,
+    ) -> Outcome<Plan<'a>> {
         let (rows, longest) = (data.rows(), data.longest());
         let whole = LANES * self.groups(rows, self.cached_rows.max(longest));
         let fills_lanes = longest <= SHORT_SEQUENCE && 4 * longest * whole <= 5 * rows;
         let is_plentiful = longest <= 4 * SHORT_SEQUENCE && PLENTY * longest <= rows;
         if !fills_lanes && !is_plentiful && longest >= SHORTEST_CUT {
-            let stretches = cut(data, self.groups(rows, self.cached_rows), None);
-            let lane_rows = stretches.iter().map(Range::len).max().unwrap_or(0) / LANES;
-            let fix_up_groups = || stretches.iter().map(Group::with_fix_up).collect();
-            let can_fix_up = lane_rows <= self.fix_up_rows;
-            let is_safe = can_fix_up && self.is_small;
-            // On so little, a probe costs more than it can save.
-            if is_safe && rows as f64 * self.cost < 2.0 * PARALLEL_FROM {
-                return Ok(fix_up_groups());
+            if !self.is_left_right
+                && let Some(groups) = self.cut_by_forgetting(data, forgetting_time)?
+            {
+                return Ok((groups, None));
             }
-            let overlap = forgetting_time(if is_safe { lane_rows / 2 } else { longest / 2 })?;
-            if is_safe && overlap.is_none() {
-                return Ok(fix_up_groups());
-            }
-            if let Some(overlap) = overlap {
-                let segments = LANES * self.groups(rows, self.segment_length(overlap));
-                let length = rows.div_ceil(segments);
-                if can_fix_up && 2 * lane_rows <= 2 * length + 3 * overlap {
-                    return Ok(fix_up_groups());
-                }
-                if length + 2 * overlap < longest || longest > SHORT_SEQUENCE {
-                    // A wider overlap on a long segment costs less than the odd boundary that
-                    // fails.
-                    let overlap =
-                        overlap.max(length / (2 * OVERLAPS_PER_SEGMENT)).next_multiple_of(LANES);
-                    return Ok(Group::pack(cut(data, segments, Some(overlap)), overlap));
-                }
+            if let Some(plan) = self.cut_by_transfer(data) {
+                return Ok(plan);
             }
         }
         let segments = LANES * self.groups(rows, self.cached_rows);
         let count = if fills_lanes && !is_plentiful { whole } else { segments };
         let mut segments = cut(data, count, None);
         let fix_up_groups = self.spread_leftovers(&mut segments);
-        Ok(Group::pack(segments, 0).into_iter().chain(fix_up_groups).collect())
+        Ok((Group::pack(segments, 0).into_iter().chain(fix_up_groups).collect(), None))
+    }
+
+    /// Groups with overlaps or with a boundary fix-up, if either suits.
+    fn cut_by_forgetting(
+        &self,
+        data: &Data,
+        forgetting_time: impl FnOnce(usize) -> Outcome<Option<usize>>,
+    ) -> Outcome<Option<Vec<Group>>> {
+        let (rows, longest) = (data.rows(), data.longest());
+        let stretches = cut(data, self.groups(rows, self.cached_rows), None);
+        let lane_rows = stretches.iter().map(Range::len).max().unwrap_or(0) / LANES;
+        let fix_up_groups = || Some(stretches.iter().map(Group::with_fix_up).collect());
+        let can_fix_up = lane_rows <= self.fix_up_rows;
+        let is_safe = can_fix_up && self.is_small;
+        // On so little, a probe costs more than it can save.
+        if is_safe && rows as f64 * self.cost < 2.0 * PARALLEL_FROM {
+            return Ok(fix_up_groups());
+        }
+        let Some(overlap) = forgetting_time(if is_safe { lane_rows / 2 } else { longest / 2 })?
+        else {
+            return Ok(if is_safe { fix_up_groups() } else { None });
+        };
+        let segments = LANES * self.groups(rows, self.segment_length(overlap));
+        let length = rows.div_ceil(segments);
+        if can_fix_up && 2 * lane_rows <= 2 * length + 3 * overlap {
+            return Ok(fix_up_groups());
+        }
+        Ok((length + 2 * overlap < longest || longest > SHORT_SEQUENCE).then(|| {
+            // A wider overlap on a long segment costs less than the odd boundary that fails.
+            let overlap = overlap.max(length / (2 * OVERLAPS_PER_SEGMENT)).next_multiple_of(LANES);
+            Group::pack(cut(data, segments, Some(overlap)), overlap)
+        }))
+    }
+
+    /// Groups whose cuts are to be joined by transfer matrices, if the lanes of two cores repay that.
+    fn cut_by_transfer(&self, data: &Data) -> Option<Plan<'a>> {
+        let (rows, origins) = (data.rows(), self.graph.origins()?);
+        let groups = self.groups(rows, self.cached_rows.max(TRANSFER_ROWS));
+        // The sweep for the matrices, as a multiple of the pass itself. A dense one is quick.
+        let edges = origins.graph.edge_count() as f64 / self.graph.edge_count() as f64;
+        let extra = edges
+            * if self.backward { 0.25 } else { 0.7 }
+            * if self.graph.is_dense() { 0.5 * self.graph.states as f64 } else { 1.0 };
+        let repays = (LANES * groups.min(2) * data.longest()) as f64 > (1.0 + extra) * rows as f64;
+        let length = rows.div_ceil(LANES * groups).next_multiple_of(LANES);
+        repays.then(|| (Group::pack(cut_evenly(data, length), 0), Some(origins)))
     }
 
     /// Takes from consecutive segments of whole sequences those that are left over from the last
@@ -196,6 +241,23 @@ fn cut(data: &Data, count: usize, reach: Option<usize>) -> Vec<Range<usize>> {
         if end > start {
             segments.push(start..end);
             start = end;
+        }
+    }
+    segments
+}
+
+/// Segments of at most `length` rows, and of exactly so many where they end inside a sequence. Only
+/// whole sequences share one.
+fn cut_evenly(data: &Data, length: usize) -> Vec<Range<usize>> {
+    let mut segments: Vec<Range<usize>> = Vec::new();
+    for rows in (0..data.sequences()).map(|sequence| data.sequence(sequence)) {
+        match segments.last_mut() {
+            Some(last) if rows.end - last.start <= length && data.is_bound(last.start) => {
+                last.end = rows.end
+            }
+            _ => segments.extend(
+                rows.clone().step_by(length).map(|first| first..rows.end.min(first + length)),
+            ),
         }
     }
     segments

@@ -62,13 +62,10 @@ pub(crate) fn weigh<S: Simd, A: Semiring>(
 ) -> A {
     let substates = kernel.substates();
     let (predicted, out) = (&predicted[..substates], &mut out[..substates]);
-    let mut total = predicted[0].mul(simd, density(kernel.state(0))).tidy(simd);
-    out[0] = total;
-    for substate in 1..substates {
+    for substate in 0..substates {
         out[substate] = predicted[substate].mul(simd, density(kernel.state(substate))).tidy(simd);
-        total = total.add(simd, out[substate]);
     }
-    total
+    A::sum(simd, out)
 }
 
 #[inline(always)]

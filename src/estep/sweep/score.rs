@@ -10,6 +10,11 @@ impl Pass for Score {
     type Item = f64;
     type Summary = ();
     const BACKWARD: bool = false;
+    const IS_SCORE: bool = true;
+
+    fn is_by_state(&self) -> bool {
+        true
+    }
 
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let level = sweep.level();

@@ -2,10 +2,9 @@
 
 use super::block::{Block, Scratch};
 use super::recursion::rescale;
-use crate::simd::elementary::{ln_parts, split_normal};
 use crate::simd::lanes::*;
 use crate::simd::product::sum_of;
-use crate::simd::semiring::{Kind, Semiring};
+use crate::simd::semiring::{Extended, Kind, Semiring};
 
 impl Block {
     /// Makes the substates of each step sum to one.
@@ -54,8 +53,8 @@ impl Block {
         is_weighted: bool,
         scratch: &mut Scratch,
     ) -> Lanes {
-        if A::KIND == Kind::Scaled && !is_weighted {
-            return self.scaled_sum(level, scratch.peaks.view(scratch.shifted));
+        if A::KIND != Kind::MaxPlus && !is_weighted {
+            return self.telescoped_sum::<A>(level, scratch.peaks.view(scratch.shifted));
         }
         let scores = self.scores::<A>(level, scratch);
         dispatch!(level, |simd| match self.is_whole {
@@ -75,26 +74,27 @@ impl Block {
 
     /// The sum with one log for all rows. The totals' mantissas cancel, but for the last of the
     /// block and of each sequence.
-    fn scaled_sum(&self, level: Level, peaks: &[Lanes]) -> Lanes {
-        let (totals, last) = (self.totals.view::<Lanes>(self.len()), self.len() - 1);
+    fn telescoped_sum<A: Semiring>(&self, level: Level, peaks: &[Lanes]) -> Lanes {
+        let (totals, last) = (self.totals.view::<A>(self.len()), self.len() - 1);
         dispatch!(level, |simd| {
             let (mut exponent, mut shift) = (splat(simd, 0.0), splat(simd, 0.0));
             for (step, (total, weight)) in totals.iter().zip(&self.weights).enumerate() {
                 let weight = if self.is_whole { splat(simd, 1.0) } else { weight.load(simd) };
-                exponent += split_normal(total.load(simd)).1 * weight;
+                exponent += total.exponent(simd) * weight;
                 shift += peaks.get(step).unwrap_or(&Lanes::ZERO).load(simd) * weight;
             }
             let ends = self.start_steps.iter().filter(|&&step| step > 0);
             let ends = ends.map(|&step| (step - 1, self.starts[step])).chain([(last, u8::MAX)]);
-            // A block is too short for a product of mantissas to overflow.
-            let mut product = splat(simd, 1.0);
+            let mut product = Extended::ONE;
             for (step, lanes) in ends {
                 let counts = Mask::from_bitmask(simd, lanes.into())
                     & self.weights[step].load(simd).simd_gt(0.0);
-                product = counts.select(product * split_normal(totals[step].load(simd)).0, product);
+                let mantissa =
+                    counts.select(totals[step].leftover(simd).plain(simd), splat(simd, 1.0));
+                product = product.mul(simd, Extended::new(mantissa, splat(simd, 0.0))).tidy(simd);
             }
-            let (mantissa, carry) = split_normal(product);
-            (ln_parts((mantissa, exponent + carry)) + shift).into()
+            let product = product.mul(simd, Extended::new(splat(simd, 1.0), exponent));
+            (product.ln(simd) + shift).into()
         })
     }
 }
