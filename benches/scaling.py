@@ -12,6 +12,8 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ import numpy as np
 import hmmrs
 from hmmrs import _hmmrs as engine
 from peers import Hmmrs
-from timing import print_heading, print_row, seconds
+from timing import in_turns, print_heading, print_row, seconds
 from workloads import NINE, Workload
 
 TEXTBOOK = {"tol": 0, "accelerate": False}
@@ -55,7 +57,8 @@ def dense(peak):
 
 
 def threads(_):
-    print_heading("Two threads against one", "Work", "Speed-up", "Serial share (Amdahl)")
+    """The ceiling is what two separate one-thread jobs gain at once, as the cores share a cache."""
+    print_heading("Two threads against one", "Work", "Speed-up", "Ceiling", "Serial share")
     long, (rows, _) = NINE[1], NINE[1].data()
     jobs = {
         "EM on one long sequence": lambda n: long.model(max_iter=20, n_jobs=n, **TEXTBOOK).fit(
@@ -67,10 +70,11 @@ def threads(_):
         ),
         "default fit of the long sequence": lambda n: hmmrs.GaussianHMM(3, n_jobs=n).fit(rows),
     }
-    for name, job in jobs.items():
-        pairs = [[seconds(lambda n=n, job=job: job(n)) for n in (1, 2)] for _ in range(5)]
-        gain = np.median([one / two for one, two in pairs])
-        print_row(name, f"{gain:.2f}x", f"{2 / gain - 1:.1%}")
+    with ThreadPoolExecutor(2) as pool:
+        for name, job in jobs.items():
+            one, two, pair = in_turns([partial(job, 1), partial(job, 2), lambda job=job: list(pool.map(job, (1, 1)))], 7)
+            gain, ceiling = one / two, 2 * one / pair
+            print_row(name, f"{gain:.2f}x", f"{ceiling:.2f}x", f"{ceiling / gain - 1:.1%}")
 
 
 def tiny(_):

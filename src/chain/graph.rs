@@ -1,5 +1,6 @@
 //! Which transitions a chain has, apart from their probabilities.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use super::Origins;
@@ -33,6 +34,13 @@ pub(crate) struct Adjacency {
     links: Vec<Link>,
 }
 
+/// An [`Adjacency`] as slices, which a loop can keep in registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Neighbours<'a> {
+    firsts: &'a [usize],
+    links: &'a [Link],
+}
+
 impl Adjacency {
     fn new(nodes: usize, edges: impl Iterator<Item = (usize, usize)>) -> Self {
         let mut ends: Vec<_> =
@@ -47,10 +55,28 @@ impl Adjacency {
         }
     }
 
-    /// A node's links, lowest neighbour first.
+    #[inline(always)]
+    pub fn view(&self) -> Neighbours<'_> {
+        Neighbours { firsts: &self.firsts, links: &self.links }
+    }
+
     #[inline(always)]
     pub fn of(&self, node: usize) -> &[Link] {
+        self.view().of(node)
+    }
+}
+
+impl<'a> Neighbours<'a> {
+    /// A node's links, lowest neighbour first.
+    #[inline(always)]
+    pub fn of(self, node: usize) -> &'a [Link] {
         &self.links[self.firsts[node]..self.firsts[node + 1]]
+    }
+
+    /// Those of each node in turn.
+    #[inline(always)]
+    pub fn each(self) -> impl Iterator<Item = &'a [Link]> {
+        self.firsts.windows(2).map(move |ends| &self.links[ends[0]..ends[1]])
     }
 }
 
@@ -86,6 +112,21 @@ impl Graph {
 
     pub fn is_dense(&self) -> bool {
         self.edges.is_none()
+    }
+
+    /// Whether its nodes are just the states.
+    pub fn is_plain(&self) -> bool {
+        self.silent_states == 0 && self.state_of.iter().copied().eq(0..self.states as u32)
+    }
+
+    /// The weights of a plain graph's edges as a matrix.
+    pub fn as_matrix<'a>(&self, weights: &'a [f64]) -> Cow<'a, [f64]> {
+        if self.is_dense() {
+            return Cow::Borrowed(weights);
+        }
+        let mut matrix = vec![0.0; self.states * self.states];
+        self.edges().zip(weights).for_each(|((from, to), &w)| matrix[from * self.states + to] = w);
+        Cow::Owned(matrix)
     }
 
     #[inline(always)]

@@ -3,8 +3,10 @@
 //! It is the same chain as the graph over ages, in the form that the recursions over cohorts need.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use crate::simd::convolve::TAPS;
+use crate::simd::elementary::ln_all;
 use crate::simd::semiring::Scaled;
 
 pub(crate) struct LifeTables {
@@ -14,6 +16,21 @@ pub(crate) struct LifeTables {
     pub jumps: Vec<f64>,
     /// Which of those are edges of the graph. They come after all the ages' edges.
     pub jump_edges: Vec<usize>,
+    /// By edge of the graph.
+    pub weights: Vec<f64>,
+    pub logs: OnceLock<Vec<f64>>,
+}
+
+impl LifeTables {
+    /// Whether scaled numbers can be trusted at all with so wide a range of probabilities.
+    pub fn are_scalable(&self) -> bool {
+        self.tables.iter().all(|table| table.stand_in.0 * table.rarest > Scaled::SAFE)
+    }
+
+    /// The log of each edge's probability.
+    pub fn logs(&self) -> &[f64] {
+        self.logs.get_or_init(|| ln_all(&self.weights))
+    }
 }
 
 /// Ages count from zero. The tables go on for [`TAPS`] ages past the oldest, which loops.
@@ -34,14 +51,13 @@ pub(crate) struct LifeTable {
     /// The least of those chances.
     pub rarest: f64,
     /// A sojourn that has just begun can go on as any other of this state does, with at least this
-    /// share of its probability, times `rarest`. The second is the same for one of any age.
+    /// share of its probability. The second is the same for one of any age.
     pub stand_in: (f64, f64),
 }
 
 impl LifeTable {
-    /// From the chances of staying and of leaving at each age. `None` if scaled numbers could never
-    /// be trusted with so wide a range of probabilities.
-    pub fn new(first_substate: usize, forks: &[[f64; 2]]) -> Option<Self> {
+    /// From the chances of staying and of leaving at each age.
+    pub fn new(first_substate: usize, forks: &[[f64; 2]]) -> Self {
         let is_timed = !forks.is_empty();
         let forks = if is_timed { forks } else { &[[0.0, 1.0]] };
         let ages = forks.iter().position(|fork| fork[0] == 0.0).map_or(forks.len(), |at| at + 1);
@@ -64,7 +80,7 @@ impl LifeTable {
         let least_ending = ending[..ages].iter().copied().fold(1.0, f64::min);
         let any = least_staying * least_ending * looping.powi(ages as i32) / ages as f64;
         let rarest = surviving[reach - 1];
-        (fresh * rarest > Scaled::SAFE).then(|| Self {
+        Self {
             substates: first_substate..first_substate + forks.len(),
             ages,
             is_timed,
@@ -73,8 +89,8 @@ impl LifeTable {
             looping: std::array::from_fn(|power| looping.powi(power as i32)),
             reach,
             rarest,
-            stand_in: (fresh * rarest, any * rarest),
-        })
+            stand_in: (fresh, any),
+        }
     }
 
     /// The substates that can hold anything.

@@ -32,7 +32,7 @@ pub(crate) struct Chain {
     /// The probability of starting in each substate.
     pub start: Vec<f64>,
     pub weights: Weights,
-    /// The same transitions by sojourn, if they have durations that scaled numbers can hold.
+    /// The same transitions by sojourn, if they have durations.
     pub life_tables: Option<Arc<LifeTables>>,
     /// A dense constant chain's matrix in the layouts that products need: plain, then as logs.
     matrices: [OnceLock<kernel::Matrices>; 2],

@@ -27,18 +27,14 @@ pub(super) fn read_transposed(
         }
     };
     dispatch!(level, |simd| {
-        let runs = per_lane(|lane| &values[places[lane]..].as_chunks().0[..len / 2]);
-        let (width, mut pair) = (len / steps, 0);
-        // Two steps are `width` pairs of values. An odd width has one pair that straddles them.
-        for step in (0..steps).step_by(2) {
-            let mut place = step;
-            for at in 0..width {
-                let [first, second] = unzip(simd, per_lane(|lane| &runs[lane][pair]));
-                out[place] = first;
-                place = if 2 * at + 1 == width { step + 1 } else { place + steps };
-                out[place] = second;
-                place = if 2 * at + 2 == width { step + 1 } else { place + steps };
-                pair += 1;
+        let runs = per_lane(|lane| &values[places[lane]..].as_chunks().0[..len / LANES]);
+        let mut place = 0;
+        for tile in 0..len / LANES {
+            for value in transpose(simd, per_lane(|lane| &runs[lane][tile])) {
+                out[place] = value;
+                // The next column, or after the last one the first at the next step.
+                place += steps;
+                place = if place < len { place } else { place - len + 1 };
             }
         }
         if matches!(matrix, Column::I64(_)) && matrix.raw().is_some() {

@@ -11,9 +11,13 @@ use crate::numeric::add_to;
 use crate::runtime::Runtime;
 use crate::simd::grid::Order;
 use crate::simd::lanes::*;
-use crate::simd::product::{add_cross_products, add_lanewise_products};
+use crate::simd::outer::add_outer_products;
+use crate::simd::product::add_lanewise_products;
 use crate::simd::semiring::{Kind, Semiring};
 use crate::simd::spare::Pooled;
+
+/// With fewer rows than this for each state, models in the lanes beat cuts by transfer matrices.
+const UNCUT_ROWS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Swept<'a>(pub &'a Data<'a>);
@@ -49,12 +53,16 @@ impl LocalEStep for Swept<'_> {
     }
 
     /// Models share the lanes where the data cannot fill them: if it is short, or if it is a few
-    /// sequences under a chain that never forgets, and so cannot be cut. With more states, one
+    /// sequences under a chain that never forgets, and too short to repay transfer matrices. With more states, one
     /// shared matrix is faster than one to a lane.
     fn batch_len(&self, model: &Model) -> usize {
         let (chain, rows) = (&model.structure.chain, self.0.rows());
         let is_short = matches!((model.states(), rows), (..=4, ..=768) | (..=12, ..=192));
-        let is_uncut = || rows < 3 * self.0.longest() && chain.is_left_right();
+        let is_uncut = || {
+            rows < 3 * self.0.longest()
+                && chain.is_left_right()
+                && rows < UNCUT_ROWS * model.states()
+        };
         if chain.has_one_graph() && (is_short || is_uncut()) { LANES } else { 1 }
     }
 }
@@ -180,7 +188,7 @@ impl Tally<'_> {
                 Pooled::filled(Lanes::ZERO, edges.max(transitions.stride * block.len()));
         }
         let counts = &mut self.transitions[..];
-        if let Choice::Cohorts(_) = choice {
+        if let Choice::Sojourns(_) = choice {
             return add_to(bytemuck::cast_slice_mut(counts), bytemuck::cast_slice(own));
         }
         with_kernel!(self.level, choice, A, |simd, kernel| {
@@ -210,7 +218,7 @@ impl Tally<'_> {
 
     /// The counts of a dense chain as one matrix product, yet to be multiplied by its weights.
     fn add_outer_products<A: Semiring>(&mut self, smoothed: Smoothed<A>) {
-        let Smoothed { block, filtered, ratios, panels, .. } = smoothed;
+        let Smoothed { block, filtered, ratios, .. } = smoothed;
         let (states, layout) = (self.starts.len(), self.layout);
         let (before, after) = (bytemuck::cast_slice(filtered), bytemuck::cast_slice_mut(ratios));
         if !block.is_whole {
@@ -232,14 +240,8 @@ impl Tally<'_> {
                 &mut self.transitions,
             );
         }
-        let order = Order::by_step(states);
-        let (left, right) = panels.split_at_mut(1);
-        dispatch!(self.level, |simd| {
-            layout.to_panels(simd, (before, order), left);
-            layout.to_panels(simd, (after, order), right);
-        });
         let counts = self.models[0].structure.statistics_mut(&mut self.statistics[0]).transitions;
-        add_cross_products(self.level, &left[0], &right[0], counts);
+        add_outer_products(self.level, (before, after), (states, layout.segments), counts);
     }
 
     fn finish(mut self, lacks_weights: bool) -> Vec<Vec<f64>> {

@@ -227,7 +227,6 @@ fn cases(
     let odds = (select(&[1.0, 1e-2, 1e-7, 1e-280]), select(&[0.05, 1.0, 8.0]), select(&[0.0, 0.2]));
     (states, lengths, odds, any::<(bool, bool, u64)>()).prop_map(
         move |(states, lengths, (leaving, contrast, missing), (is_symbolic, is_weighted, seed))| {
-            let gap = 0..0;
             Case {
                 chain,
                 states,
@@ -237,8 +236,8 @@ fn cases(
                 lengths,
                 is_weighted,
                 missing,
-                gap,
                 seed,
+                ..Case::default()
             }
         },
     )
@@ -254,12 +253,12 @@ proptest! {
     })]
 
     #[test]
-    fn the_small_kernel_equals_the_reference(case in cases(Chain::Dense, 2..=6, 4000)) {
+    fn the_small_kernel_equals_the_reference(case in cases(Chain::Dense, 2..=8, 4000)) {
         check(&case, &[(Event::SmallKernel, ALL)])?;
     }
 
     #[test]
-    fn the_blocked_kernel_equals_the_reference(case in cases(Chain::Dense, 7..=18, 1000)) {
+    fn the_blocked_kernel_equals_the_reference(case in cases(Chain::Dense, 9..=18, 1000)) {
         check(&case, &[(Event::BlockedKernel, ALL)])?;
     }
 
@@ -272,18 +271,26 @@ proptest! {
     fn the_sparse_kernel_equals_the_reference(
         case in prop_oneof![cases(Chain::Ring, 6..=12, 1500), cases(Chain::LeftRight, 3..=8, 1500)],
     ) {
-        check(&case, &[(Event::SparseKernel, ALL)])?;
+        check(&case, &[(Event::SparseKernel, if case.states <= 8 { SUMS } else { ALL })])?;
     }
 
     #[test]
-    fn per_row_weights_equal_the_reference(case in cases(Chain::Logistic, 2..=9, 1500)) {
-        let kernel = if case.states <= 6 { Event::SmallKernel } else { Event::SparseKernel };
+    fn per_row_weights_equal_the_reference(case in cases(Chain::Logistic, 2..=11, 1500)) {
+        let kernel = if case.states <= 8 { Event::SmallKernel } else { Event::SparseKernel };
         check(&case, &[(kernel, ALL)])?;
     }
 
     #[test]
     fn durations_equal_the_reference(case in cases(Chain::SemiMarkov, 2..=4, 1500)) {
-        check(&case, &[(Event::SparseKernel, ALL)])?;
+        check(&case, &[(Event::Sojourns, ALL)])?;
+    }
+
+    #[test]
+    fn long_durations_equal_the_reference(
+        case in prop_oneof![cases(Chain::SemiMarkov, 2..=3, 300), cases(Chain::PoissonStays, 2..=3, 300)],
+        ages in 1..20usize,
+    ) {
+        check(&Case { ages, ..case }, &[(Event::Sojourns, ALL)])?;
     }
 
     #[test]
@@ -375,13 +382,35 @@ fn cuts_in_a_long_gap_fail_and_are_mended() -> Result<()> {
 }
 
 #[test]
+fn durations_are_cut_and_are_exact() -> Result<()> {
+    let case = Case { chain: Chain::PoissonStays, states: 2, ages: 11, ..Case::default() };
+    check(&Case { lengths: vec![1500], ..case.clone() }, &[(Event::BackwardFixUp, BACKWARD)])?;
+    check(&Case { lengths: vec![40_000], ..case }, &[(Event::Overlap, ALL)])
+}
+
+#[test]
+fn transfer_matrices_run_and_are_exact() -> Result<()> {
+    let mixed = Case { lengths: vec![6001, 3, 40, 2500, 1], is_weighted: true, ..Case::default() };
+    for (states, contrast, is_symbolic) in [(2, 0.05, false), (4, 1.0, true), (7, 8.0, false)] {
+        let case = Case { chain: Chain::LeftRight, states, contrast, is_symbolic, ..mixed.clone() };
+        check(&Case { leaving: 1e-3, missing: 0.2, ..case }, &[(Event::Transfer, ALL)])?;
+    }
+    // These could go back to any state, but are too slow to forget.
+    for chain in [Chain::Dense, Chain::Logistic] {
+        let case = Case { chain, states: 2, leaving: 1e-7, contrast: 0.001, ..Case::default() };
+        check(&Case { lengths: vec![170_000], ..case }, &[(Event::Transfer, ALL)])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn checkpoints_run_and_are_exact() -> Result<()> {
-    // A chain that never forgets is not cut, and these rows are three spans.
+    // A chain that never forgets is not cut if it has many states, and these rows are three spans.
     let case = Case {
-        states: 2,
-        leaving: 1e-5,
-        contrast: 0.01,
-        lengths: vec![160_000],
+        states: 11,
+        leaving: 1e-7,
+        contrast: 0.001,
+        lengths: vec![48_000],
         ..Case::default()
     };
     check(&case, &[(Event::Checkpoint, BACKWARD)])
@@ -396,9 +425,12 @@ fn the_extended_range_runs_and_is_exact() -> Result<()> {
         (Chain::Dense, 3, 1e-300),
         (Chain::Dense, 9, 1e-300),
         (Chain::Logistic, 3, 1e-300),
-        (Chain::SemiMarkov, 3, 0.1),
     ] {
         check(&Case { chain, states, leaving, ..case.clone() }, &[(Event::ExtendedRange, SUMS)])?;
     }
-    Ok(())
+    // A sojourn that must end needs the paths that cohorts would lose.
+    check(
+        &Case { chain: Chain::SemiMarkov, contrast: 45.0, ..case },
+        &[(Event::ExtendedRange, SUMS)],
+    )
 }

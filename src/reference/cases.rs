@@ -13,8 +13,8 @@ use super::{Trellis, log_sum};
 use crate::numeric::random::{Random, normal, stream};
 use crate::{Covariance, Data, Emission, Model, Parameters, Result, Spec, Transitions};
 
-/// The longest sojourn of a semi-Markov state.
-const AGES: usize = 4;
+/// Where a Poisson distribution of sojourns has no more probability to speak of.
+const LONGEST_STAY: usize = 100;
 const SYMBOLS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,13 +25,18 @@ pub enum Chain {
     /// Each state stays or moves to the next, and the last only stays.
     LeftRight,
     Logistic,
+    /// Sojourns have a table of lengths, and end by the oldest age.
     SemiMarkov,
+    /// Sojourns are Poisson, and those that reach the oldest age keep its chance of ending.
+    PoissonStays,
 }
 
 #[derive(Clone, Debug)]
 pub struct Case {
     pub chain: Chain,
     pub states: usize,
+    /// The ages of a semi-Markov state.
+    pub ages: usize,
     /// Whether the emissions are categorical. Otherwise they are Gaussian, with unit variance.
     pub is_symbolic: bool,
     /// The odds of leaving a state. With little of this and of `contrast`, a chain never forgets.
@@ -51,6 +56,7 @@ impl Default for Case {
         Self {
             chain: Chain::Dense,
             states: 3,
+            ages: 4,
             is_symbolic: false,
             leaving: 0.1,
             contrast: 1.0,
@@ -109,6 +115,11 @@ fn positive(random: &mut Random) -> f64 {
     random.random_range(0.1..1.0)
 }
 
+/// Of a state's Poisson sojourns.
+fn rate(state: usize) -> f64 {
+    1.5 + 4.0 * state as f64
+}
+
 impl Case {
     /// Runs of random states, whatever the chain allows, so that the model meets surprises.
     pub fn sample(&self) -> Sample {
@@ -133,7 +144,7 @@ impl Case {
     pub fn values(&self, draw: usize) -> Values {
         let (random, states) = (&mut stream(self.seed, 1 + draw), self.states);
         let odds = Array2::from_shape_fn((states, states), |(i, j)| match self.chain {
-            Chain::SemiMarkov if i == j => 0.0,
+            Chain::SemiMarkov | Chain::PoissonStays if i == j => 0.0,
             _ if i == j => 1.0,
             Chain::Ring if j != (i + 1) % states => 0.0,
             Chain::LeftRight if j != i + 1 => 0.0,
@@ -150,7 +161,14 @@ impl Case {
             start: &start / start.sum(),
             transmat: shares(odds),
             coef,
-            durations: shares(Array2::from_shape_fn((states, AGES), |_| positive(random))),
+            durations: match self.chain {
+                Chain::PoissonStays => {
+                    Array2::from_shape_fn((states, LONGEST_STAY), |(j, extra)| {
+                        (1..=extra).fold((-rate(j)).exp(), |chance, n| chance * rate(j) / n as f64)
+                    })
+                }
+                _ => shares(Array2::from_shape_fn((states, self.ages), |_| positive(random))),
+            },
             means: Array1::from_shape_fn(states, |j| self.contrast * (j as f64 + positive(random))),
             table: shares(Array2::from_shape_fn((states, SYMBOLS), |_| {
                 (self.contrast * positive(random)).exp()
@@ -161,7 +179,7 @@ impl Case {
 
 impl Values {
     pub fn model(&self) -> Result<Model> {
-        let Case { chain, states, is_symbolic, .. } = self.case;
+        let Case { chain, states, ages, is_symbolic, .. } = self.case;
         let mut values = Parameters::from([("startprob".into(), self.start.clone().into_dyn())]);
         let family = if is_symbolic {
             values.insert("emissionprob".into(), self.table.clone().into_dyn());
@@ -179,10 +197,20 @@ impl Values {
             values.insert("transmat".into(), self.transmat.clone().into_dyn());
         }
         if chain == Chain::SemiMarkov {
-            let durations = vec![Some(Emission::Categorical { symbols: AGES }); states];
+            let durations = vec![Some(Emission::Categorical { symbols: ages }); states];
             spec.transitions = Transitions::SemiMarkov { durations, limit: None };
             for (state, row) in self.durations.rows().into_iter().enumerate() {
                 values.insert(format!("durations.{state}.emissionprob"), row.to_owned().into_dyn());
+            }
+        }
+        if chain == Chain::PoissonStays {
+            let durations = vec![Some(Emission::Poisson); states];
+            spec.transitions = Transitions::SemiMarkov { durations, limit: Some(ages) };
+            for state in 0..states {
+                values.insert(
+                    format!("durations.{state}.rates"),
+                    ndarray::arr0(rate(state)).into_dyn(),
+                );
             }
         }
         Model::new(spec, &values)
@@ -190,7 +218,10 @@ impl Values {
 
     /// How many states of the trellis each state of the model has: one for each age of a sojourn.
     pub fn ages(&self) -> usize {
-        if self.case.chain == Chain::SemiMarkov { AGES } else { 1 }
+        match self.case.chain {
+            Chain::SemiMarkov | Chain::PoissonStays => self.case.ages,
+            _ => 1,
+        }
     }
 
     /// The model on some `rows` of a sample. State `j` at age `d` is state `j * ages + d`.
@@ -202,7 +233,7 @@ impl Values {
             initial: Array1::from_shape_fn(states, start).ln(),
             transitions: match self.case.chain {
                 Chain::Logistic => rows.column(1).iter().map(|&z| self.log_softmax(z)).collect(),
-                Chain::SemiMarkov => vec![self.by_age().ln()],
+                Chain::SemiMarkov | Chain::PoissonStays => vec![self.by_age().ln()],
                 _ => vec![self.transmat.ln()],
             },
             densities: Array2::from_shape_fn((rows.nrows(), states), |(t, at)| {
@@ -229,13 +260,13 @@ impl Values {
 
     /// A sojourn either grows a row older, or ends and jumps to another state at age zero.
     fn by_age(&self) -> Array2<f64> {
-        let states = self.case.states * AGES;
+        let (ages, states) = (self.case.ages, self.case.states * self.case.ages);
         Array2::from_shape_fn((states, states), |(from, to)| {
-            let (i, age) = (from / AGES, from % AGES);
+            let (i, age) = (from / ages, from % ages);
             let ending = self.durations[[i, age]] / self.durations.slice(s![i, age..]).sum();
-            match to % AGES {
-                0 => ending * self.transmat[[i, to / AGES]],
-                _ if to == from + 1 => 1.0 - ending,
+            match to % ages {
+                _ if to == i * ages + (age + 1).min(ages - 1) => 1.0 - ending,
+                0 => ending * self.transmat[[i, to / ages]],
                 _ => 0.0,
             }
         })

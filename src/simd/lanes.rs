@@ -76,6 +76,12 @@ pub(crate) fn splat<S: Simd>(simd: S, value: f64) -> Vector<S> {
     Vector::splat(simd, value)
 }
 
+/// How many of the lanes one register holds.
+#[inline(always)]
+pub(crate) fn register_lanes<S: Simd>(_: S) -> usize {
+    S::f64s::LEN
+}
+
 /// `value` where `keep` is set, and zero elsewhere even if `value` is NaN.
 #[inline(always)]
 pub(crate) fn masked<S: Simd>(keep: Mask<S>, value: Vector<S>) -> Vector<S> {
@@ -106,6 +112,24 @@ pub(crate) fn indices<S: Simd>(values: Vector<S>, last: usize) -> [usize; LANES]
 #[inline(always)]
 pub(crate) fn transpose<S: Simd>(simd: S, rows: [&[f64; LANES]; LANES]) -> [Lanes; LANES] {
     let mut columns = [Lanes::ZERO; LANES];
+    if S::f64s::LEN == LANES {
+        // Where a vector is one register, three perfect shuffles take a quarter of the loads.
+        let mut vectors = [splat(simd, 0.0); LANES];
+        for row in 0..LANES {
+            vectors[row] = Vector::load_array_ref(simd, rows[row]);
+        }
+        for _ in 0..LANES.ilog2() {
+            let before = vectors;
+            for row in 0..LANES / 2 {
+                (vectors[2 * row], vectors[2 * row + 1]) =
+                    before[row].interleave(before[row + LANES / 2]);
+            }
+        }
+        for column in 0..LANES {
+            columns[column] = vectors[column].into();
+        }
+        return columns;
+    }
     for pair in 0..LANES / 2 {
         let pairs = per_lane(|row| &rows[row].as_chunks().0[pair]);
         [columns[2 * pair], columns[2 * pair + 1]] = unzip(simd, pairs);

@@ -4,6 +4,7 @@ pub(crate) mod convolve;
 pub(crate) mod elementary;
 pub(crate) mod grid;
 pub(crate) mod lanes;
+pub(crate) mod outer;
 pub(crate) mod panel;
 pub(crate) mod product;
 pub(crate) mod row;

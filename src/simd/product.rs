@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::lanes::*;
 use super::panel::Panel;
-use super::semiring::Semiring;
+use super::semiring::{Kind, Semiring};
 
 /// A square matrix cut into bands of rows, each stored column by column as [`Self::apply`] reads
 /// it.
@@ -21,6 +21,7 @@ impl Packed {
         while top < size {
             // Eight registers of sums hide the latency of a fused multiply-add.
             let height = match size - top {
+                16 | 24.. if is_one_register => 16,
                 8 | 10.. if is_one_register => 8,
                 left @ ..=6 => left,
                 7..=9 => 4,
@@ -58,14 +59,11 @@ impl Packed {
                 4 => apply_band::<S, A, 4>(simd, band, x, rows),
                 5 => apply_band::<S, A, 5>(simd, band, x, rows),
                 6 => apply_band::<S, A, 6>(simd, band, x, rows),
-                _ => apply_band::<S, A, 8>(simd, band, x, rows),
+                8 => apply_band::<S, A, 8>(simd, band, x, rows),
+                _ => apply_band::<S, A, 16>(simd, band, x, rows),
             }
         }
     }
-}
-
-fn register_lanes<S: Simd>(_: S) -> usize {
-    S::f64s::LEN
 }
 
 /// A function of its own, because inlined among other heights its sums are spilled.
@@ -80,10 +78,18 @@ fn apply_band<S: Simd, A: Semiring, const ROWS: usize>(
         #[inline(always)]
         move || {
             let mut sums = [A::ZERO; ROWS];
+            // A sum written as `w · 1 + x` has the same bits, and leaves the adders to the maxima.
+            let is_fused = A::KIND == Kind::MaxPlus && register_lanes(simd) > 2;
+            let one = splat(simd, if is_fused { std::hint::black_box(1.0) } else { 1.0 });
             for (weights, x) in band.as_chunks::<ROWS>().0.iter().zip(x) {
                 for row in 0..ROWS {
-                    sums[row] =
-                        x.mul_add(simd, A::from_weight(splat(simd, weights[row])), sums[row]);
+                    let weight = splat(simd, weights[row]);
+                    sums[row] = match is_fused {
+                        true => {
+                            sums[row].add(simd, A::from_weight(weight.mul_add(one, x.ln(simd))))
+                        }
+                        false => x.mul_add(simd, A::from_weight(weight), sums[row]),
+                    };
                 }
             }
             out.copy_from_slice(&sums);

@@ -36,7 +36,12 @@ pub(crate) trait Semiring: Pod + Send + Sync {
     #[inline(always)]
     fn sum<S: Simd>(simd: S, values: &[Self]) -> Self {
         let mut sum = values[0];
-        for &value in &values[1..] {
+        // In pairs, which halves the chain of sums that each wait for the last.
+        let (pairs, last) = values[1..].as_chunks();
+        for &[first, second] in pairs {
+            sum = sum.add(simd, first.add(simd, second));
+        }
+        for &value in last {
             sum = sum.add(simd, value);
         }
         sum
@@ -63,7 +68,7 @@ pub(crate) trait Semiring: Pod + Send + Sync {
         splat(simd, 0.0)
     }
 
-    /// The same value in canonical form. A recursion must call it once a step.
+    /// The same value in canonical form. A recursion must call it every eight steps.
     #[inline(always)]
     fn tidy<S: Simd>(self, _simd: S) -> Self {
         self
@@ -197,8 +202,8 @@ impl Extended {
     /// The exponent of zero: below any other, yet finite after the few sums between tidyings.
     const NOTHING: f64 = -1e306;
 
-    /// A term this many bits below another adds nothing to it.
-    const NEGLIGIBLE: f64 = -200.0;
+    /// A term this many bits below another adds nothing to it, even if their mantissas have drifted.
+    const NEGLIGIBLE: f64 = -400.0;
 
     /// The mantissa must be zero or a normal number.
     #[inline(always)]

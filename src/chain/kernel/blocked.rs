@@ -9,6 +9,9 @@ use crate::simd::lanes::*;
 use crate::simd::product::{Packed, apply_in_lane};
 use crate::simd::semiring::{Kind, MaxPlus, Semiring};
 
+/// Up to so many states, what a sweep holds is near enough for the processor to fetch in time.
+const FETCHED_FROM: usize = 24;
+
 /// A transition matrix and its transpose. The transpose is padded so that any row loads whole.
 pub(crate) struct Matrices {
     by_source: Vec<f64>,
@@ -62,13 +65,18 @@ impl Blocked<'_> {
                 apply_in_lane(simd, transpose, lane, x, out);
             }
         } else {
+            let fetches = self.states > FETCHED_FROM;
             let packed = &packed[usize::from(forward)];
             packed.get_or_init(|| Packed::new(matrix, self.states)).apply(
                 simd,
                 x,
                 out,
                 #[inline(always)]
-                |rows| fetch(wanted, rows),
+                |rows| {
+                    if fetches {
+                        fetch(wanted, rows)
+                    }
+                },
             );
         }
     }

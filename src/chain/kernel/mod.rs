@@ -8,6 +8,8 @@ pub(crate) use blocked::{Blocked, Matrices};
 pub(crate) use small::Small;
 pub(crate) use sparse::Sparse;
 
+use std::borrow::Cow;
+
 use prefetch_index::prefetch_index;
 
 use super::{Chain, Graph, LifeTables, Weights};
@@ -19,7 +21,7 @@ use crate::simd::spare::Pooled;
 pub(crate) type Substates = [u64; LANES];
 
 /// The most states of an unrolled kernel.
-pub(crate) const MOST_UNROLLED: usize = 6;
+pub(crate) const MOST_UNROLLED: usize = 8;
 
 /// The weights of a block's edges: one row for every step if `stride` is zero.
 #[derive(Clone, Copy)]
@@ -162,6 +164,11 @@ impl<S: Simd> Best<S> {
     }
 
     #[inline(always)]
+    pub fn score(&self) -> Vector<S> {
+        self.score
+    }
+
+    #[inline(always)]
     pub fn substates(&self) -> Substates {
         self.substate.to_array()
     }
@@ -171,17 +178,24 @@ pub(crate) enum Choice<'a> {
     Small(usize),
     Blocked(Blocked<'a>),
     Sparse(Sparse<'a>),
-    /// No kernel, as the recursions over cohorts have their own loops.
-    Cohorts(&'a LifeTables),
+    /// No kernel, as a semi-Markov chain has loops of its own.
+    Sojourns(&'a LifeTables),
 }
 
 impl<'a> Choice<'a> {
     /// The fastest kernel for chains with the same graph, one to a lane or one for all `lanes`.
     pub fn new<A: Semiring>(chain: &'a Chain, shared: bool, lanes: usize) -> Self {
         let Graph { states, .. } = *chain.graph;
+        let is_few = (2..=MOST_UNROLLED).contains(&states);
         match &chain.weights {
+            // A best path counts no edges, so the missing ones may as well be impossible.
+            Weights::Constant(_)
+                if is_few && A::KIND == Kind::MaxPlus && chain.graph.is_plain() =>
+            {
+                return Self::Small(states);
+            }
             _ if !chain.graph.is_dense() => {}
-            _ if (2..=MOST_UNROLLED).contains(&states) && A::KIND != Kind::Extended => {
+            _ if is_few && A::KIND != Kind::Extended => {
                 return Self::Small(states);
             }
             Weights::Constant(weights) if shared && states > MOST_UNROLLED => {
@@ -192,7 +206,7 @@ impl<'a> Choice<'a> {
             }
             _ => {}
         }
-        Self::Sparse(Sparse { graph: &chain.graph, links: chain.graph.links() })
+        Self::Sparse(Sparse::new(&chain.graph))
     }
 }
 
@@ -203,12 +217,16 @@ macro_rules! with_kernel {
         use $crate::simd::semiring::Kind;
         match $choice {
             Choice::Blocked($kernel) => dispatch!($level, |$simd| $body),
-            Choice::Sparse($kernel) => dispatch!($level, |$simd| $body),
-            Choice::Cohorts(_) => unreachable!("cohorts have no kernel"),
+            &Choice::Sparse(sparse) => dispatch!($level, |$simd| {
+                // A copy, so that its slices stay in registers.
+                let $kernel = &{ sparse };
+                $body
+            }),
+            Choice::Sojourns(_) => unreachable!("sojourns have no kernel"),
             Choice::Small(_) if const { matches!(<$A>::KIND, Kind::Extended) } => {
                 unreachable!("the extended range has no small kernel")
             }
-            Choice::Small(states) => with_constant!(K = states, [2, 3, 4, 5; 6], {
+            Choice::Small(states) => with_constant!(K = states, [2, 3, 4, 5, 6, 7; 8], {
                 let $kernel = &Small::<K>;
                 dispatch!($level, |$simd| $body)
             }),
@@ -228,12 +246,15 @@ pub(crate) struct ChainLanes<A> {
 impl<A: Semiring> ChainLanes<A> {
     pub fn new(level: Level, chains: [&Chain; LANES], choice: &Choice) -> Self {
         let weights = chains.map(|chain| match (&chain.weights, choice) {
-            (Weights::Varying { .. }, _) | (_, Choice::Blocked(_) | Choice::Cohorts(_)) => &[][..],
-            (Weights::Constant(weights), _) => weights,
+            (Weights::Varying { .. }, _) | (_, Choice::Blocked(_) | Choice::Sojourns(_)) => {
+                Cow::Borrowed(&[][..])
+            }
+            (Weights::Constant(weights), Choice::Small(_)) => chain.graph.as_matrix(weights),
+            (Weights::Constant(weights), _) => Cow::Borrowed(&weights[..]),
         });
         Self {
             start: in_lanes(level, chains.map(|chain| &chain.start[..])),
-            weights: in_lanes(level, weights),
+            weights: in_lanes(level, weights.each_ref().map(|weights| &weights[..])),
         }
     }
 }
@@ -243,7 +264,8 @@ pub(crate) fn in_lanes<A: Semiring>(level: Level, lanes: [&[f64]; LANES]) -> Poo
     let mut values = Pooled::new(lanes[0].len());
     dispatch!(level, |simd| {
         for (at, values) in values.iter_mut().enumerate() {
-            *values = A::from_probability(Vector::load_array(simd, lanes.map(|lane| lane[at])));
+            *values =
+                A::from_probability(Vector::load_array(simd, per_lane(|lane| lanes[lane][at])));
         }
     });
     values

@@ -1,10 +1,14 @@
-//! Dense chains of two to six states, unrolled into registers.
+//! Dense chains of two to eight states, unrolled into registers.
 
 use fearless_simd::u64x8;
 
 use super::{Best, Kernel, Substates, Wanted};
 use crate::simd::lanes::*;
 use crate::simd::semiring::{MaxPlus, Semiring};
+
+/// With up to so many states, finding every state's source is quicker than waiting to learn which
+/// one is wanted.
+const MOST_TRACED_AHEAD: usize = 4;
 
 pub(crate) struct Small<const K: usize>;
 
@@ -99,6 +103,19 @@ impl<const K: usize> Kernel for Small<K> {
     ) -> Substates {
         let (weights, nodes, next) =
             (&weights[..K * K], &nodes[..K], u64x8::load_array(simd, next));
+        if K <= MOST_TRACED_AHEAD {
+            let mut sources = u64x8::splat(simd, 0);
+            for j in 0..K {
+                let mut best = Best::new(nodes[0].ln(simd) + weights[j].ln(simd));
+                for i in 1..K {
+                    best.offer(i, nodes[i].ln(simd) + weights[i * K + j].ln(simd));
+                }
+                let found = u64x8::load_array(simd, best.substates());
+                sources =
+                    if j == 0 { found } else { next.simd_eq(j as u64).select(found, sources) };
+            }
+            return sources.to_array();
+        }
         let mut scores = [splat(simd, 0.0); K];
         for i in 0..K {
             let mut weight = weights[i * K].ln(simd);

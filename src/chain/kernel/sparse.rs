@@ -2,13 +2,30 @@
 
 use super::{Kernel, Substates, Wanted, fetch};
 use crate::chain::Graph;
-use crate::chain::graph::{Adjacency, Link, Links};
+use crate::chain::graph::{Link, Neighbours};
 use crate::simd::lanes::*;
 use crate::simd::semiring::{MaxPlus, Semiring};
 
+#[derive(Clone, Copy)]
 pub(crate) struct Sparse<'a> {
-    pub graph: &'a Graph,
-    pub links: &'a Links,
+    states: usize,
+    nodes: usize,
+    state_of: &'a [u32],
+    incoming: Neighbours<'a>,
+    outgoing: Neighbours<'a>,
+}
+
+impl<'a> Sparse<'a> {
+    pub fn new(graph: &'a Graph) -> Self {
+        let (incoming, outgoing) = (graph.links().incoming.view(), graph.links().outgoing.view());
+        Self {
+            states: graph.states,
+            nodes: graph.nodes(),
+            state_of: &graph.state_of,
+            incoming,
+            outgoing,
+        }
+    }
 }
 
 #[inline(always)]
@@ -24,7 +41,7 @@ fn gather<S: Simd, A: Semiring>(simd: S, links: &[Link], weights: &[A], nodes: &
 #[inline(always)]
 fn spread<S: Simd, A: Semiring>(
     simd: S,
-    links: &Adjacency,
+    links: Neighbours,
     weights: &[A],
     nodes: &mut [A],
     out: &mut [A],
@@ -32,30 +49,30 @@ fn spread<S: Simd, A: Semiring>(
     for silent in out.len()..nodes.len() {
         nodes[silent] = gather(simd, links.of(silent), weights, nodes);
     }
-    for (substate, out) in out.iter_mut().enumerate() {
-        *out = gather(simd, links.of(substate), weights, nodes);
+    for (out, links) in out.iter_mut().zip(links.each()) {
+        *out = gather(simd, links, weights, nodes);
     }
 }
 
 impl Kernel for Sparse<'_> {
     #[inline(always)]
     fn states(&self) -> usize {
-        self.graph.states
+        self.states
     }
 
     #[inline(always)]
     fn substates(&self) -> usize {
-        self.graph.substates()
+        self.state_of.len()
     }
 
     #[inline(always)]
     fn nodes(&self) -> usize {
-        self.graph.nodes()
+        self.nodes
     }
 
     #[inline(always)]
     fn state(&self, substate: usize) -> usize {
-        self.graph.state(substate)
+        self.state_of[substate] as usize
     }
 
     #[inline(always)]
@@ -67,7 +84,7 @@ impl Kernel for Sparse<'_> {
         next: &mut [A],
         _: Wanted<A>,
     ) {
-        spread(simd, &self.links.incoming, weights, nodes, next);
+        spread(simd, self.incoming, weights, nodes, next);
     }
 
     #[inline(always)]
@@ -80,7 +97,7 @@ impl Kernel for Sparse<'_> {
         wanted: Wanted<A>,
     ) {
         fetch(wanted, 0..self.states());
-        spread(simd, &self.links.outgoing, weights, nodes, last);
+        spread(simd, self.outgoing, weights, nodes, last);
     }
 
     #[inline(always)]
@@ -92,9 +109,9 @@ impl Kernel for Sparse<'_> {
         scale: A,
         counts: &mut [Lanes],
     ) {
-        for (node, before) in before.iter().enumerate() {
+        for (before, links) in before.iter().zip(self.outgoing.each()) {
             let source = before.mul(simd, scale);
-            for link in self.links.outgoing.of(node) {
+            for link in links {
                 let (weight, target) = (weights[link.edge as usize], after[link.node as usize]);
                 counts[link.edge as usize]
                     .add(source.mul(simd, weight).mul(simd, target).plain(simd));
@@ -112,7 +129,7 @@ impl Kernel for Sparse<'_> {
     ) -> Substates {
         let source = |lane: usize, target: usize| {
             let mut best = (f64::NEG_INFINITY, 0);
-            for link in self.links.incoming.of(target) {
+            for link in self.incoming.of(target) {
                 let score =
                     nodes[link.node as usize].0.0[lane] + weights[link.edge as usize].0.0[lane];
                 if score > best.0 {

@@ -6,7 +6,7 @@
 
 mod sojourn;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sojourn::{Fork, Sojourn};
 
@@ -146,7 +146,9 @@ impl TransitionModel for SemiMarkov {
         let tables = (0..).zip(forks).map(|(state, forks)| LifeTable::new(first(state), forks));
         let jumps = values.iter().zip(&self.allowed);
         Some(LifeTables {
-            tables: tables.collect::<Option<_>>()?,
+            tables: tables.collect(),
+            weights: weights.to_vec(),
+            logs: OnceLock::new(),
             jumps: jumps.map(|(&jump, &allowed)| if allowed { jump } else { 0.0 }).collect(),
             jump_edges: (0..self.allowed.len()).filter(|&at| self.allowed[at]).collect(),
         })

@@ -87,7 +87,12 @@ impl Table {
             let stretch = order.steps_at_once(rows.chunks());
             for (chunk, places) in (0..).step_by(stretch).zip(places.all().chunks(stretch)) {
                 let places = bytemuck::cast_slice(places);
-                for first in (0..states).step_by(TILE) {
+                let by_eights = states / LANES * LANES;
+                for first in (0..by_eights).step_by(LANES) {
+                    let out = (&mut out[order.at(chunk, first)..], order);
+                    look_up_eight::<_, ADD>(simd, (&table[first..], places), out);
+                }
+                for first in (by_eights..states).step_by(TILE) {
                     let out = (&mut out[order.at(chunk, first)..], order);
                     let (pairs, tiles) =
                         ((table.as_chunks().0, places), (table[first..].as_chunks().0, places));
@@ -174,6 +179,24 @@ fn look_up_states<S: Simd, const N: usize, const ADD: bool>(
     }
 }
 
+/// The same for eight states, whose entries are a square to transpose.
+#[inline(always)]
+fn look_up_eight<S: Simd, const ADD: bool>(
+    simd: S,
+    (table, places): (&[f64], &[[u64; LANES]]),
+    (out, order): (&mut [Lanes], Order),
+) {
+    let order = Order { columns: LANES, ..order };
+    for (chunk, places) in places.iter().enumerate() {
+        let row = |lane: usize| &table[places[lane] as u32 as usize * TILE..][..LANES];
+        let entries = transpose(simd, per_lane(|lane| &row(lane).as_chunks().0[0]));
+        let out = &mut out[order.span(chunk)];
+        for state in 0..LANES {
+            put::<S, ADD>(simd, &mut out[order.at(0, state)], entries[state]);
+        }
+    }
+}
+
 /// Adds each row's weights in `N` states to the counts at its place.
 #[inline(always)]
 fn count_states<S: Simd, const N: usize>(
@@ -192,6 +215,23 @@ fn count_states<S: Simd, const N: usize>(
                     _ => (f64x4::from_slice(simd, sums) + weights).store_slice(sums),
                 }
             }
+        }
+    }
+}
+
+/// The same for the eight states whose columns `weights` begins with.
+#[inline(always)]
+fn count_eight<S: Simd>(
+    simd: S,
+    (counts, places): (&mut [f64], &[[u64; LANES]]),
+    weights: &[Lanes],
+) {
+    for (chunk, own) in places.iter().enumerate() {
+        for (weights, &place) in
+            transpose_strided(simd, weights, chunk, places.len()).iter().zip(own)
+        {
+            let sums = &mut counts[place as u32 as usize * TILE..][..LANES];
+            (Vector::from_slice(simd, sums) + weights.load(simd)).store_slice(sums);
         }
     }
 }
@@ -218,7 +258,11 @@ impl Density for Table {
         dispatch!(rows.level, |simd| {
             let places = find_places((rows.column(0), symbols), tiles, copies.load(simd));
             let places: &[[u64; LANES]] = bytemuck::cast_slice(places.all());
-            for first in (0..states).step_by(TILE) {
+            let by_eights = states / LANES * LANES;
+            for first in (0..by_eights).step_by(LANES) {
+                count_eight(simd, (&mut counts[first..], places), &weights[first * places.len()..]);
+            }
+            for first in (by_eights..states).step_by(TILE) {
                 // Padding repeats the last state, and its counts are never read.
                 let column = |at: usize| {
                     let state = (first + at).min(states - 1);

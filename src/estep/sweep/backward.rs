@@ -1,5 +1,6 @@
 //! The passes that go back over what the forward pass held, within a fixed amount of memory.
 
+use super::ages::Ages;
 use super::block::Scratch;
 use super::fix_up::Direction;
 use super::group::set_lane;
@@ -18,9 +19,9 @@ use crate::simd::spare::Pooled;
 pub(super) const HELD_BYTES: usize = 32 << 20;
 
 /// What the forward pass holds of each step.
-pub(super) fn step_bytes<A: Semiring>(model: &Model, by_cohort: bool) -> usize {
+pub(super) fn step_bytes<A: Semiring>(model: &Model, by_sojourn: bool) -> usize {
     let (graph, inputs) = (&model.chain.graph, model.structure.inputs.list.len());
-    let forward = match by_cohort {
+    let forward = match by_sojourn {
         true => (1 + cohorts::HELD) * graph.states + graph.substates() / (4 * LANES),
         false => graph.nodes() + model.chain.varying_edges(),
     };
@@ -28,8 +29,8 @@ pub(super) fn step_bytes<A: Semiring>(model: &Model, by_cohort: bool) -> usize {
 }
 
 /// How many of so many steps to hold at once, or an error if that takes too much memory.
-pub(super) fn span<A: Semiring>(model: &Model, by_cohort: bool, steps: usize) -> Result<usize> {
-    let (graph, step_bytes) = (&model.chain.graph, step_bytes::<A>(model, by_cohort));
+pub(super) fn span<A: Semiring>(model: &Model, by_sojourn: bool, steps: usize) -> Result<usize> {
+    let (graph, step_bytes) = (&model.chain.graph, step_bytes::<A>(model, by_sojourn));
     // With huge steps, the square root balances the held span against the checkpoints.
     let span = (HELD_BYTES / step_bytes).max(steps.isqrt());
     let bytes = span.min(steps) * step_bytes + steps / span * size_of::<A>() * graph.substates();
@@ -65,8 +66,11 @@ impl<A: Semiring> Sweep<'_, A> {
             });
         }
         let end = self.body() + self.group.overlap as isize;
-        let span =
-            span::<A>(self.job.models[0], matches!(self.choice, Choice::Cohorts(_)), end as usize)?;
+        let span = span::<A>(
+            self.job.models[0],
+            matches!(self.choice, Choice::Sojourns(_)),
+            end as usize,
+        )?;
         let span = span.next_multiple_of(self.block_steps) as isize;
         self.stream(-(self.group.overlap as isize), 0, |_, _| ())?;
         // Blocks are held a span at a time. Earlier spans are run again from a checkpoint.
@@ -130,7 +134,7 @@ impl<A: Semiring> Sweep<'_, A> {
         let (states, nodes, substates) = (graph.states, self.nodes, graph.substates());
         let mut carried = Pooled::filled(A::ONE, states + substates);
         let mut edges = 0;
-        if let Choice::Cohorts(chain) = self.choice {
+        if let Choice::Sojourns(chain) = self.choice {
             edges = if counted { graph.edge_count() } else { 0 };
             cohorts::guess(chain, bytemuck::cast_slice_mut(&mut carried[states..]));
         }
@@ -140,7 +144,7 @@ impl<A: Semiring> Sweep<'_, A> {
             let order =
                 if counted { Order::by_column(states, steps) } else { Order::by_step(states) };
             let posteriors = posteriors.sized(steps * states);
-            let forward = if let Choice::Cohorts(chain) = sweep.choice {
+            let forward = if let Choice::Sojourns(chain) = sweep.choice {
                 let out = cohorts::Grids { posteriors, order, counts: counts.sized(edges) };
                 let beta = bytemuck::cast_slice_mut(&mut carried[states..]);
                 cohorts::backward(level, chain, block, beta, out);
@@ -188,7 +192,7 @@ impl<A: Semiring> Sweep<'_, A> {
     /// Viterbi, showing `visit` the first step of each block and the best path's substates, as
     /// bits. The semiring must be [`MaxPlus`].
     pub fn trace(&mut self, visit: &mut dyn FnMut(usize, &mut [Lanes])) -> Outcome<()> {
-        let level = self.level();
+        let (level, graph) = (self.level(), &self.job.models[0].chain.graph);
         let mut backward = |sweep: &mut Self, block, carried: &mut [A]| {
             let (block, Scratch { posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
@@ -198,9 +202,12 @@ impl<A: Semiring> Sweep<'_, A> {
             let weights = bytemuck::cast_slice(&sweep.chain_lanes.weights);
             let transitions =
                 TransitionWeights::<MaxPlus>::of(weights, &block.transitions, sweep.stride, steps);
-            with_kernel!(level, &sweep.choice, MaxPlus, |simd, kernel| {
-                recursion::trace(simd, kernel, transitions, block, later, path)
-            });
+            match &sweep.choice {
+                Choice::Sojourns(chain) => Ages { graph, chain }.trace(block, later, path),
+                choice => with_kernel!(level, choice, MaxPlus, |simd, kernel| {
+                    recursion::trace(simd, kernel, transitions, block, later, path)
+                }),
+            }
             *substates = Lanes(path[0].map(|substate| substate as f64));
             let found = |lane: usize| vec![substates.0[lane]];
             sweep.group.note_backward(&mut sweep.boundaries, block.steps.start, found);

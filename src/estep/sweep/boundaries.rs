@@ -115,8 +115,8 @@ pub(super) fn probe<A: Semiring>(sweep: &mut Sweep<A>, limit: usize) -> Outcome<
         sweep.advance(steps as isize..(steps + more) as isize, 0)?;
         steps += more;
         let differences = (0..LANES).step_by(2).map(|lane| {
-            let (a, b) = (exact(&sweep.predicted, lane), exact(&sweep.predicted, lane + 1));
-            difference(a.zip(b), A::KIND == Kind::MaxPlus)
+            let (a, b) = (sweep.comparable(lane), sweep.comparable(lane + 1));
+            difference(a.into_iter().zip(b), A::KIND == Kind::MaxPlus)
         });
         let (worst, mean_log) = differences.fold((0.0, 0.0), |(worst, mean), difference| {
             (difference.max(worst), mean + difference.max(1e-16).ln() / (LANES / 2) as f64)

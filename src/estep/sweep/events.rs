@@ -15,7 +15,7 @@ pub(crate) enum Event {
     SmallKernel,
     BlockedKernel,
     SparseKernel,
-    Cohorts,
+    Sojourns,
     ModelsInLanes,
     ExtendedRange,
     /// Segments started an overlap early.
@@ -56,7 +56,7 @@ pub(super) fn record_sweep<A: Semiring>(sweep: &Sweep<A>) {
         Choice::Small(_) => Event::SmallKernel,
         Choice::Blocked(_) => Event::BlockedKernel,
         Choice::Sparse(_) => Event::SparseKernel,
-        Choice::Cohorts(_) => Event::Cohorts,
+        Choice::Sojourns(_) => Event::Sojourns,
     });
     (sweep.layout.models > 1).then(|| record(Event::ModelsInLanes));
     (A::KIND == Kind::Extended).then(|| record(Event::ExtendedRange));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ages::Ages;
 use super::block::{Block, Scratch};
 use super::boundaries::{Boundary, Exact, exact};
 use super::plan::Group;
@@ -13,7 +14,7 @@ use crate::data::transposed::Upcoming;
 use crate::error::{Error, invalid};
 use crate::numeric::add_to;
 use crate::simd::lanes::*;
-use crate::simd::semiring::Semiring;
+use crate::simd::semiring::{Kind, Semiring};
 use crate::simd::spare::Pooled;
 
 /// The nanoseconds of work after which to see whether the call was interrupted.
@@ -76,13 +77,13 @@ pub(crate) struct Sweep<'a, A> {
 }
 
 impl<'a, A: Semiring> Sweep<'a, A> {
-    /// `by_cohort` asks for [`cohorts`], which need [`Scaled`](crate::simd::semiring::Scaled).
-    pub(super) fn new(job: Job<'a>, group: &'a Group, by_cohort: bool) -> Self {
+    /// `by_sojourn` asks for the loops of [`Ages`] or [`cohorts`], which lack the extended range.
+    pub(super) fn new(job: Job<'a>, group: &'a Group, by_sojourn: bool) -> Self {
         let layout = LaneLayout::new(job.models.len(), group.segments.len());
         let chains = std::array::from_fn(|lane| &*job.models[layout.model(lane)].chain);
         let (level, graph) = (job.runtime.level(), &job.models[0].chain.graph);
         let choice = match &chains[0].life_tables {
-            Some(tables) if by_cohort => Choice::Cohorts(tables),
+            Some(tables) if by_sojourn => Choice::Sojourns(tables),
             _ => Choice::new::<A>(chains[0], layout.models == 1, layout.lanes()),
         };
         let chain_lanes = ChainLanes::new(level, chains, &choice);
@@ -105,9 +106,11 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             set_lane(&mut predicted, lane, &ends.entry);
         }
         let stride = chains[0].varying_edges();
-        let nodes = if by_cohort { (2 * graph.states).max(LANES) } else { graph.nodes() };
+        let nodes = if by_sojourn { (2 * graph.states).max(LANES) } else { graph.nodes() };
         // An odd number of chunks keeps the columns of a panel out of each other's cache sets.
         let chunks = match nodes.max(stride).max(job.models[0].spec().width / 4) {
+            // The fix-up runs whole blocks again.
+            ..=4 if !group.has_fix_up && layout.is_full() => 19,
             ..=2 => 11,
             3..=4 => 9,
             5..=32 => 7,
@@ -124,7 +127,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             job,
             layout,
             choice,
-            nodes: if by_cohort { graph.states } else { graph.nodes() },
+            nodes: if by_sojourn { graph.states } else { graph.nodes() },
             watching: ((WATCH_AFTER / block_cost) as usize, 0),
             group,
             chain_lanes,
@@ -200,10 +203,16 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             false => Upcoming::default(),
         };
         let lost = match &self.choice {
-            Choice::Cohorts(tables) => {
+            Choice::Sojourns(tables) => {
                 let (start, cohorts) =
                     (bytemuck::cast_slice(start), bytemuck::cast_slice_mut(predicted));
-                cohorts::forward(level, tables, start, block, cohorts)
+                if A::KIND != Kind::MaxPlus {
+                    cohorts::forward(level, tables, start, block, cohorts)
+                } else {
+                    let ages = Ages { graph: &self.job.models[0].chain.graph, chain: tables };
+                    ages.forward(level, (start, &scratch.logs), block, cohorts);
+                    0
+                }
             }
             choice => with_kernel!(level, choice, A, |simd, kernel| {
                 let rows = Rows { block, logs: &scratch.logs, upcoming: &upcoming };
@@ -222,14 +231,23 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             let is_weighted = self.job.data.weights().is_some();
             add_to(&mut self.score.0, &block.sum::<A>(level, is_weighted, scratch).0);
         }
-        for (lane, (boundary, segment)) in
-            self.boundaries.iter_mut().zip(&self.group.segments).enumerate()
-        {
-            if block.steps.end == 0 {
-                boundary.entry = exact(&self.predicted, lane).collect();
-            } else if block.steps.end == segment.len() as isize {
-                boundary.exit = exact(&self.predicted, lane).collect();
+        let end = block.steps.end;
+        for lane in 0..self.boundaries.len() {
+            if end == 0 {
+                self.boundaries[lane].entry = self.comparable(lane);
+            } else if end == self.group.segments[lane].len() as isize {
+                self.boundaries[lane].exit = self.comparable(lane);
             }
+        }
+    }
+
+    /// One lane of `predicted`, in the form in which the two sides of a cut must agree.
+    pub(super) fn comparable(&self, lane: usize) -> Vec<Exact> {
+        match self.choice {
+            Choice::Sojourns(chain) if A::KIND == Kind::Scaled => {
+                cohorts::comparable(chain, bytemuck::cast_slice(&self.predicted), lane)
+            }
+            _ => exact(&self.predicted, lane).collect(),
         }
     }
 

@@ -9,6 +9,7 @@
 //!
 //! The loops are in [`recursion`], and `docs/recursions.md` derives them.
 
+mod ages;
 mod backward;
 mod block;
 mod boundaries;
@@ -106,7 +107,8 @@ impl Job<'_> {
         let model = self.models[0];
         model.structure.inputs.check_width(self.data)?;
         // Cohorts cannot be compared with substates across a cut, so all groups use them or none.
-        if model.chain.life_tables.is_some() && pass.is_by_state() && !P::BEST_PATH {
+        let tables = model.chain.life_tables.as_ref().filter(|_| pass.is_by_state());
+        if tables.is_some_and(|tables| P::BEST_PATH || tables.are_scalable()) {
             match self.sweep(pass, true, out) {
                 Err(Halt::Underflow) => {}
                 outcome => return Ok(outcome?),
@@ -118,17 +120,17 @@ impl Job<'_> {
     fn sweep<P: Pass>(
         &self,
         pass: &P,
-        by_cohort: bool,
+        by_sojourn: bool,
         out: &mut [P::Item],
     ) -> Outcome<Swept<P::Summary>> {
         let model = self.models[0];
         if P::BACKWARD && !model.chain.is_varying() {
             // A chain this large is slow to probe and too slow to forget, so it is refused at once.
-            backward::span::<Scaled>(model, by_cohort, self.data.longest().min(LONGEST_SEGMENT))?;
+            backward::span::<Scaled>(model, by_sojourn, self.data.longest().min(LONGEST_SEGMENT))?;
         }
-        let shape = Shape::new(model, (P::BACKWARD, by_cohort), pass.summary_len());
+        let shape = Shape::new(model, (P::BACKWARD, by_sojourn), pass.summary_len());
         let (mut pending, origins) = match self.models.len() {
-            1 => shape.plan(self.data, |limit| self.forgetting_time::<P>(limit, by_cohort))?,
+            1 => shape.plan(self.data, |limit| self.forgetting_time::<P>(limit, by_sojourn))?,
             _ => (vec![Group::whole(self.data)], None),
         };
         let mut known_score = None;
@@ -155,7 +157,7 @@ impl Job<'_> {
             let batches = batched(pending.into_iter().zip(shares), self.runtime);
             let done = self.runtime.map(batches, cost, |batch| {
                 let run = |(group, mut out): (_, Vec<_>)| {
-                    self.run_group(pass, (group, by_cohort), &mut out)
+                    self.run_group(pass, (group, by_sojourn), &mut out)
                 };
                 match batch.into_iter().map(run).collect::<Outcome<Vec<_>>>() {
                     Err(Halt::Failed(error)) => Err(error),
@@ -184,7 +186,7 @@ impl Job<'_> {
     fn run_group<P: Pass>(
         &self,
         pass: &P,
-        (group, by_cohort): (Group, bool),
+        (group, by_sojourn): (Group, bool),
         out: &mut [&mut [P::Item]],
     ) -> Outcome<Finished<P::Summary>> {
         struct Whole<'a, 'b, P: Pass>(&'a P, &'a mut [&'b mut [P::Item]]);
@@ -199,12 +201,12 @@ impl Job<'_> {
             }
         }
         let (summary, boundaries, score) =
-            self.in_safe_semiring(&group, by_cohort, Whole(pass, out))?;
+            self.in_safe_semiring(&group, by_sojourn, Whole(pass, out))?;
         Ok(Finished { group, boundaries, score, summary })
     }
 
     /// The overlap after which a segment has forgotten its start, if that is within `limit` rows.
-    fn forgetting_time<P: Pass>(&self, limit: usize, by_cohort: bool) -> Outcome<Option<usize>> {
+    fn forgetting_time<P: Pass>(&self, limit: usize, by_sojourn: bool) -> Outcome<Option<usize>> {
         struct Probe<P>(usize, std::marker::PhantomData<P>);
         impl<P: Pass> Attempt for Probe<P> {
             type Output = Option<usize>;
@@ -215,7 +217,7 @@ impl Job<'_> {
         }
         self.in_safe_semiring(
             &boundaries::probe_group(self.data, limit),
-            by_cohort,
+            by_sojourn,
             Probe::<P>(limit, std::marker::PhantomData),
         )
     }
@@ -225,14 +227,14 @@ impl Job<'_> {
     fn in_safe_semiring<T: Attempt>(
         &self,
         group: &Group,
-        by_cohort: bool,
+        by_sojourn: bool,
         mut work: T,
     ) -> Outcome<T::Output> {
         if const { T::BEST_PATH } {
-            work.attempt(Sweep::<MaxPlus>::new(*self, group, false))
+            work.attempt(Sweep::<MaxPlus>::new(*self, group, by_sojourn))
         } else {
-            match work.attempt(Sweep::<Scaled>::new(*self, group, by_cohort)) {
-                Err(Halt::Underflow) if !by_cohort => {
+            match work.attempt(Sweep::<Scaled>::new(*self, group, by_sojourn)) {
+                Err(Halt::Underflow) if !by_sojourn => {
                     work.attempt(Sweep::<Extended>::new(*self, group, false))
                 }
                 outcome => outcome,

@@ -86,9 +86,16 @@ pub(crate) fn write_rows<T: bytemuck::Pod>(
                 let Some(rest) = runs[lane].get_mut(tile * LANES..) else { continue };
                 match rest.first_chunk_mut() {
                     Some(whole) => *whole = lanes[lane].0,
-                    None => rest.copy_from_slice(&lanes[lane].0[..rest.len()]),
+                    None => fill_rest(rest, lanes[lane]),
                 }
             }
         }
     });
+}
+
+/// If this were inlined, the copies of whole chunks would share its call to `memcpy`.
+#[cold]
+#[inline(never)]
+fn fill_rest(rest: &mut [f64], values: Lanes) {
+    rest.copy_from_slice(&values.0[..rest.len()]);
 }

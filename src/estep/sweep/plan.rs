@@ -29,6 +29,8 @@ const SHORT_SEQUENCE: usize = 4096;
 /// Shorter sequences are not cut.
 const SHORTEST_CUT: usize = 128;
 
+/// The most cores for which the number of groups is rounded.
+const MOST_CORES: usize = 16;
 /// A segment this long makes the product of the transfer matrices a small part of the work.
 const TRANSFER_ROWS: usize = 2048;
 /// With this many times the longest sequence in all, packing by length wastes less than overlaps.
@@ -96,8 +98,8 @@ pub(super) struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub fn new(model: &'a Model, (backward, by_cohort): (bool, bool), summary_len: usize) -> Self {
-        let (graph, step_bytes) = (&*model.chain.graph, step_bytes::<Scaled>(model, by_cohort));
+    pub fn new(model: &'a Model, (backward, by_sojourn): (bool, bool), summary_len: usize) -> Self {
+        let (graph, step_bytes) = (&*model.chain.graph, step_bytes::<Scaled>(model, by_sojourn));
         Self {
             graph,
             backward,
@@ -106,7 +108,7 @@ impl<'a> Shape<'a> {
             cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
             held_rows: if backward { OUTER_CACHED_BYTES / step_bytes } else { usize::MAX },
             fix_up_rows: HELD_BYTES / (4 * step_bytes),
-            is_small: (graph.is_dense() || by_cohort) && graph.states <= 2 * LANES,
+            is_small: (graph.is_dense() || by_sojourn) && graph.states <= 2 * LANES,
             summary_len,
         }
     }
@@ -125,7 +127,10 @@ impl<'a> Shape<'a> {
         let summary = self.summary_len.max(1);
         let most =
             (SUMMARY_BYTES / size_of::<f64>() / summary).min((work / 100.0) as usize / summary);
-        ((rows / (LANES * length)).min(most) / 2 * 2).max(fewest)
+        // They divide evenly among as many cores as can be.
+        let wanted = (rows / (LANES * length)).min(most).max(1);
+        let unit = 1 << wanted.ilog2().min(MOST_CORES.ilog2());
+        ((wanted + unit / 2) / unit * unit).max(fewest)
     }
 
     /// `forgetting_time(limit)` gives the overlap that a cut needs, if there is one within `limit`.

@@ -63,7 +63,7 @@ pub(crate) fn weigh<S: Simd, A: Semiring>(
     let substates = kernel.substates();
     let (predicted, out) = (&predicted[..substates], &mut out[..substates]);
     for substate in 0..substates {
-        out[substate] = predicted[substate].mul(simd, density(kernel.state(substate))).tidy(simd);
+        out[substate] = predicted[substate].mul(simd, density(kernel.state(substate)));
     }
     A::sum(simd, out)
 }
@@ -72,6 +72,16 @@ pub(crate) fn weigh<S: Simd, A: Semiring>(
 pub(crate) fn rescale<S: Simd, A: Semiring>(simd: S, values: &mut [A], factor: A) {
     for value in values {
         *value = value.mul(simd, factor).tidy(simd);
+    }
+}
+
+/// Keeps the mantissas of a vector that is carried from step to step in range.
+#[inline(always)]
+fn tidy<S: Simd, A: Semiring>(simd: S, step: usize, values: &mut [A]) {
+    if A::KIND == Kind::Extended && step.is_multiple_of(LANES) {
+        for value in values {
+            *value = value.tidy(simd);
+        }
     }
 }
 
@@ -148,6 +158,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
                 predicted,
                 [next_filtered, next_densities],
             );
+            tidy(simd, step, predicted);
             (*total, factor) = (sum, sum.rough_recip(simd));
             let mut least = predicted[0].plain(simd);
             for substate in 1..substates {
@@ -212,10 +223,11 @@ pub(super) fn backward<S: Simd, A: Semiring, K: Kernel>(
             let factor = total.rough_recip(simd);
             for substate in 0..substates {
                 let density = later[kernel.state(substate)].mul(simd, factor);
-                ratios[substate] = density.mul(simd, beta[substate]).tidy(simd);
+                ratios[substate] = density.mul(simd, beta[substate]);
             }
             // beta[t][i] = Σ_j a[i][j] · ratios[t][j]
             kernel.backward(simd, transitions.at(step), ratios, beta, [filtered, densities]);
+            tidy(simd, step, beta);
             if ends != 0 {
                 // Where a sequence ends, beta[t][i] = 1 / total[t], and no transition follows.
                 let (ended, last) = (Mask::from_bitmask(simd, ends.into()), total.recip(simd));

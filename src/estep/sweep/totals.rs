@@ -56,7 +56,11 @@ impl Block {
         if A::KIND != Kind::MaxPlus && !is_weighted {
             return self.telescoped_sum::<A>(level, scratch.peaks.view(scratch.shifted));
         }
-        let scores = self.scores::<A>(level, scratch);
+        let scores = match A::KIND {
+            // Its totals are logs, of rows that were not shifted.
+            Kind::MaxPlus => self.totals.view(self.len()),
+            _ => self.scores::<A>(level, scratch),
+        };
         dispatch!(level, |simd| match self.is_whole {
             true => sum_of(simd, scores).into(),
             false => {
@@ -78,10 +82,16 @@ impl Block {
         let (totals, last) = (self.totals.view::<A>(self.len()), self.len() - 1);
         dispatch!(level, |simd| {
             let (mut exponent, mut shift) = (splat(simd, 0.0), splat(simd, 0.0));
-            for (step, (total, weight)) in totals.iter().zip(&self.weights).enumerate() {
-                let weight = if self.is_whole { splat(simd, 1.0) } else { weight.load(simd) };
-                exponent += total.exponent(simd) * weight;
-                shift += peaks.get(step).unwrap_or(&Lanes::ZERO).load(simd) * weight;
+            if self.is_whole {
+                shift = sum_of(simd, peaks);
+                for [first, second] in totals.as_chunks().0 {
+                    exponent += first.exponent(simd) + second.exponent(simd);
+                }
+            } else {
+                for (step, (total, weight)) in totals.iter().zip(&self.weights).enumerate() {
+                    exponent += total.exponent(simd) * weight.load(simd);
+                    shift += peaks.get(step).unwrap_or(&Lanes::ZERO).load(simd) * weight.load(simd);
+                }
             }
             let ends = self.start_steps.iter().filter(|&&step| step > 0);
             let ends = ends.map(|&step| (step - 1, self.starts[step])).chain([(last, u8::MAX)]);

@@ -82,6 +82,8 @@ impl Job<'_> {
 /// Sweeps a group under the chain of [`Origins`].
 fn transfers<A: Semiring>(sweep: &mut Sweep<A>) -> Outcome<Vec<Transfer>> {
     let (segments, data, level) = (sweep.segments(), sweep.job.data, sweep.level());
+    #[cfg(test)]
+    super::events::record_sweep(sweep);
     let pairs = sweep.predicted.len();
     let mut matrices = vec![Vec::new(); segments.len()];
     // No transition follows the last row of a sequence.

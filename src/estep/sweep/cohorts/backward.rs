@@ -209,13 +209,17 @@ impl Returning {
         for began in 1..TILE {
             self.young[began] = (at_age(simd, table, beta, TILE - began) * scale).into();
         }
-        let (mut all, kept) = (splat(simd, 0.0), young.0[TILE - 1][0].load(simd) * scale);
-        for (age, cohort) in cohorts.iter().enumerate() {
-            let later = at_age(simd, table, beta, age + TILE);
-            all = cohort.load(simd).mul_add(later, all);
-            beta[age] = (later * kept).into();
+        let (mut all, kept) = ([splat(simd, 0.0); 4], young.0[TILE - 1][0].load(simd) * scale);
+        for (first, cohorts) in (0..).step_by(all.len()).zip(cohorts.chunks(all.len())) {
+            // Several sums, so that none waits for the last.
+            for (at, all) in all.iter_mut().enumerate() {
+                let Some(cohort) = cohorts.get(at) else { break };
+                let later = at_age(simd, table, beta, first + at + TILE);
+                *all = cohort.load(simd).mul_add(later, *all);
+                beta[first + at] = (later * kept).into();
+            }
         }
-        self.young[0] = (all * scale).into();
+        self.young[0] = ((all[0] + all[1] + all[2] + all[3]) * scale).into();
     }
 
     /// Takes the young cohorts' `beta` back over a step, and returns the state's posterior there.

@@ -92,7 +92,7 @@ fn run<S: Simd>(
                 flows[state].entering = goes_on.select(entering, first).into();
                 let present = filtered[step * states + state].load(simd);
                 let standing_in = entering.mul_add(table.stand_in.0, present * table.stand_in.1);
-                least = goes_on.select(least.min(standing_in), least);
+                least = goes_on.select(least.min(standing_in * table.rarest), least);
             }
             safe &= (least * factor.min(1.0)).simd_ge(Scaled::SAFE) & total.is_finite();
             factor = goes_on.select(factor, splat(simd, 1.0));

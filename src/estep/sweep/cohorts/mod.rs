@@ -24,7 +24,8 @@ use bytemuck::{Pod, Zeroable};
 pub(super) use forward::forward;
 
 use super::Block;
-use crate::chain::LifeTable;
+use super::boundaries::Exact;
+use crate::chain::{LifeTable, LifeTables};
 use crate::simd::convolve::{TAPS, Taps};
 use crate::simd::lanes::*;
 use crate::simd::semiring::{Scaled, Semiring};
@@ -54,6 +55,19 @@ struct Flow {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 struct Young([Taps; TILE]);
+
+/// One lane's cohorts, for comparing across a cut. Each is raised by what its state's others can
+/// stand in for, so that one which is too small to matter need not agree.
+pub(super) fn comparable(chain: &LifeTables, cohorts: &[Lanes], lane: usize) -> Vec<Exact> {
+    let mut raised = Vec::with_capacity(cohorts.len());
+    for table in &chain.tables {
+        let own = cohorts[table.reachable()].iter().map(|cohort| cohort.0[lane]);
+        let fresh = cohorts[table.substates.start].0[lane] * table.stand_in.0;
+        let floor = fresh + own.clone().fold(0.0, f64::max) * table.stand_in.1;
+        raised.extend(own.map(|cohort| (cohort + floor, 0.0)));
+    }
+    raised
+}
 
 /// The first step of a tile whose cohort can have lasted until `step`.
 #[inline(always)]
@@ -136,5 +150,5 @@ impl Young {
 
 #[inline(always)]
 fn flushed<S: Simd>(cohort: Vector<S>) -> Lanes {
-    masked(!cohort.simd_lt(NEGLIGIBLE), cohort).into()
+    masked(cohort.simd_ge(NEGLIGIBLE), cohort).into()
 }
