@@ -3,7 +3,7 @@
 use ndarray::Array1;
 
 use super::check_len;
-use super::covariates::Covariates;
+use super::covariates::{Covariates, EdgeWeights};
 use super::filter::Filter;
 use crate::data::Data;
 use crate::error::{Result, ensure};
@@ -160,6 +160,7 @@ impl Model {
         let cost = (10 + chain.graph.edge_count()) as f64 * ahead as f64;
         runtime.map_rows(out, states, cost, |rows, out| {
             let (mut now, mut next) = (vec![0.0; substates], vec![0.0; substates]);
+            let mut weights = EdgeWeights::new(chain, covariates, runtime.level(), false);
             for (sequence, own) in data.overlaps(rows.clone()) {
                 for row in own.filter(|row| row + ahead < data.sequence(sequence).end) {
                     now.copy_from_slice(&filtered[row * substates..][..substates]);
@@ -167,7 +168,7 @@ impl Model {
                         if target > row + 1 {
                             runtime.check()?;
                         }
-                        chain.step(&chain.weights_at(covariates.row(target)), &now, &mut next);
+                        chain.step(weights.at(target), &now, &mut next);
                         std::mem::swap(&mut now, &mut next);
                     }
                     chain.graph.fold(

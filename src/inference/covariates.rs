@@ -1,13 +1,22 @@
 //! The covariates of the transitions, row by row, for work outside the lanes.
 
+use std::borrow::Cow;
+
 use ndarray::Array3;
 
-use crate::chain::Weights;
+use crate::chain::{Chain, Weights};
 use crate::data::Data;
+use crate::data::rows::Loaded;
 use crate::error::{Result, ensure};
 use crate::limits::{array, zeroed};
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::elementary::ln_all;
+use crate::simd::lanes::{LANES, Level};
+use crate::simd::panel::Panel;
+
+/// The rows whose varying weights are worked out together.
+const BLOCK: usize = 15 * LANES;
 
 pub(super) struct Covariates {
     width: usize,
@@ -30,9 +39,72 @@ impl Covariates {
         Ok(Self { width: inputs.len(), values })
     }
 
+    /// Those of the rows of a row-major table.
+    pub fn in_table(model: &Model, table: &[f64]) -> Result<Self> {
+        let inputs = &model.structure.inputs.list[model.structure.chain_inputs.clone()];
+        let (width, columns) = (inputs.len(), model.spec().width);
+        let mut values = zeroed(table.len() / columns, width)?;
+        for (index, input) in inputs.iter().enumerate() {
+            let column = table[input.column..].iter().step_by(columns);
+            values[index..]
+                .iter_mut()
+                .step_by(width)
+                .zip(column)
+                .for_each(|(to, from)| *to = *from);
+        }
+        Ok(Self { width, values })
+    }
+
     /// The covariates of the transition into a row.
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.width..][..self.width]
+    }
+}
+
+/// The weights of a chain's edges, or their logs, for a walk along the rows in either direction.
+pub(super) struct EdgeWeights<'a> {
+    chain: &'a Chain,
+    covariates: &'a Covariates,
+    level: Level,
+    logs: bool,
+    weights: Cow<'a, [f64]>,
+    /// If they vary: the matrices of a block of rows, and the first of those rows.
+    block: (Panel, Option<usize>),
+}
+
+impl<'a> EdgeWeights<'a> {
+    pub fn new(chain: &'a Chain, covariates: &'a Covariates, level: Level, logs: bool) -> Self {
+        let weights = match &chain.weights {
+            Weights::Varying { entries, .. } => vec![0.0; entries.len()].into(),
+            Weights::Constant(weights) if logs => ln_all(weights).into(),
+            Weights::Constant(weights) => weights.into(),
+        };
+        Self { chain, covariates, level, logs, weights, block: Default::default() }
+    }
+
+    /// Those of the transition into a row.
+    #[inline]
+    pub fn at(&mut self, row: usize) -> &[f64] {
+        if self.chain.is_varying() {
+            self.move_to(row);
+        }
+        &self.weights
+    }
+
+    fn move_to(&mut self, row: usize) {
+        let Weights::Varying { by_row, entries } = &self.chain.weights else { return };
+        let ((matrices, held), first) = (&mut self.block, row - row % BLOCK);
+        if held.replace(first) != Some(first) {
+            let Covariates { width, values } = self.covariates;
+            let rows = BLOCK.min(values.len().checked_div(*width).map_or(BLOCK, |all| all - first));
+            let loaded =
+                Loaded::from_fn(*width, rows, |at, row| values[(first + row) * width + at]);
+            matrices.reshape(self.chain.graph.states.pow(2), loaded.chunks());
+            by_row.write(&loaded.rows(self.level, 0..*width), self.logs, matrices.all_mut());
+        }
+        for (weight, &entry) in self.weights.to_mut().iter_mut().zip(entries) {
+            *weight = matrices.values(entry)[row - first];
+        }
     }
 }
 

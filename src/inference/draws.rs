@@ -1,13 +1,14 @@
 //! Paths drawn from the posterior, by sampling backward through the forward scores.
 
 use ndarray::Array2;
+use rand::RngExt;
 
 use super::lattice::Lattice;
 use crate::data::Data;
 use crate::error::{Result, ensure};
 use crate::limits::array;
 use crate::model::Model;
-use crate::numeric::random::{Random, choose, stream};
+use crate::numeric::random::{Random, stream};
 use crate::runtime::Runtime;
 
 /// Draws made together, which share the work of each row.
@@ -28,7 +29,7 @@ impl Model {
         ensure!(count > 0, "n must be at least 1");
         let rows = data.rows();
         array((count, rows), |paths| {
-            let lattice = Lattice::new::<false>(self, data, runtime)?;
+            let lattice = Lattice::new(self, data, runtime)?;
             let batches = (count / BATCH / MOST_JOBS).max(1);
             let jobs = (0..).step_by(batches).zip(paths.chunks_mut(batches * BATCH * rows));
             let draw = |(first, paths): (usize, &mut [u64])| {
@@ -36,13 +37,13 @@ impl Model {
                     self.draw_batch(&lattice, rows, paths, &mut stream(seed, batch), runtime)
                 })
             };
-            runtime.map(jobs.collect(), 20.0 * (count * rows) as f64, draw).map(drop)
+            runtime.map(jobs.collect(), 10.0 * (count * rows) as f64, draw).map(drop)
         })
     }
 
     fn draw_batch(
         &self,
-        lattice: &Lattice,
+        lattice: &Lattice<false>,
         rows: usize,
         paths: &mut [u64],
         random: &mut Random,
@@ -52,20 +53,20 @@ impl Model {
         let mut substates = vec![0; paths.len() / rows];
         // For each next substate: the row that its choices were last worked out for, and they.
         let mut known = vec![(usize::MAX, Vec::new()); graph.substates()];
+        let mut weights = lattice.edge_weights(runtime);
         for row in (0..rows).rev() {
-            if row % 64 == 0 {
+            if row % 256 == 0 {
                 runtime.check()?;
             }
+            let here = lattice.row(row, &mut weights);
             for (draw, substate) in substates.iter_mut().enumerate() {
                 let (known_row, choices) = &mut known[*substate];
                 if std::mem::replace(known_row, row) != row {
-                    let peak = lattice.best_choice(row, *substate).1;
-                    choices.clear();
-                    lattice.for_each_choice(row, *substate, |substate, score| {
-                        choices.push((substate, (score - peak).exp()))
-                    });
+                    here.cumulative_chances(*substate, choices);
                 }
-                *substate = choices[choose(choices.iter().map(|choice| choice.1), random)].0;
+                let target = random.random::<f64>() * choices.last().map_or(0.0, |last| last.1);
+                let chosen = choices.iter().find(|choice| choice.1 > target);
+                *substate = chosen.map_or(0, |choice| choice.0);
                 paths[draw * rows + row] = graph.state(*substate) as u64;
             }
         }

@@ -7,54 +7,19 @@ use ndarray::{Array1, Array2, Array3, ArrayView2};
 
 use super::angles::Circle;
 use super::residuals::mixed_tails;
+use super::snapshots::plain;
 use crate::data::Data;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
-use crate::estep::sweep::{Outcome, Pass, Sweep};
 use crate::limits::{array, check_room, filled};
 use crate::model::Model;
 use crate::numeric::random::stream;
 use crate::numeric::solve::first_reaching;
 use crate::numeric::special::Tails;
 use crate::runtime::Runtime;
-use crate::simd::semiring::Semiring;
 
 /// The simulated futures behind a quantile that depends on lags not yet seen.
 const SIMULATIONS: usize = 20_000;
-
-struct LastRows;
-
-impl Pass for LastRows {
-    type Item = ();
-    /// The last row of each sequence, with the probabilities of its substates.
-    type Summary = Vec<(usize, Vec<f64>)>;
-    const BACKWARD: bool = false;
-
-    fn run<A: Semiring>(
-        &self,
-        sweep: &mut Sweep<A>,
-        _: &mut [&mut [()]],
-    ) -> Outcome<Self::Summary> {
-        let (data, segments, graph) =
-            (sweep.job.data, sweep.segments(), &sweep.job.models[0].chain.graph);
-        let mut found = Vec::new();
-        sweep.filter(|block| {
-            for (lane, segment) in segments.iter().enumerate() {
-                let first = segment.start + block.first;
-                for bound in data.bounds_in(
-                    first as isize + 1..segment.end.min(first + block.steps) as isize + 1,
-                ) {
-                    let row = bound as usize - 1;
-                    let substates =
-                        block.filtered[(row - first) * graph.nodes()..][..graph.substates()].iter();
-                    found
-                        .push((row, substates.map(|substate| substate.plain_lane(lane)).collect()));
-                }
-            }
-        })?;
-        Ok(found)
-    }
-}
 
 /// The distribution of the rows after one sequence. Step 0 is one row ahead.
 #[derive(Clone, Debug)]
@@ -81,16 +46,14 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<Vec<Forecast>> {
         let blank = Forecast::blank(self, steps, future)?;
-        check_room(data.sequences(), 2 * self.chain.graph.substates() + blank.recent.len() + 32)?;
-        let mut ends =
-            self.sweep_possible(&LastRows, data, runtime, (&mut [], 0))?.summaries.concat();
-        ends.sort_unstable_by_key(|end| end.0);
-        let forecasts = ends.into_iter().enumerate().map(|(sequence, (_, last))| {
+        check_room(data.sequences(), 3 * self.chain.graph.substates() + blank.recent.len() + 32)?;
+        let ends = self.snapshots::<false>(data, &data.bounds()[1..], runtime)?;
+        let forecasts = ends.enumerate().map(|(sequence, (_, last))| {
             let rows = data.sequence(sequence);
             let recent = rows.start.max(rows.end.saturating_sub(blank.history))..rows.end;
             let values = recent
                 .flat_map(|row| (0..data.width()).map(move |column| data.column(column).get(row)));
-            blank.clone().after(last, &values.collect::<Vec<_>>())
+            blank.clone().after(last.into_iter().map(plain).collect(), &values.collect::<Vec<_>>())
         });
         Ok(forecasts.collect())
     }

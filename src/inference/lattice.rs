@@ -1,21 +1,22 @@
 //! The forward scores of every substate at every row, for walking back along more than one path.
 
-use std::borrow::Cow;
-
-use super::covariates::Covariates;
+use super::covariates::{Covariates, EdgeWeights};
+use crate::chain::Graph;
 use crate::data::Data;
 use crate::error::Result;
 use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::zeroed;
 use crate::model::Model;
 use crate::runtime::Runtime;
-use crate::simd::elementary::{ln, ln_all};
 use crate::simd::lanes::*;
-use crate::simd::semiring::{Kind, Semiring};
+use crate::simd::semiring::{Kind, Scaled, Semiring};
 
-struct Logs<const BEST_PATH: bool>;
+/// A probability below this is held as its log, and adds nothing to a sum of [`Scaled::SAFE`].
+const TINY: f64 = 1e-280;
 
-impl<const BEST_PATH: bool> Pass for Logs<BEST_PATH> {
+struct Values<const BEST_PATH: bool>;
+
+impl<const BEST_PATH: bool> Pass for Values<BEST_PATH> {
     type Item = f64;
     type Summary = ();
     const BEST_PATH: bool = BEST_PATH;
@@ -25,18 +26,20 @@ impl<const BEST_PATH: bool> Pass for Logs<BEST_PATH> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         let mut grid: Vec<Lanes> = Vec::new();
         sweep.filter(|block| {
-            grid.clear();
+            grid.resize(block.steps * graph.substates(), Lanes::ZERO);
+            let rows = grid.chunks_exact_mut(graph.substates());
             dispatch!(level, |simd| {
-                for nodes in block.filtered.chunks_exact(graph.nodes()) {
-                    for substate in &nodes[..graph.substates()] {
-                        grid.push(
-                            if A::KIND == Kind::Scaled {
-                                ln(substate.plain(simd))
-                            } else {
-                                substate.ln(simd)
+                for (row, nodes) in rows.zip(block.filtered.chunks_exact(graph.nodes())) {
+                    for (out, substate) in row.iter_mut().zip(nodes) {
+                        *out = match A::KIND {
+                            Kind::MaxPlus => substate.ln(simd),
+                            Kind::Scaled => substate.plain(simd),
+                            Kind::Extended => {
+                                let plain = substate.plain(simd);
+                                plain.simd_lt(TINY).select(substate.ln(simd), plain)
                             }
-                            .into(),
-                        );
+                        }
+                        .into();
                     }
                 }
             });
@@ -45,67 +48,114 @@ impl<const BEST_PATH: bool> Pass for Logs<BEST_PATH> {
     }
 }
 
-pub(super) struct Lattice<'a> {
+pub(super) struct Lattice<'a, const BEST_PATH: bool> {
     model: &'a Model,
     /// The log-likelihood, or the log-probability of the best path.
     pub score: f64,
-    logs: Vec<f64>,
+    /// For best paths, logs. Otherwise filtered probabilities, where a negative one is a log.
+    values: Vec<f64>,
     is_last: Vec<bool>,
     covariates: Covariates,
-    constant_transitions: Vec<f64>,
 }
 
-impl<'a> Lattice<'a> {
-    pub fn new<const BEST_PATH: bool>(
-        model: &'a Model,
-        data: &Data,
-        runtime: &Runtime,
-    ) -> Result<Self> {
+impl<'a, const BEST_PATH: bool> Lattice<'a, BEST_PATH> {
+    pub fn new(model: &'a Model, data: &Data, runtime: &Runtime) -> Result<Self> {
         let substates = model.chain.graph.substates();
-        let mut logs = zeroed(data.rows(), substates)?;
+        let mut values = zeroed(data.rows(), substates)?;
         let score = model
-            .sweep_possible(&Logs::<BEST_PATH>, data, runtime, (&mut logs, substates))?
+            .sweep_possible(&Values::<BEST_PATH>, data, runtime, (&mut values, substates))?
             .scores[0];
         let mut is_last = zeroed(data.rows(), 1)?;
         data.bounds()[1..].iter().for_each(|bound| is_last[bound - 1] = true);
-        let constant_transitions = if model.chain.is_varying() {
-            Vec::new()
-        } else {
-            ln_all(&model.chain.weights_at(&[]))
-        };
-        Ok(Self {
-            model,
-            score,
-            logs,
-            is_last,
-            covariates: Covariates::read(model, data)?,
-            constant_transitions,
-        })
+        Ok(Self { model, score, values, is_last, covariates: Covariates::read(model, data)? })
     }
 
-    /// Visits each substate that a path through `next` at the following row can take at `row`, with
-    /// its log score up to a constant.
-    #[inline]
-    pub fn for_each_choice(&self, row: usize, next: usize, mut visit: impl FnMut(usize, f64)) {
-        let chain = &self.model.chain;
-        let scores = &self.logs[row * chain.graph.substates()..][..chain.graph.substates()];
-        if self.is_last[row] {
-            return scores.iter().enumerate().for_each(|(substate, &score)| visit(substate, score));
+    pub fn edge_weights(&self, runtime: &Runtime) -> EdgeWeights<'_> {
+        EdgeWeights::new(&self.model.chain, &self.covariates, runtime.level(), BEST_PATH)
+    }
+
+    #[inline(always)]
+    pub fn row<'b>(&'b self, row: usize, weights: &'b mut EdgeWeights) -> Row<'b, BEST_PATH> {
+        let graph = &*self.model.chain.graph;
+        let values = &self.values[row * graph.substates()..][..graph.substates()];
+        Row { graph, values, weights: (!self.is_last[row]).then(|| weights.at(row + 1)) }
+    }
+}
+
+pub(super) struct Row<'a, const BEST_PATH: bool> {
+    graph: &'a Graph,
+    values: &'a [f64],
+    /// Those of the edges out of it, unless it ends a sequence.
+    weights: Option<&'a [f64]>,
+}
+
+impl<const BEST_PATH: bool> Row<'_, BEST_PATH> {
+    /// Visits each substate that a path through `next` at the following row can take at this one,
+    /// with its value and the weights of the two edges between them.
+    #[inline(always)]
+    fn for_each_source(&self, next: usize, mut visit: impl FnMut(usize, f64, [f64; 2])) {
+        let (values, one) = (self.values.iter().enumerate(), if BEST_PATH { 0.0 } else { 1.0 });
+        match self.weights {
+            None => values.for_each(|(source, &value)| visit(source, value, [one; 2])),
+            Some(weights) if self.graph.is_dense() => values.for_each(|(source, &value)| {
+                visit(source, value, [weights[source * self.values.len() + next], one])
+            }),
+            Some(weights) => self.graph.for_each_source(next, |source, first, second| {
+                let second = second.map_or(one, |edge| weights[edge]);
+                visit(source, self.values[source], [weights[first], second]);
+            }),
         }
-        let transitions = match chain.is_varying() {
-            true => Cow::Owned(ln_all(&chain.weights_at(self.covariates.row(row + 1)))),
-            false => Cow::Borrowed(&self.constant_transitions[..]),
-        };
-        chain.graph.for_each_route(next, scores, &transitions, visit);
+    }
+}
+
+impl Row<'_, true> {
+    /// Visits each choice before `next`, with its log score up to a constant.
+    #[inline(always)]
+    pub fn for_each_choice(&self, next: usize, mut visit: impl FnMut(usize, f64)) {
+        self.for_each_source(next, |source, log, [a, b]| visit(source, log + a + b));
     }
 
-    /// The first of the best choices, and its score.
-    #[inline]
-    pub fn best_choice(&self, row: usize, next: usize) -> (usize, f64) {
-        let mut best = (0, f64::NEG_INFINITY);
-        self.for_each_choice(row, next, |substate, score| {
-            best = if score > best.1 { (substate, score) } else { best }
+    /// The first of the best choices, its score, and the best score of any other.
+    #[inline(always)]
+    pub fn best_choice(&self, next: usize) -> (usize, f64, f64) {
+        let (mut choice, mut best, mut second) = (0, f64::NEG_INFINITY, f64::NEG_INFINITY);
+        self.for_each_choice(next, |substate, score| {
+            if score > best {
+                (choice, best, second) = (substate, score, best);
+            } else if score > second {
+                second = score;
+            }
         });
-        best
+        (choice, best, second)
+    }
+}
+
+impl Row<'_, false> {
+    /// Lists each choice before `next`, with the running total of their chances up to a factor.
+    #[inline(always)]
+    pub fn cumulative_chances(&self, next: usize, choices: &mut Vec<(usize, f64)>) {
+        let mut total = 0.0;
+        choices.clear();
+        self.for_each_source(next, |source, chance, [a, b]| {
+            total += chance.max(0.0) * a * b;
+            choices.push((source, total));
+        });
+        if total < Scaled::SAFE {
+            self.cumulative_tiny_chances(next, choices);
+        }
+    }
+
+    #[cold]
+    fn cumulative_tiny_chances(&self, next: usize, choices: &mut Vec<(usize, f64)>) {
+        choices.clear();
+        self.for_each_source(next, |source, chance, [a, b]| {
+            let log = if chance < 0.0 { chance } else { chance.ln() };
+            choices.push((source, log + a.ln() + b.ln()));
+        });
+        let (peak, mut total) = (choices.iter().map(|each| each.1).fold(f64::MIN, f64::max), 0.0);
+        for (_, value) in choices {
+            total += (*value - peak).exp();
+            *value = total;
+        }
     }
 }

@@ -14,6 +14,7 @@ mod posterior;
 mod residuals;
 mod sample;
 mod score;
+mod snapshots;
 mod stream;
 mod survivors;
 mod viterbi;

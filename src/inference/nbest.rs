@@ -2,6 +2,7 @@
 //!
 //! Read backward, every path is an earlier-ranked one that takes a worse choice at one row and the
 //! best choices before it. So each path found offers its detours as candidates for the next.
+//! A path soon rejoins the best one. From there back it is a copy, and has the same detours.
 
 use std::collections::BTreeSet;
 
@@ -14,13 +15,33 @@ use crate::limits::{array, check_room, zeroed};
 use crate::model::Model;
 use crate::runtime::Runtime;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Detour {
     /// The bits of the loss against the best path, which sort as it does since it is not negative.
     loss: u64,
     parent: usize,
     row: usize,
     substate: usize,
+}
+
+/// The best detours that have not been taken.
+struct Candidates {
+    detours: BTreeSet<Detour>,
+    wanted: usize,
+    /// A loss that is too great for any path that is still wanted.
+    bound: f64,
+}
+
+impl Candidates {
+    fn offer(&mut self, loss: f64, parent: usize, row: usize, substate: usize) {
+        if loss < self.bound {
+            self.detours.insert(Detour { loss: loss.to_bits(), parent, row, substate });
+            if self.detours.len() > self.wanted {
+                self.bound =
+                    self.detours.pop_last().map_or(0.0, |worst| f64::from_bits(worst.loss));
+            }
+        }
+    }
 }
 
 impl Model {
@@ -35,48 +56,64 @@ impl Model {
         let rows = data.rows();
         let count = count.min(self.states().saturating_pow(rows.min(64) as u32));
         let (mut scores, mut found) = (zeroed(count, 1)?, 0);
-        let mut detours = BTreeSet::from([Detour { loss: 0, parent: 0, row: rows, substate: 0 }]);
+        let detours = BTreeSet::from([Detour { loss: 0, parent: 0, row: rows, substate: 0 }]);
+        let mut candidates = Candidates { detours, wanted: count, bound: f64::INFINITY };
         let mut paths = array((count, rows), |paths: &mut [u64]| {
-            let lattice = Lattice::new::<true>(self, data, runtime)?;
+            let lattice = Lattice::<true>::new(self, data, runtime)?;
             // The tree holds up to `count` detours, in nodes that may be half empty.
-            check_room(count, 3 * size_of::<Detour>() / size_of::<f64>())?;
-            while let Some(Detour { loss, parent, row: turn, substate }) = detours.pop_first() {
-                let (rank, loss) = (found, f64::from_bits(loss));
+            check_room(count, 4 * size_of::<Detour>() / size_of::<f64>())?;
+            let (mut weights, mut from_best) = (lattice.edge_weights(runtime), Vec::new());
+            while found < count
+                && let Some(detour) = candidates.detours.pop_first()
+            {
+                runtime.check()?;
+                let (rank, loss, turn) = (found, f64::from_bits(detour.loss), detour.row);
                 (scores[rank], found) = (lattice.score - loss, rank + 1);
-                paths.copy_within(parent * rows + turn..(parent + 1) * rows, rank * rows + turn);
-                let path = &mut paths[rank * rows..][..rows];
-                path.get_mut(turn).into_iter().for_each(|at| *at = substate as u64);
-                let (mut next, wanted) = (substate, count - found);
-                let mut worst_kept = f64::INFINITY;
-                for row in (0..turn).rev() {
-                    if row % 1024 == 0 {
+                candidates.wanted = count - found;
+                let (earlier, later) = paths.split_at_mut(rank * rows);
+                let path = &mut later[..rows];
+                if rank > 0 {
+                    path[turn..].copy_from_slice(&earlier[detour.parent * rows..][turn..rows]);
+                    path[turn] = detour.substate as u64;
+                }
+                let (mut row, mut next) = (turn, detour.substate);
+                while row > 0 && (rank == 0 || earlier[row] != next as u64) {
+                    row -= 1;
+                    if row % 1024 == 1023 {
                         runtime.check()?;
                     }
-                    let (best, best_score) = lattice.best_choice(row, next);
-                    lattice.for_each_choice(row, next, |substate, score| {
-                        let loss = loss + (best_score - score);
-                        if substate != best && loss < worst_kept {
-                            detours.insert(Detour {
-                                loss: loss.to_bits(),
-                                parent: rank,
-                                row,
-                                substate,
-                            });
-                            if detours.len() > wanted {
-                                worst_kept = detours
-                                    .pop_last()
-                                    .map_or(0.0, |worst| f64::from_bits(worst.loss));
+                    let here = lattice.row(row, &mut weights);
+                    let (best, best_score, second_score) = here.best_choice(next);
+                    if loss + (best_score - second_score) < candidates.bound {
+                        here.for_each_choice(next, |substate, score| {
+                            if substate != best {
+                                candidates.offer(loss + (best_score - score), rank, row, substate);
                             }
-                        }
-                    });
+                        });
+                    }
                     (path[row], next) = (best as u64, best);
+                }
+                if rank == 0 {
+                    from_best.extend(candidates.detours.iter().copied());
+                    continue;
+                }
+                path[..row].copy_from_slice(&earlier[..row]);
+                for each in from_best.iter().filter(|each| each.row < row) {
+                    candidates.offer(
+                        loss + f64::from_bits(each.loss),
+                        rank,
+                        each.row,
+                        each.substate,
+                    );
                 }
             }
             Ok(())
         })?;
         scores.truncate(found);
         paths.slice_collapse(s![..found, ..]);
-        paths.mapv_inplace(|substate| self.chain.graph.state(substate as usize) as u64);
+        if !self.chain.graph.is_dense() {
+            paths.mapv_inplace(|substate| self.chain.graph.state(substate as usize) as u64);
+        }
         Ok((scores.into(), paths))
     }
 }

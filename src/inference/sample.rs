@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayView2};
 
+use super::covariates::{Covariates, EdgeWeights};
 use crate::data::input::Input;
 use crate::error::{Result, ensure};
 use crate::limits::{array, zeroed};
@@ -104,6 +105,9 @@ impl Model {
         let mut inputs = vec![0.0; list.len()];
         let mut node = choose(first.iter().copied(), random);
         let first_row = table.len() / width - states.len();
+        let covariates = Covariates::in_table(self, table)?;
+        let mut weights = EdgeWeights::new(&self.chain, &covariates, runtime.level(), false);
+        let outgoing = &graph.links().outgoing;
         let unchecked = (1024 / list.len()).max(1).next_power_of_two() - 1;
         for (step, state) in states.iter_mut().enumerate() {
             if step & unchecked == unchecked {
@@ -111,9 +115,9 @@ impl Model {
             }
             self.read_inputs(table, first_row + step, &mut inputs);
             if step > 0 {
-                let weights = self.chain.weights_at(&inputs[self.structure.chain_inputs.clone()]);
+                let weights = weights.at(first_row + step);
                 let mut follow = |node: usize| {
-                    let links = graph.links().outgoing.of(node);
+                    let links = outgoing.of(node);
                     links[choose(links.iter().map(|link| weights[link.edge as usize]), random)].node
                         as usize
                 };

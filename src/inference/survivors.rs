@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chain::Graph;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Node {
     parent: u32,
     /// Its living children. A reachable substate of the newest row counts itself.
@@ -34,6 +34,34 @@ pub(super) struct Survivors {
 }
 
 impl Survivors {
+    /// Those that follow a row with these scores, and know nothing of the paths up to it.
+    pub fn after(scores: Vec<f64>) -> Self {
+        Self { scores, ..Self::default() }
+    }
+
+    pub fn undecided(&self) -> usize {
+        self.alive.len()
+    }
+
+    /// Whether any further rows would add the same decisions to both.
+    pub fn has_paths_of(&self, other: &Self) -> bool {
+        self.scores == other.scores && self.nodes == other.nodes
+    }
+
+    pub fn without_decided(&self) -> Self {
+        let (nodes, alive) = (self.nodes.clone(), self.alive.clone());
+        Self { nodes, alive, ..Self::after(self.scores.clone()) }
+    }
+
+    /// Becomes `later`, whose decisions follow its own.
+    pub fn continue_as(&mut self, mut later: Self) {
+        if !self.decided.is_empty() {
+            self.decided.append(&mut later.decided);
+            later.decided = std::mem::take(&mut self.decided);
+        }
+        *self = later;
+    }
+
     /// Whether this could have come from a chain with this graph. It may be from a file.
     pub fn fits(&self, graph: &Graph) -> bool {
         let (substates, rows) = (graph.substates(), self.alive.len());

@@ -263,7 +263,7 @@ def test_threads_take_turns_at_a_shared_stream():
 
 @posix_only
 def test_a_signal_handler_cannot_wait_for_the_stream_that_it_interrupted():
-    stream = hmmrs.GaussianHMM(20, **FEW_STEPS).fit(series(200)).stream()
+    stream = hmmrs.GaussianHMM(20, **FEW_STEPS).fit(series(200)).stream(lag=5)
     previous = signal.signal(signal.SIGUSR1, lambda *_: stream.n_rows)
     rows = np.zeros((2_000_000, 1))
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGUSR1)).start()
