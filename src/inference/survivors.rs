@@ -5,6 +5,7 @@
 //! dies once, so a row costs constant time on average.
 
 use std::collections::VecDeque;
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
@@ -89,12 +90,17 @@ impl Survivors {
         scores.clear();
         for substate in 0..substates {
             let mut best = (0, f64::NEG_INFINITY);
+            let mut offer = |source, score: f64| {
+                best = select_unpredictable(score > best.1, (source, score), best);
+            };
             if self.scores.is_empty() {
-                best.1 = arrival[substate];
+                offer(0, arrival[substate]);
+            } else if graph.is_dense() {
+                for (source, score) in self.scores.iter().enumerate() {
+                    offer(source, score + arrival[source * substates + substate]);
+                }
             } else {
-                graph.for_each_route(substate, &self.scores, arrival, |source, score| {
-                    best = if score > best.1 { (source, score) } else { best };
-                });
+                graph.for_each_route(substate, &self.scores, arrival, offer);
             }
             let score = best.1 + log_density(graph.state(substate));
             let holders = u32::from(score > f64::NEG_INFINITY);

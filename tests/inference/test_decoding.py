@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import hmmrs
-from chain_oracle import CHAINS, rows_of, runs, shares
+from chain_oracle import CHAINS, START, densities_of, log, rows_of, runs, shares
 
 every_chain = pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
 PLAIN = CHAINS["constant"]
@@ -32,6 +32,19 @@ def test_nbest_of_several_sequences_ranks_their_combinations():
     found = PLAIN.model().decode_nbest(frames, 20)
     assert_allclose([score for score, _ in found], np.sort(totals, axis=None)[::-1][:20])
     assert_allclose(sum(map(PLAIN.joint, found[-1][1], frames)), found[-1][0])
+
+
+@pytest.mark.parametrize("name", ["constant", "sparse", "logistic"])
+def test_nbest_of_a_long_sequence_equals_list_viterbi(name):
+    chain, frame, n = CHAINS[name], rows_of(400), 40
+    densities, best = densities_of(frame), np.full((n, 3), -np.inf)
+    best[0] = log(START) + densities[0]
+    for moves, density in zip(log(chain.matrices(frame))[1:], densities[1:], strict=True):
+        best = -np.sort(-(best[:, :, None] + moves).reshape(-1, 3), axis=0)[:n] + density
+    scores, paths = zip(*chain.model().decode_nbest(frame, n), strict=True)
+    assert_allclose(scores, np.sort(best, axis=None)[::-1][:n], rtol=1e-12)
+    assert_allclose([chain.joint(path, frame) for path in paths], scores, rtol=1e-12)
+    assert len(set(map(tuple, paths))) == n
 
 
 def obeys(stays, min_duration, max_duration, min_gap):
@@ -103,6 +116,22 @@ def test_drawn_paths_follow_the_posterior(chain):
     common = expected > 5
     chi_square = ((counts - expected)[common] ** 2 / expected[common]).sum()
     assert stats.chi2.sf(chi_square, common.sum()) > 1e-4
+
+
+def test_long_draws_read_each_rows_covariates():
+    model, frame = CHAINS["logistic"].model(), rows_of(300)
+    paths = model.sample_paths(frame, 4000, random_state=0)
+    assert_allclose(np.eye(3)[paths].mean(axis=0), model.predict_proba(frame), atol=0.04)
+
+
+def test_draws_pass_through_states_too_unlikely_for_a_float():
+    # The last row rules out state 0, and the others put states 1 and 2 thousands of nats below it.
+    table = [[1, 0], [1e-200, 1], [1e-200, 1]]
+    moves = [[1, 0, 0], [0, 0.7, 0.3], [0, 0.3, 0.7]]
+    model = hmmrs.CategoricalHMM(startprob=[0.6, 0.3, 0.1], transmat=moves, emissionprob=table)
+    paths = model.sample_paths([0] * 7 + [1], 20_000, random_state=0)
+    expected = [[0, 0.75, 0.25] @ np.linalg.matrix_power(moves, row) for row in range(8)]
+    assert_allclose(np.eye(3)[paths].mean(axis=0), expected, atol=0.015)
 
 
 def test_draws_are_seeded_and_line_up_with_interleaved_rows():
