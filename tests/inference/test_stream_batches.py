@@ -12,7 +12,7 @@ from scipy import special, stats
 import hmmrs
 from chain_oracle import CHAINS, MEANS, MOVES, START, rows_of
 
-ROWS = 4000
+ROWS = 9000
 COEF = np.random.default_rng(0).normal(0, 0.4, (3, 1, 4))
 LEFT_RIGHT = [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]]
 STICKY = 0.9997 * np.eye(3) + 0.0001
@@ -77,11 +77,11 @@ def test_a_long_batch_equals_short_ones(name, first, lag, tmp_path):
 def test_batches_follow_each_other_and_a_flush(name):
     model, frame = CASES[name]
     whole, pieces = model.stream(), model.stream()
-    for first in range(0, ROWS, 1000):
-        whole.extend(frame[first : first + 1000])
-        for at in range(first, first + 1000, 100):
-            pieces.extend(frame[at : at + 100])
-        take = hmmrs.Stream.flush if first == 1000 else hmmrs.Stream.decided
+    for first in range(0, ROWS, 3000):
+        whole.extend(frame[first : first + 3000])
+        for at in range(first, first + 3000, 200):
+            pieces.extend(frame[at : at + 200])
+        take = hmmrs.Stream.flush if first == 3000 else hmmrs.Stream.decided
         assert_array_equal(take(whole), take(pieces))
     future = frame[:3][["u"]] if name == "lags" else None
     assert_allclose(

@@ -40,7 +40,9 @@ impl Batch<'_> {
     }
 
     pub fn is_long(&self) -> bool {
-        self.len() >= LONG
+        // A sweep fills its lanes only with stretches that outlast the ages that a chain tracks.
+        let graph = &self.model.chain.graph;
+        self.len() >= LONG + LANES * (graph.substates() - graph.states)
     }
 
     /// The same rows as a sequence of their own, which is how a sweep sees them.
@@ -48,10 +50,11 @@ impl Batch<'_> {
         Self { seen: 0, recent: &[], ..*self }
     }
 
-    /// Stretches that double the head of the batch. The first is past the reach of any lag.
+    /// Stretches that double the head of the batch. The first is past the reach of any lag, and the
+    /// last is early enough that little is wasted on a chain that never forgets.
     pub fn heads(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let (first, most) =
-            (SHORTEST_MEETING + self.model.structure.inputs.reach(), self.len() / 4);
+            (SHORTEST_MEETING + self.model.structure.inputs.reach(), self.len() / 8);
         std::iter::successors(Some(0..first), |rows| Some(rows.end..2 * rows.end))
             .take_while(move |rows| rows.end <= most)
     }
