@@ -5,12 +5,13 @@
 //! dies once, so a row costs constant time on average.
 
 use std::collections::VecDeque;
+use std::hint::select_unpredictable;
 
 use serde::{Deserialize, Serialize};
 
 use crate::chain::Graph;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Node {
     parent: u32,
     /// Its living children. A reachable substate of the newest row counts itself.
@@ -34,6 +35,34 @@ pub(super) struct Survivors {
 }
 
 impl Survivors {
+    /// Those that follow a row with these scores, and know nothing of the paths up to it.
+    pub fn after(scores: Vec<f64>) -> Self {
+        Self { scores, ..Self::default() }
+    }
+
+    pub fn undecided(&self) -> usize {
+        self.alive.len()
+    }
+
+    /// Whether any further rows would add the same decisions to both.
+    pub fn has_paths_of(&self, other: &Self) -> bool {
+        self.scores == other.scores && self.nodes == other.nodes
+    }
+
+    pub fn without_decided(&self) -> Self {
+        let (nodes, alive) = (self.nodes.clone(), self.alive.clone());
+        Self { nodes, alive, ..Self::after(self.scores.clone()) }
+    }
+
+    /// Becomes `later`, whose decisions follow its own.
+    pub fn continue_as(&mut self, mut later: Self) {
+        if !self.decided.is_empty() {
+            self.decided.append(&mut later.decided);
+            later.decided = std::mem::take(&mut self.decided);
+        }
+        *self = later;
+    }
+
     /// Whether this could have come from a chain with this graph. It may be from a file.
     pub fn fits(&self, graph: &Graph) -> bool {
         let (substates, rows) = (graph.substates(), self.alive.len());
@@ -61,12 +90,17 @@ impl Survivors {
         scores.clear();
         for substate in 0..substates {
             let mut best = (0, f64::NEG_INFINITY);
+            let mut offer = |source, score: f64| {
+                best = select_unpredictable(score > best.1, (source, score), best);
+            };
             if self.scores.is_empty() {
-                best.1 = arrival[substate];
+                offer(0, arrival[substate]);
+            } else if graph.is_dense() {
+                for (source, score) in self.scores.iter().enumerate() {
+                    offer(source, score + arrival[source * substates + substate]);
+                }
             } else {
-                graph.for_each_route(substate, &self.scores, arrival, |source, score| {
-                    best = if score > best.1 { (source, score) } else { best };
-                });
+                graph.for_each_route(substate, &self.scores, arrival, offer);
             }
             let score = best.1 + log_density(graph.state(substate));
             let holders = u32::from(score > f64::NEG_INFINITY);
