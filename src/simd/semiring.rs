@@ -47,6 +47,12 @@ pub(crate) trait Semiring: Pod + Send + Sync {
         sum
     }
 
+    /// A quicker [`Self::sum`] that is good only for its [`Self::rough_recip`].
+    #[inline(always)]
+    fn rough_sum<S: Simd>(simd: S, values: &[Self]) -> Self {
+        Self::sum(simd, values)
+    }
+
     /// `1 / self`. Where the semiring can hold an impossible row, zero times this is zero.
     fn recip<S: Simd>(self, simd: S) -> Self;
 
@@ -259,15 +265,21 @@ impl Semiring for Extended {
     /// One exponent for all terms, so that none waits for the sum before it.
     #[inline(always)]
     fn sum<S: Simd>(simd: S, values: &[Self]) -> Self {
-        let (mut top, mut sum) = (splat(simd, Self::NOTHING), splat(simd, 0.0));
-        for value in values {
-            top = top.max(value.exponent.load(simd));
-        }
+        let (top, mut sum) = (Self::rough_sum(simd, values).exponent.load(simd), splat(simd, 0.0));
         for value in values {
             let share = power_of_two((value.exponent.load(simd) - top).max(Self::NEGLIGIBLE));
             sum = value.mantissa.load(simd).mul_add(share, sum);
         }
         Self::new(sum, top)
+    }
+
+    #[inline(always)]
+    fn rough_sum<S: Simd>(simd: S, values: &[Self]) -> Self {
+        let mut top = splat(simd, Self::NOTHING);
+        for value in values {
+            top = top.max(value.exponent.load(simd));
+        }
+        Self::new(splat(simd, 1.0), top)
     }
 
     #[inline(always)]

@@ -32,6 +32,9 @@ impl<'a> Sparse<'a> {
 fn gather<S: Simd, A: Semiring>(simd: S, links: &[Link], weights: &[A], nodes: &[A]) -> A {
     let Some((first, rest)) = links.split_first() else { return A::ZERO };
     let mut sum = nodes[first.node as usize].mul(simd, weights[first.edge as usize]);
+    // Most nodes have one link or two, for which setting up a loop would show.
+    let Some((second, rest)) = rest.split_first() else { return sum };
+    sum = nodes[second.node as usize].mul_add(simd, weights[second.edge as usize], sum);
     for link in rest {
         sum = nodes[link.node as usize].mul_add(simd, weights[link.edge as usize], sum);
     }

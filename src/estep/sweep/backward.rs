@@ -73,12 +73,13 @@ impl<A: Semiring> Sweep<'_, A> {
         )?;
         let span = span.next_multiple_of(self.block_steps) as isize;
         self.stream(-(self.group.overlap as isize), 0, |_, _| ())?;
-        // Blocks are held a span at a time. Earlier spans are run again from a checkpoint.
+        // Blocks are held a span at a time. Earlier spans are run again from a checkpoint, so the
+        // short one comes first.
         let (mut checkpoints, mut first) = (Vec::new(), 0);
-        while first + span < end {
+        for next in (1..=(end - 1) / span).rev().map(|spans| end - spans * span) {
             checkpoints.push((first, self.predicted.to_vec()));
-            self.stream(first, first + span, |_, _| ())?;
-            first += span;
+            self.stream(first, next, |_, _| ())?;
+            first = next;
         }
         let mut last = end;
         loop {

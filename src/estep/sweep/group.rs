@@ -63,6 +63,8 @@ pub(crate) struct Sweep<'a, A> {
     pub nodes: usize,
     /// The blocks to run between looks at the clock, and how many have been since the last.
     watching: (usize, usize),
+    /// See [`Rows::reads_totals`].
+    reads_totals: bool,
     pub(super) group: &'a Group,
     pub(super) chain_lanes: ChainLanes<A>,
     /// The number of edges if their weights vary, and otherwise zero.
@@ -109,6 +111,8 @@ impl<'a, A: Semiring> Sweep<'a, A> {
         let nodes = if by_sojourn { (2 * graph.states).max(LANES) } else { graph.nodes() };
         // An odd number of chunks keeps the columns of a panel out of each other's cache sets.
         let chunks = match nodes.max(stride).max(job.models[0].spec().width / 4) {
+            5..=32 if A::KIND == Kind::Extended => 3,
+            ..=4 if A::KIND == Kind::Extended => 7,
             // The fix-up runs whole blocks again.
             ..=4 if !group.has_fix_up && layout.is_full() => 19,
             ..=2 => 11,
@@ -129,6 +133,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             choice,
             nodes: if by_sojourn { graph.states } else { graph.nodes() },
             watching: ((WATCH_AFTER / block_cost) as usize, 0),
+            reads_totals: job.data.weights().is_some(),
             group,
             chain_lanes,
             stride,
@@ -215,7 +220,12 @@ impl<'a, A: Semiring> Sweep<'a, A> {
                 }
             }
             choice => with_kernel!(level, choice, A, |simd, kernel| {
-                let rows = Rows { block, logs: &scratch.logs, upcoming: &upcoming };
+                let rows = Rows {
+                    block,
+                    logs: &scratch.logs,
+                    upcoming: &upcoming,
+                    reads_totals: self.reads_totals,
+                };
                 recursion::forward(simd, kernel, chain, rows, predicted)
             }),
         };
@@ -291,6 +301,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
     /// row given the earlier ones.
     pub fn score_rows(&mut self, mut visit: impl FnMut(usize, &[Lanes])) -> Outcome<()> {
         let level = self.level();
+        self.reads_totals = true;
         self.forward(|block, scratch| {
             visit(block.steps.start as usize, block.scores::<A>(level, scratch))
         })
@@ -299,6 +310,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
     /// The forward pass, showing `visit` each block of the segments.
     pub fn filter(&mut self, mut visit: impl FnMut(Filtered<A>)) -> Outcome<()> {
         let (level, nodes) = (self.level(), self.nodes);
+        self.reads_totals = true;
         self.forward(|block, _| {
             let (first, steps) = (block.steps.start as usize, block.len());
             visit(Filtered { first, steps, filtered: block.normalise(level, nodes) })

@@ -40,6 +40,8 @@ pub(super) struct Rows<'a> {
     pub logs: &'a Buffer,
     /// The next block's rows, to fetch meanwhile.
     pub upcoming: &'a Upcoming<'a>,
+    /// Whether every total will be read. If not, only the last of a block or a sequence is exact.
+    pub reads_totals: bool,
 }
 
 /// What [`backward`] writes for each step.
@@ -51,7 +53,7 @@ pub(super) struct BackwardGrids<'a, A> {
     pub order: Order,
 }
 
-/// Sets `out[j] = predicted[j] · density(state of j)`, and returns `Σ_j out[j]`.
+/// Sets `out[j] = predicted[j] · density(state of j)`.
 #[inline(always)]
 pub(crate) fn weigh<S: Simd, A: Semiring>(
     simd: S,
@@ -59,13 +61,12 @@ pub(crate) fn weigh<S: Simd, A: Semiring>(
     predicted: &[A],
     density: impl Fn(usize) -> A,
     out: &mut [A],
-) -> A {
+) {
     let substates = kernel.substates();
     let (predicted, out) = (&predicted[..substates], &mut out[..substates]);
     for substate in 0..substates {
         out[substate] = predicted[substate].mul(simd, density(kernel.state(substate)));
     }
-    A::sum(simd, out)
 }
 
 #[inline(always)]
@@ -110,7 +111,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
     simd: S,
     kernel: &K,
     ChainWeights { start, constant, stride }: ChainWeights<A>,
-    Rows { block, logs, upcoming }: Rows,
+    Rows { block, logs, upcoming, reads_totals }: Rows,
     predicted: &mut [A],
 ) -> u8 {
     let (steps, states, substates, nodes) =
@@ -135,7 +136,7 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
             let densities = &densities[order.span(step)];
             // filtered[t][j] = predicted[t][j] · b[t][j] · factor[t-1]
             // Sums are rescaled a step late, through the densities, so that nothing waits for it.
-            let sum = weigh(
+            weigh(
                 simd,
                 kernel,
                 predicted,
@@ -146,6 +147,11 @@ pub(super) fn forward<S: Simd, A: Semiring, K: Kernel>(
                 },
                 filtered,
             );
+            let is_read = reads_totals || ends != 0 || step + 1 == steps;
+            let sum = match A::KIND == Kind::Extended && !is_read {
+                true => A::rough_sum(simd, &filtered[..substates]),
+                false => A::sum(simd, &filtered[..substates]),
+            };
             if A::KIND == Kind::MaxPlus {
                 // At once, so that two runs that agree on the past come to the same bits.
                 rescale(simd, &mut filtered[..substates], sum.recip(simd));

@@ -188,7 +188,8 @@ impl Filtering {
                     if chain.is_varying() { transitions } else { &self.chain_lanes.weights };
                 kernel.forward(simd, weights, filtered, predicted, [&[]; 2]);
             }
-            let total = weigh(simd, kernel, predicted, |state| densities[state], filtered);
+            weigh(simd, kernel, predicted, |state| densities[state], filtered);
+            let total = Extended::sum(simd, &filtered[..kernel.substates()]);
             rescale(simd, &mut filtered[..kernel.substates()], total.recip(simd));
             out.fill(0.0);
             for substate in 0..kernel.substates() {
