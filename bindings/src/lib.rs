@@ -1,11 +1,13 @@
 //! The `hmmrs._hmmrs` extension module: conversion and error mapping, and nothing else.
 
+mod arrays;
 mod batch;
 mod call;
 mod convert;
 mod error;
 mod file;
 mod forecast;
+mod lists;
 mod model;
 mod record;
 mod stream;
@@ -17,9 +19,11 @@ mod _hmmrs {
 
     #[pymodule_export]
     use crate::{
+        arrays::joined,
         call::{instruction_sets, threads},
         file::{from_bytes, load, save, to_bytes},
         forecast::Forecast,
+        lists::{codes, floats, lengths, numbers, row_codes},
         model::Model,
         record::Record,
         stream::Stream,

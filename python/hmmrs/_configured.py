@@ -127,10 +127,10 @@ class Configured:
 def snapshot(source: Configured, kind: type) -> dict[str, Any]:
     """Return the arguments that `kind` takes, as copies that later changes cannot reach."""
     values = {name: getattr(source, name, None) for name in _stored(kind)}
-    return {
-        name: value if type(value) in ATOMS or name == "random_state" else copied(value)
-        for name, value in values.items()
-    }
+    for name, value in values.items():
+        if type(value) not in ATOMS and name != "random_state":
+            values[name] = copied(value)
+    return values
 
 
 def copied(value: Any) -> Any:

@@ -91,10 +91,11 @@ class Alphabet:
     def encode(self, column: Column, where: Callable[[int, Any], str]) -> Array:
         """Return a column's codes. `where(row, value)` opens the message about a refused value."""
         column = columns.coded(column)
-        table = np.array([*map(self.code, column.values), np.nan], np.float32)
-        if np.array_equal(table[:-1], np.arange(len(table) - 1)) and column.codes.min() >= 0:
+        is_same = column.values == self.symbols[: len(column.values)]
+        if is_same and not np.count_nonzero(column.codes < 0):
             return columns.as_numbers(column.codes)
-        codes: Array = table.take(column.codes)
+        table = [*map(self.code, column.values), np.nan]
+        codes: Array = np.array(table, np.float32).take(column.codes)
         if _UNKNOWN in table and (refused := codes == _UNKNOWN).any():
             row = int(refused.argmax())
             value = column.values[column.codes[row]]

@@ -1,12 +1,16 @@
 """Single columns, as numbers that the engine reads in place or as codes of distinct values."""
 
+import contextlib
 import datetime
+import itertools
 import numbers
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .. import _hmmrs as engine
 from .._types import Array
 
 # The engine converts these as it reads, so they are never copied.
@@ -14,6 +18,9 @@ READ_IN_PLACE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u4
 
 # Whole numbers that span no more than this are coded by subtraction rather than by sorting.
 _DENSE_SPAN = 1 << 16
+
+# Python goes through this many values in the time that NumPy takes to begin a reduction.
+_FEW = 48
 
 _NUMERAL = re.compile(r"[-+]?\d*\.?\d+(e[-+]?\d+)?", re.IGNORECASE)
 
@@ -44,6 +51,14 @@ def may_round(values: Array) -> bool:
     return bool((values >= 2**53).any() or (values <= -(2**53)).any())
 
 
+def span(values: Array) -> tuple[int, int]:
+    """Return the least and the greatest of some integers."""
+    if len(values) > _FEW:
+        return int(values.min()), int(values.max())
+    ordered = sorted(values.tolist())
+    return ordered[0], ordered[-1]
+
+
 def unmasked(array: Array) -> Array:
     """Return a plain array, with NaN or None for what was masked."""
     if type(array) is np.ndarray or not np.ma.is_masked(array):
@@ -54,16 +69,32 @@ def unmasked(array: Array) -> Array:
     return plain
 
 
-def from_list(values: Any) -> Array:
-    """Return plain Python values as an array, without turning numbers into text."""
-    kinds = set(map(type, values))
-    if kinds <= {float, int, bool}:
-        array = np.array(values)
-        if not (int in kinds and array.dtype.kind == "f" and may_round(array)):
-            return array
-    if type(np.ma.masked) in kinds:
-        values = [None if value is np.ma.masked else value for value in values]
-    return np.fromiter(values, dtype=object, count=len(values))
+def from_lists(parts: Sequence[Sequence[Any]], count: int) -> Column:
+    """Return the `count` values in some lists or tuples end to end, with words as codes."""
+    if (found := engine.numbers(parts, count)) is not None:
+        return found
+    values = itertools.chain.from_iterable(parts)
+    if isinstance(next(itertools.filterfalse(is_missing, values), None), str):
+        # What cannot be hashed is left for its reader to accept or to describe.
+        with contextlib.suppress(TypeError):
+            return with_missing(Coded(*engine.codes(parts, count)))
+    return _as_objects(parts, count)
+
+
+def from_rows(rows: Sequence[Sequence[Any]], width: int) -> Array:
+    """Return lists or tuples of one length as a matrix, without turning numbers into text."""
+    found = engine.numbers(rows, count := len(rows) * width)
+    return (_as_objects(rows, count) if found is None else found).reshape(len(rows), width)
+
+
+def from_list(values: Sequence[Any]) -> Array:
+    """Return plain Python values as an array."""
+    return from_rows([values], len(values))[0]
+
+
+def _as_objects(parts: Sequence[Sequence[Any]], count: int) -> Array:
+    values, masked = itertools.chain.from_iterable(parts), np.ma.masked
+    return np.fromiter((None if value is masked else value for value in values), object, count)
 
 
 def from_text(text: str) -> Coded:
@@ -73,6 +104,11 @@ def from_text(text: str) -> Coded:
     )
     codes, values = coded(points)
     return Coded(codes, [chr(point) for point in values])
+
+
+def is_numbers(column: Column) -> bool:
+    """Say whether a column, or a matrix of them, has a type of number or of boolean."""
+    return not isinstance(column, Coded) and column.dtype.kind in "fiub"
 
 
 def as_numbers(column: Column) -> Array:
@@ -91,13 +127,13 @@ def as_numbers(column: Column) -> Array:
         kinds = {"M": "dates", "m": "time spans", "c": "complex numbers"}
         raise NotNumbersError(kinds.get(column.dtype.kind, "text"))
     values = column.ravel().tolist()
-    if not set(map(type, values)) <= {float, int, bool, type(None)}:
-        # Text that is no numeral is why a file's column was read as text, so it is refused first.
-        for value in filter(_is_word, values):
-            as_number(value)
-        values = [as_number(value) for value in values]
+    if (floats := engine.floats([values], len(values))) is not None:
+        return floats.reshape(column.shape)
+    # Text that is no numeral is why a file's column was read as text, so it is refused first.
+    for value in filter(_is_word, values):
+        as_number(value)
     try:
-        return np.array(values, dtype=np.float64).reshape(column.shape)
+        return np.array([as_number(value) for value in values]).reshape(column.shape)
     except OverflowError:
         raise NotNumbersError("a number too large for a float") from None
 
@@ -125,7 +161,7 @@ def coded(column: Column) -> Coded:
     if isinstance(column, Coded):
         return column
     if column.dtype.kind in "iu" and column.size:
-        low, high = int(column.min()), int(column.max())
+        low, high = span(column)
         if low >= 0 and high < 256:
             return Coded(column, list(range(high + 1)))
         if high - low < min(_DENSE_SPAN, 4 * column.size) and high < 2**63:
@@ -142,26 +178,26 @@ def coded(column: Column) -> Coded:
         return with_missing(
             Coded(codes, values.tolist() if values.dtype.kind in "iu" else list(values))
         )
-    items = column.tolist()
+    if column.dtype.kind in "US" and column.itemsize:
+        rows = np.ascontiguousarray(column).view(np.uint8).reshape(-1, column.itemsize)
+        codes, firsts = engine.row_codes(rows)
+        return Coded(codes, column[firsts].tolist())
     try:
-        places = {value: place for place, value in enumerate(dict.fromkeys(items))}
+        return with_missing(Coded(*engine.codes([column.tolist()], len(column))))
     except TypeError as error:
         raise TypeError(f"symbols, labels and group ids must be hashable: {error}") from None
-    return with_missing(
-        Coded(np.fromiter(map(places.__getitem__, items), np.intp, len(items)), list(places))
-    )
 
 
 def _coded_floats(column: Array) -> Coded:
     missing = np.isnan(column)
-    if missing.any():
+    if np.count_nonzero(missing):
         known, values = _coded_floats(column[~missing])
         codes = np.full(len(column), -1)
         codes[~missing] = known
         return Coded(codes, values)
     with np.errstate(invalid="ignore"):
         whole = column.astype(np.int64)
-    if np.array_equal(whole, column):
+    if not np.count_nonzero(whole != column):
         return coded(whole)
     distinct, codes = np.unique(column, return_inverse=True)
     return Coded(codes, [plain(value) for value in distinct])

@@ -14,8 +14,14 @@ _is = nw.dependencies
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
+# As Polars names them, and Arrow in lower case.
+_NUMBER_TYPES = (
+    *("Boolean", "Float32", "Float64"),
+    *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
+)
 
-def _promoted(value: Any) -> Any:
+
+def promoted(value: Any) -> Any:
     """Return a library's bare array or index as its series, which is what narwhals reads."""
     pd, pa = _is.get_pandas(), _is.get_pyarrow()
     if pd and isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
@@ -29,7 +35,7 @@ def _promoted(value: Any) -> Any:
 
 def wrapped(value: Any) -> Any:
     """Return a narwhals frame or series, or None if the value is neither."""
-    native = _promoted(nw.to_native(value, pass_through=True))
+    native = promoted(nw.to_native(value, pass_through=True))
     if _is.is_polars_lazyframe(native):
         raise TypeError("X is a LazyFrame: call .collect() on it first")
     if _is.is_dask_dataframe(native):
@@ -113,7 +119,7 @@ def _categories(series: Any) -> Coded:
         if hasattr(native, "cat"):
             codes, levels = native.cat.codes.to_numpy(), native.cat.categories.tolist()
             return columns.with_missing(Coded(codes, levels))
-        native = _promoted(series.to_arrow())
+        native = promoted(series.to_arrow())
     # Each chunk has a dictionary of its own, in which a value may be listed twice.
     chunks = [_from_dictionary(chunk) for chunk in native.chunks]
     return columns.coded(columns.joined([*chunks, Coded(np.empty(0, np.intp), [])]))
@@ -140,13 +146,33 @@ def _factorized(series: Any) -> Coded:
 
 
 def not_numeric(frame: Any) -> list[int]:
-    """Return where the columns of a narwhals table are that hold neither numbers nor booleans."""
+    """Return where the columns of a narwhals table are that hold no plain numbers or booleans."""
+    # narwhals takes many times as long to give the types of a wide table as its library does.
+    native = frame.to_native()
     if frame.implementation.is_pandas_like():
-        # The schema of a wide pandas table takes many times as long as its own types.
-        dtypes = frame.to_native().dtypes.tolist()
-        return [at for at, dtype in enumerate(dtypes) if dtype.kind not in "fiub"]
-    dtypes = frame.schema.dtypes()
-    return [at for at, dtype in enumerate(dtypes) if not (dtype.is_numeric() or dtype.is_boolean())]
+        return [at for at, dtype in enumerate(native.dtypes.tolist()) if dtype.kind not in "fiub"]
+    module = nw.get_native_namespace(frame)
+    if frame.implementation.is_polars():
+        plain = {getattr(module, name) for name in _NUMBER_TYPES}
+        return [at for at, dtype in enumerate(native.dtypes) if type(dtype) not in plain]
+    plain = {module.type_for_alias(name.lower()).id for name in _NUMBER_TYPES}
+    return [at for at, dtype in enumerate(native.schema.types) if dtype.id not in plain]
+
+
+def block_of(frame: Any, places: list[int]) -> Array | None:
+    """Return columns of a narwhals table as one matrix, if they all hold plain numbers."""
+    part = frame if places == list(range(frame.shape[1])) else frame[:, places]
+    if not_numeric(part):
+        return None
+    native = part.to_native()
+    if part.implementation.is_pyarrow():
+        found = np.array([each.to_numpy() for each in native.columns]).T
+    elif part.implementation.is_polars():
+        found = native.to_numpy()
+    else:
+        found = native.to_numpy(np.float64, na_value=np.nan)
+    # Booleans with nulls come as objects.
+    return found if found.dtype.kind in "fiub" else None
 
 
 def categories(series: Any) -> list[Any] | None:
@@ -165,11 +191,14 @@ def index_of(frame: Any) -> Any | None:
 
 
 def is_reordering(values: Any, index: Any) -> bool:
-    """Say whether a pandas container has the labels of an index, but in another order."""
+    """Say whether a pandas container has the labels of an index, but in another order.
+
+    A list of indexes stands for them end to end.
+    """
     native = nw.to_native(values, pass_through=True)
     if not (_is.is_pandas_like_series(native) or _is.is_pandas_like_dataframe(native)):
         return False
-    own = native.index
+    own, index = native.index, index[0].append(index[1:]) if isinstance(index, list) else index
     if len(own) != len(index) or own.nlevels != index.nlevels or own.equals(index):
         return False
     return bool(own.isin(index).all() and index.isin(own).all())
@@ -201,29 +230,3 @@ def _has_dates(level: Any) -> bool:
         # A file's dates are text unless its reader was told to parse them.
         return any(map(_ISO_DATE.match, first))
     return first.inferred_type in ("date", "datetime", "period", "timedelta")
-
-
-def stacked(parts: list[Any]) -> Any | None:
-    """Return pandas or Polars objects end to end, if they are alike enough to need no checks."""
-    first = parts[0]
-    frame = wrapped(first)
-    if frame is None or frame.to_native() is not first or frame.implementation.is_pyarrow():
-        return None
-    if any(type(part) is not type(first) for part in parts):
-        return None
-    module, is_table = nw.get_native_namespace(frame), isinstance(frame, nw.DataFrame)
-    if frame.implementation.is_polars():
-        types = [(part.columns, part.dtypes) if is_table else part.dtype for part in parts]
-        return module.concat(parts) if types.count(types[0]) == len(types) else None
-    if is_table and not all(part.columns.equals(first.columns) for part in parts):
-        return None
-    # pandas is slow to list each part's types, so what joining them did is judged afterwards.
-    whole = module.concat(parts)
-    before, after = module.DataFrame(first), module.DataFrame(whole)
-    pairs = zip(before.dtypes, after.dtypes, strict=True)
-    is_intact = (
-        before.index.dtype == after.index.dtype
-        and all(isinstance(old, np.dtype) or old == new for old, new in pairs)
-        and not columns.may_round(after.select_dtypes("floating").to_numpy(np.float64))
-    )
-    return whole if is_intact else None

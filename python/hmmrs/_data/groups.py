@@ -79,6 +79,10 @@ def read_lengths(lengths: Any, rows: int) -> Indices:
         given = np.asarray(lengths, dtype=object)
     if given.ndim != 1 or given.dtype.kind not in "iuf":
         raise TypeError("lengths must be a flat list of whole numbers, one per sequence")
+    if given.dtype == np.intp and given.size:
+        low, high = columns.span(given)
+        if low > 0 and high <= rows == given.sum():
+            return np.ascontiguousarray(given)
     valid = (given > 0) & (given <= rows) & (given.dtype.kind != "f" or given == np.floor(given))
     if not valid.all() and not given[at := int(valid.argmin())] > rows:
         raise ValueError(f"lengths[{at}] is {given[at]}: each must be a whole number of at least 1")

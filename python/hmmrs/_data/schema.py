@@ -43,8 +43,19 @@ class Schema:
     @cached_property
     def takes_matrix(self) -> bool:
         """Whether a numeric array of the right width can go to the engine as it is."""
-        plain = all(a.is_range and a.unknown == "raise" for a in self.alphabets.values())
-        return plain and not self.levels and self.positions == list(range(self.width))
+        return not self._recoded and self.positions == list(range(self.width))
+
+    @cached_property
+    def _recoded(self) -> set[int]:
+        """The columns in which a number does not stand for itself."""
+        symbols = self.alphabets.items()
+        return {*self.levels, *(at for at, a in symbols if not a.is_range or a.unknown != "raise")}
+
+    @cached_property
+    def _runs(self) -> list[slice]:
+        """The columns in runs that can each be one block. One that is recoded is on its own."""
+        cuts = {0, len(self.positions), *self._recoded, *(at + 1 for at in self._recoded)}
+        return list(itertools.starmap(slice, itertools.pairwise(sorted(cuts))))
 
     @cached_property
     def indicated(self) -> list[tuple[int, Any]]:
@@ -124,7 +135,11 @@ class Schema:
 
     def locate(self, found: Sequences) -> list[int]:
         """Return where each of the engine's columns, up to the indicators, is in a table."""
-        table, named = found.table, set(found.reserved) - set(found.implied)
+        table = found.table
+        is_as_fitted = table.width == self.width and not found.reserved
+        if is_as_fitted and not (self.names and (self.unnamed or table.names != self.names)):
+            return self.positions
+        named = set(found.reserved) - set(found.implied)
         # No more is set aside than must be, as a column may equal the labels by chance.
         choices = [named, set(found.reserved)]
         if table.width == self.width + len(self.reserved) and named <= set(self.reserved):
@@ -149,7 +164,7 @@ class Schema:
         )
         if self.names and table.names:
             named = [table.position(name, "the model") for name in self.names[self.unnamed :]]
-            rest = [at for at in available if at not in named] if self.unnamed else []
+            rest = sorted(set(available).difference(named)) if self.unnamed else []
             return rest + named if len(rest) == self.unnamed else None
         if count == self.width or (self.open_ended and count > self.width):
             places = list(itertools.islice(available, max(self.positions) + 1))
@@ -163,19 +178,21 @@ class Schema:
 
     def encode(self, found: Sequences) -> list[Array]:
         """Return the engine's blocks of columns."""
-        places, matrix = self.locate(found), found.table.matrix
-        if (
-            matrix is not None
-            and matrix.dtype.kind in "fiub"
-            and self.takes_matrix
-            and places == list(range(found.table.width))
-        ):
-            return [columns.as_numbers(matrix if found.order is None else matrix[found.order])]
-        read = [
-            found.coded(place) if at in self.alphabets else found.column(place)
-            for at, place in enumerate(places)
-        ]
-        blocks = [self.encode_column(at, column, found) for at, column in enumerate(read)]
+        places, blocks, read = self.locate(found), [], {}
+        for run in self._runs:
+            block = None if run.start in self._recoded else found.block(places[run])
+            if block is not None:
+                blocks.append(columns.as_numbers(block))
+                continue
+            for at, place in enumerate(places[run], run.start):
+                is_coded = at in self.alphabets and at in self._recoded
+                read[at] = column = found.coded(place) if is_coded else found.column(place)
+                is_ready = at not in self._recoded and columns.is_numbers(column)
+                blocks.append(
+                    columns.as_numbers(column)
+                    if is_ready
+                    else self.encode_column(at, column, found)
+                )
         return blocks + [
             self._indicators(at, own, read[at], found, "X")
             for at, own in self.levels.items()

@@ -105,9 +105,12 @@ class Sequences:
         counted = ~np.isnan(scores) & (weights > 0) & (True if rows is None else rows)
         return float((scores[counted] * weights[counted]).sum()), float(weights[counted].sum())
 
-    @contextlib.contextmanager
-    def placing_errors(self) -> Iterator[None]:
+    def placing_errors(self) -> contextlib.AbstractContextManager[None]:
         """Add the group and the table's row to an error that the engine places in a sequence."""
+        return contextlib.nullcontext() if self.ids is None else self._placing_errors()
+
+    @contextlib.contextmanager
+    def _placing_errors(self) -> Iterator[None]:
         try:
             yield
         except ValueError as error:
@@ -118,6 +121,11 @@ class Sequences:
     def column(self, position: int) -> Column:
         """Return one of the table's columns."""
         return self.arranged(self.table.column(position))
+
+    def block(self, positions: list[int]) -> Array | None:
+        """Return some of them as one matrix of numbers, if that is quicker than each in turn."""
+        block = self.table.block(positions)
+        return block if block is None or self.order is None else block[self.order]
 
     def coded(self, position: int) -> Coded:
         """Return one of them as codes, which are kept: a fit both counts and encodes them."""

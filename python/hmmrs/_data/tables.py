@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from .. import _hmmrs as engine
 from .._hmmrs import MAX_FEATURES
 from .._types import Array, Data, Indices, Key
 from . import columns
-from .columns import Column
+from .columns import Coded, Column
+
+# A step in Python for each column costs more than one copy of them all, if there are at least this
+# many and they are no longer than this.
+_MANY_COLUMNS = 6
+_FEW_ROWS = 2048
 
 
 @dataclass(eq=False, repr=False)
@@ -31,7 +37,7 @@ class Table:
     dates: Array | None = None
     # The named levels of a pandas index, which can serve as groups.
     levels: dict[str, Any] = field(default_factory=dict)
-    # The pandas index, which per-row arguments must not contradict.
+    # The pandas index, or a list of each sequence's, which per-row arguments must not contradict.
     index: Any = None
     # The container, or the first item of a list, for the types of its columns.
     source: Any = None
@@ -40,7 +46,27 @@ class Table:
 
     def position(self, key: Key, purpose: str) -> int:
         """Return where a named or numbered column is."""
-        return position(key, self.names, self.width, purpose)
+        return position(key, self.places, self.width, purpose)
+
+    @functools.cached_property
+    def places(self) -> dict[str, int] | None:
+        """Where each name is."""
+        return places_of(self.names)
+
+    def block(self, places: list[int]) -> Array | None:
+        """Return some columns as one matrix of numbers, if that is quicker than each in turn."""
+        matrix = self.matrix
+        if matrix is not None and matrix.dtype.kind not in "fiub":
+            return None
+        if matrix is not None and places == list(range(places[0], places[-1] + 1)):
+            return matrix[:, places[0] : places[-1] + 1]
+        if len(places) < _MANY_COLUMNS or self.rows > _FEW_ROWS:
+            return None
+        if self.frame is None:
+            return None if matrix is None else matrix[:, places]
+        from .frames import block_of
+
+        return block_of(self.frame, places)
 
     def read_beside(self, values: Any, name: str) -> Column:
         """Read one value for each row, by position, unless an index says otherwise."""
@@ -55,13 +81,23 @@ class Table:
         return read_column(values, name)
 
 
-def position(key: Key, names: list[str] | None, width: int, purpose: str) -> int:
+def places_of(names: list[str] | None) -> dict[str, int] | None:
+    """Return where each name first is among some columns, if they have names."""
+    if names is None:
+        return None
+    places: dict[str, int] = {}
+    for at, name in enumerate(names):
+        places.setdefault(name, at)
+    return places
+
+
+def position(key: Key, places: dict[str, int] | None, width: int, purpose: str) -> int:
     """Return where a key is among some columns: by name if it is one, and else by position."""
-    if names is not None and str(key) in names:
-        return names.index(str(key))
+    if places is not None and str(key) in places:
+        return places[str(key)]
     if isinstance(key, int) and 0 <= key < width:
         return key
-    found = f"{width} unnamed columns" if names is None else f"the columns {names[:30]}"
+    found = f"{width} unnamed columns" if places is None else f"the columns {list(places)[:30]}"
     raise ValueError(f"{purpose} needs column {key!r}, but X has {found}")
 
 
@@ -112,6 +148,8 @@ def _from_any(X: Data, width: int | None) -> Table:
 
 def read_column(values: Any, name: str) -> Column:
     """Read one value per row, given flat or as one list per sequence."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
+        return values
     return _one_column(values, name).column(0)
 
 
@@ -131,7 +169,7 @@ def categories(table: Table, at: int) -> list[Any] | None:
     """Return a categorical column's categories, none if they have no order, or else None."""
     source = table.source
     if isinstance(source, Mapping):
-        source, at = list(source.values())[at], 0
+        source, at = next(itertools.islice(source.values(), at, None), None), 0
     if (frame := as_frame(source)) is None:
         return None
     from . import frames
@@ -150,7 +188,7 @@ def _from_array(array: Array) -> Table:
         return _from_mapping({name: array[name] for name in array.dtype.names})
     array = columns.unmasked(array)
     if array.dtype == object and array.ndim == 1 and array.size and _is_sequence(array[0]):
-        return _from_sequences(list(array))
+        return _from_arrays(items := list(array)) or _from_sequences(items)
     if not 1 <= array.ndim <= 3:
         raise ValueError(
             f"X has {array.ndim} dimensions: expected (rows,), (rows, columns) or (sequences, "
@@ -205,9 +243,8 @@ def _from_frame(frame: Any) -> Table:
         table = _single(frames.column(frame))
     else:
         labels = frame.columns
-        names = None if labels == list(range(len(labels))) else list(map(str, labels))
         table = Table(
-            len(frame), len(labels), lambda at: frames.column_of(frame, labels[at]), names
+            len(frame), len(labels), lambda at: frames.column_of(frame, labels[at]), _names(labels)
         )
     table.frame, table.index = frame, (index := frames.index_of(frame))
     if index is not None:
@@ -217,6 +254,10 @@ def _from_frame(frame: Any) -> Table:
     return table
 
 
+def _names(labels: list[Any]) -> list[str] | None:
+    return None if labels == list(range(len(labels))) else list(map(str, labels))
+
+
 def _is_sequence(item: Any) -> bool:
     if isinstance(item, str | bytes | float | int | np.generic) or item is None:
         return False
@@ -224,50 +265,105 @@ def _is_sequence(item: Any) -> bool:
 
 
 def _from_list(items: Sequence[Any], width: int | None) -> Table:
-    kinds = set(map(type, items))
-    is_alike = len(kinds) <= 1 or kinds <= {float, int, str, type(None)}
-    samples = items[:1] if is_alike else {type(item): item for item in items}.values()
-    nested = {_is_sequence(item) for item in samples}
-    if True not in nested:
-        return _single(columns.from_list(items))
-    if False in nested:
-        raise ValueError(
-            "X mixes single values with lists or arrays: pass values, or sequences of them"
-        )
+    if not items or not _is_sequence(items[0]):
+        column = columns.from_lists([items], len(items))
+        if isinstance(column, Coded) or column.dtype == object:
+            _refuse_mixed(column.values if isinstance(column, Coded) else items)
+        return _single(column)
+    if (lengths := engine.lengths(items)) is not None:
+        return _from_nested(items, lengths, width)
+    if (table := _from_arrays(items)) is not None:
+        return table
+    kinds = _refuse_mixed(items)
     if all(issubclass(kind, Mapping) or hasattr(kind, "_asdict") for kind in kinds):
         first = items[0].values() if isinstance(items[0], Mapping) else items[0]
         return _from_sequences(items) if any(map(_is_sequence, first)) else _from_records(items)
-    if not all(issubclass(kind, list | tuple) for kind in kinds):
-        return _from_sequences(items)
-    sizes = set(map(len, items))
-    if len(sizes) > 1 or sizes == {0} or _is_sequence(items[0][0]):
-        if sizes == {0} or any(item and _is_sequence(item[0]) for item in items[:1]):
-            return _from_sequences(items)
-        table = _single(columns.from_list(list(itertools.chain.from_iterable(items))))
-        table.lengths = np.fromiter(map(len, items), np.intp, len(items))
+    if all(issubclass(kind, list | tuple) for kind in kinds):
+        return _from_list(list(map(tuple, items)), width)
+    return _from_sequences(items)
+
+
+def _refuse_mixed(items: Sequence[Any]) -> set[type]:
+    """Return the types of some items, which must be all single values or all sequences."""
+    kinds = set(map(type, items))
+    samples = {type(item): item for item in items}.values() if len(kinds) > 1 else ()
+    if len(set(map(_is_sequence, samples))) > 1:
+        raise ValueError(
+            "X mixes single values with lists or arrays: pass values, or sequences of them"
+        )
+    return kinds
+
+
+def _from_nested(items: Sequence[Any], lengths: Indices, width: int | None) -> Table:
+    """Read plain lists or tuples, which are rows or sequences."""
+    size, count = int(lengths.max()), int(lengths.sum())
+    if not size or (items[0] and _is_sequence(items[0][0])):
+        return _from_lists_of_rows(items, lengths) or _from_sequences(items)
+    if count < size * len(items) or (width == 1 and size > 1):
+        table = _single(columns.from_lists(items, count))
+        table.lengths = lengths
         return table
-    size = sizes.pop()
     if width is None and size > 1:
         raise ValueError(
             f"X is {len(items)} plain lists of {size} values, which could be rows or sequences: "
             "write np.array(X) for rows, or [np.array(x) for x in X] for sequences"
         )
-    if size > MAX_FEATURES and width != 1:
+    if size > MAX_FEATURES:
         # Only a model that picks its columns can read so many, so the rest are never converted.
         return Table(len(items), size, lambda at: columns.from_list([row[at] for row in items]))
-    values = columns.from_list(list(itertools.chain.from_iterable(items)))
-    if size == 1 or width != 1:
-        return _from_array(values.reshape(-1, size))
-    table = _single(values)
-    table.lengths = np.full(len(items), size)
+    return _from_array(columns.from_rows(items, size))
+
+
+def _from_lists_of_rows(items: Sequence[Any], lengths: Indices) -> Table | None:
+    """Read sequences all at once, if their rows are plain lists of as many numbers."""
+    rows = list(itertools.chain.from_iterable(items))
+    widths = engine.lengths(rows)
+    if widths is None or not lengths.all() or not 0 < widths.min() == widths.max() <= MAX_FEATURES:
+        return None
+    values = engine.numbers(rows, int(widths.sum()))
+    return None if values is None else _in_sequences(values.reshape(len(rows), -1), lengths)
+
+
+def _from_arrays(items: Sequence[Any]) -> Table | None:
+    """Read sequences all at once, if they are arrays that differ only in length."""
+    first = items[0]
+    if type(first) is not np.ndarray or first.ndim > 2 or first.dtype == object or _is_vast(first):
+        return None
+    joined = engine.joined(items)
+    return None if joined is None else _in_sequences(*joined)
+
+
+def _from_frames(items: list[Any]) -> Table | None:
+    """Read sequences all at once, if they are tables or series that are alike."""
+    if not is_frame(first := items[0]) or _is_vast(first):
+        return None
+    from . import stacks
+
+    if (joined := stacks.as_matrix(items)) is not None:
+        table = _in_sequences(*joined)
+        table.names = _names(first.columns.tolist()) if first.ndim > 1 else None
+        table.index = [item.index for item in items]
+        return table
+    if (whole := stacks.stacked(items)) is None:
+        return None
+    return _in_sequences(whole, np.fromiter(map(len, items), np.intp, len(items)))
+
+
+def _is_vast(item: Any) -> bool:
+    """Say whether a sequence has so many columns that only some can be read, and so be copied."""
+    shape: Any = getattr(item, "shape", ())
+    return len(shape) > 1 and shape[1] > MAX_FEATURES
+
+
+def _in_sequences(whole: Any, lengths: Indices) -> Table:
+    table = read_table(whole)
+    table.lengths = lengths
     return table
 
 
 def _from_sequences(items: Sequence[Any]) -> Table:
     """Join sequences, each of which is anything that is one sequence on its own."""
-    if (whole := _stacked(items)) is not None:
-        table = read_table(whole)
-        table.lengths = np.fromiter(map(len, items), np.intp, len(items))
+    if (table := _from_frames(list(items))) is not None:
         return table
     parts = [read_table(item, 0) for item in items]
     first = parts[0]
@@ -299,21 +395,3 @@ def _from_sequences(items: Sequence[Any]) -> Table:
             [np.zeros(part.rows) if part.dates is None else part.dates for part in parts]
         )
     return table
-
-
-def _stacked(items: Sequence[Any]) -> Any | None:
-    """Return sequences that are all alike as one, without a step in Python for each column."""
-    first = items[0]
-    shape: Any = getattr(first, "shape", ())
-    if len(shape) > 1 and shape[1] > MAX_FEATURES:
-        return None
-    if is_frame(first):
-        from .frames import stacked
-
-        return stacked(list(items))
-    if set(map(type, items)) != {np.ndarray} or first.ndim > 2 or first.dtype == object:
-        return None
-    try:
-        return np.concatenate(items, casting="no")
-    except (TypeError, ValueError):
-        return None

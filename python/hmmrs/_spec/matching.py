@@ -9,7 +9,7 @@ from .._data.alphabet import Alphabet, sorted_symbols, symbol_counts
 from .._data.levels import Seen, read_levels, settled
 from .._data.schema import Schema
 from .._data.sequences import Sequences
-from .._data.tables import position
+from .._data.tables import places_of, position
 from .._families import Categorical
 from .spec import Spec
 
@@ -56,7 +56,8 @@ def assumed_schema(spec: Spec) -> Schema:
 def _resolve(
     spec: Spec, names: list[str] | None, width: int, unread: tuple[int, ...] = (), **fields: Any
 ) -> Schema:
-    asked = dict.fromkeys(position(key, names, width, "the model") for key in spec.keys)
+    places = places_of(names) if spec.keys else None
+    asked = dict.fromkeys(position(key, places, width, "the model") for key in spec.keys)
     positions = (
         list(asked)
         if spec.picks
