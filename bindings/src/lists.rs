@@ -24,15 +24,31 @@ const STRETCH: usize = 512;
 /// Visits the items of a list or a tuple until one is refused. Any other container is refused.
 #[inline(always)]
 fn each<'py>(items: &Value<'py>, mut visit: impl FnMut(&Value<'py>) -> Option<()>) -> Option<()> {
-    let mut lent =
-        |tuple: &Bound<'py, PyTuple>| tuple.iter_borrowed().try_for_each(|item| visit(&item));
-    match items.cast::<PyList>().map(|list| (list, list.len())) {
-        Err(_) => lent(items.cast().ok()?),
-        Ok((list, len)) if len >= STRETCH => (0..len)
-            .step_by(STRETCH)
-            .try_for_each(|at| lent(&list.get_slice(at, at + STRETCH).to_tuple())),
-        Ok((list, len)) => (0..len).try_for_each(|at| visit(&list.get_item(at).ok()?)),
+    let Ok(list) = items.cast::<PyList>() else {
+        return each_lent(items.cast().ok()?, &mut visit);
+    };
+    let len = list.len();
+    if len < STRETCH {
+        for at in 0..len {
+            visit(&list.get_item(at).ok()?)?;
+        }
+    } else {
+        for at in (0..len).step_by(STRETCH) {
+            each_lent(&list.get_slice(at, at + STRETCH).to_tuple(), &mut visit)?;
+        }
     }
+    Some(())
+}
+
+#[inline(always)]
+fn each_lent<'py>(
+    tuple: &Bound<'py, PyTuple>,
+    visit: &mut impl FnMut(&Value<'py>) -> Option<()>,
+) -> Option<()> {
+    for item in tuple.iter_borrowed() {
+        visit(&item)?;
+    }
+    Some(())
 }
 
 /// What `convert` makes of every value, unless it refuses one.
@@ -43,12 +59,20 @@ fn converted<'py, T: Element>(
 ) -> PyResult<Option<Value<'py>>> {
     let (is_whole, array) = filled(parts.py(), count, |out| {
         let mut slots = out.iter_mut();
-        let walked = each(parts, |part| {
-            each(part, |value| {
-                *slots.next()? = convert(value)?;
-                Some(())
-            })
-        });
+        let walked = each(
+            parts,
+            #[inline(always)]
+            |part| {
+                each(
+                    part,
+                    #[inline(always)]
+                    |value| {
+                        *slots.next()? = convert(value)?;
+                        Some(())
+                    },
+                )
+            },
+        );
         Ok(walked.is_some() && slots.len() == 0)
     })?;
     Ok(is_whole.then(|| array.into_any()))
@@ -65,12 +89,12 @@ impl<'py> Scalars<'py> {
         Self { float64: f64::get_dtype(py).typeobj(), int64: i64::get_dtype(py).typeobj() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn boolean(value: &Value) -> Option<bool> {
         value.cast_exact::<PyBool>().ok().map(|value| value.is_true())
     }
 
-    #[inline]
+    #[inline(always)]
     fn integer(&self, value: &Value) -> Option<i64> {
         let is_integer = value.is_exact_instance_of::<PyInt>()
             || value.get_type_ptr() == self.int64.as_type_ptr();
@@ -78,7 +102,7 @@ impl<'py> Scalars<'py> {
     }
 
     /// A float, NaN for None, or an integer that a float holds exactly.
-    #[inline]
+    #[inline(always)]
     fn float(&self, value: &Value) -> Option<f64> {
         if let Ok(float) = value.cast_exact::<PyFloat>() {
             Some(float.value())
@@ -96,14 +120,18 @@ impl<'py> Scalars<'py> {
 #[pyfunction]
 pub fn lengths<'py>(items: &Value<'py>) -> Option<Indices<'py>> {
     let mut lengths = Vec::with_capacity(items.len().ok()?);
-    each(items, |item| {
-        let length = match item.cast_exact::<PyList>() {
-            Ok(list) => list.len(),
-            Err(_) => item.cast_exact::<PyTuple>().ok()?.len(),
-        };
-        lengths.push(length as isize);
-        Some(())
-    })?;
+    each(
+        items,
+        #[inline(always)]
+        |item| {
+            let length = match item.cast_exact::<PyList>() {
+                Ok(list) => list.len(),
+                Err(_) => item.cast_exact::<PyTuple>().ok()?.len(),
+            };
+            lengths.push(length as isize);
+            Some(())
+        },
+    )?;
     Some(lengths.into_pyarray(items.py()))
 }
 
@@ -150,7 +178,7 @@ impl<'py> Codebook<'py> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn code(&mut self, value: &Value) -> PyResult<isize> {
         if let Some(&code) = self.by_address.get(&value.as_ptr().addr()) {
             return Ok(code);

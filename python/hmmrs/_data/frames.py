@@ -14,6 +14,10 @@ _is = nw.dependencies
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
+# A column is taken to be in long runs if its first rows have no more than a few.
+_HEAD = 4096
+_FEW_RUNS = _HEAD // 4
+
 # As Polars names them, and Arrow in lower case.
 _NUMBER_TYPES = (
     *("Boolean", "Float32", "Float64"),
@@ -138,6 +142,15 @@ def _factorized(series: Any) -> Coded:
         return columns.with_missing(Coded(codes, values.tolist()))
     if series.implementation.is_pyarrow():
         return _from_dictionary(native.combine_chunks().dictionary_encode())
+    # Ids and labels come in runs, which Polars finds more quickly than it hashes.
+    if len(native) <= _HEAD or series.dtype != nw.String or len(native[:_HEAD].rle()) > _FEW_RUNS:
+        return _polars_codes(native)
+    lengths, runs = native.rle().struct.unnest()
+    codes, values = _polars_codes(runs)
+    return Coded(codes.repeat(lengths.to_numpy()), values)
+
+
+def _polars_codes(native: Any) -> Coded:
     values = native.drop_nulls().unique().sort()
     if not len(values):
         return Coded(np.full(len(native), -1), [])
@@ -172,7 +185,7 @@ def block_of(frame: Any, places: list[int]) -> Array | None:
     else:
         found = native.to_numpy(np.float64, na_value=np.nan)
     # Booleans with nulls come as objects.
-    return found if found.dtype.kind in "fiub" else None
+    return found if columns.is_numbers(found) else None
 
 
 def categories(series: Any) -> list[Any] | None:

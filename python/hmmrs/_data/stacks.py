@@ -1,4 +1,4 @@
-"""Joins a list of pandas, Polars or PyArrow objects, if they are alike enough to need no checks."""
+"""Joins tables or series of one type, if they are alike enough to need no checks one by one."""
 
 import contextlib
 from typing import Any
@@ -12,13 +12,6 @@ from . import columns
 from .frames import promoted, wrapped
 
 
-def _library(parts: list[Any]) -> Any | None:
-    """Return the implementation of objects that all have one type, which is a library's own."""
-    frame = wrapped(first := parts[0])
-    is_wrapper = frame is None or isinstance(first, nw.DataFrame | nw.Series)
-    return None if is_wrapper or len(set(map(type, parts))) > 1 else frame.implementation
-
-
 def as_matrix(parts: list[Any]) -> tuple[Array, Indices] | None:
     """Return the rows and lengths of pandas objects that hold one type of number, in order.
 
@@ -30,7 +23,7 @@ def as_matrix(parts: list[Any]) -> tuple[Array, Indices] | None:
     dtype, *others = set(first.dtypes) if first.ndim > 1 and first.size else [first.values.dtype]
     if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiu":
         return None
-    if len(set(map(type, parts))) > 1 or not _have_one_header(parts):
+    if not _have_one_header(parts):
         return None
     indexes = (part.index for part in parts)
     if not all(index.nlevels == 1 and index.is_monotonic_increasing for index in indexes):
@@ -44,8 +37,9 @@ def as_matrix(parts: list[Any]) -> tuple[Array, Indices] | None:
 
 def stacked(parts: list[Any]) -> Any | None:
     """Return the objects end to end, as one of their library's."""
-    if (library := _library(parts)) is None:
+    if isinstance(parts[0], nw.DataFrame | nw.Series):
         return None
+    library = wrapped(parts[0]).implementation
     module = library.to_native_namespace()
     if library.is_polars():
         try:

@@ -56,7 +56,7 @@ class Table:
     def block(self, places: list[int]) -> Array | None:
         """Return some columns as one matrix of numbers, if that is quicker than each in turn."""
         matrix = self.matrix
-        if matrix is not None and matrix.dtype.kind not in "fiub":
+        if matrix is not None and not columns.is_numbers(matrix):
             return None
         if matrix is not None and places == list(range(places[0], places[-1] + 1)):
             return matrix[:, places[0] : places[-1] + 1]
@@ -148,7 +148,7 @@ def _from_any(X: Data, width: int | None) -> Table:
 
 def read_column(values: Any, name: str) -> Column:
     """Read one value per row, given flat or as one list per sequence."""
-    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "fiub":
+    if type(values) is np.ndarray and values.ndim == 1 and columns.is_numbers(values):
         return values
     return _one_column(values, name).column(0)
 
@@ -335,7 +335,7 @@ def _from_arrays(items: Sequence[Any]) -> Table | None:
 
 def _from_frames(items: list[Any]) -> Table | None:
     """Read sequences all at once, if they are tables or series that are alike."""
-    if not is_frame(first := items[0]) or _is_vast(first):
+    if not is_frame(first := items[0]) or _is_vast(first) or len(set(map(type, items))) > 1:
         return None
     from . import stacks
 
