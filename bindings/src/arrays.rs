@@ -12,8 +12,8 @@ use crate::lists::Indices;
 
 type Array<'py> = Bound<'py, PyUntypedArray>;
 
-/// The most values in an array for which copying costs less than NumPy's setting up to.
-const SHORT: usize = 512;
+/// Beyond this many values in an array, the copying outweighs what NumPy spends to begin it.
+const SHORT: usize = 128;
 
 /// The arrays end to end and the length of each, if all are plain arrays that differ only in that.
 #[pyfunction]

@@ -91,10 +91,9 @@ class Alphabet:
     def encode(self, column: Column, where: Callable[[int, Any], str]) -> Array:
         """Return a column's codes. `where(row, value)` opens the message about a refused value."""
         column = columns.coded(column)
-        is_same = column.values == self.symbols[: len(column.values)]
-        if is_same and not np.count_nonzero(column.codes < 0):
-            return columns.as_numbers(column.codes)
         table = [*map(self.code, column.values), np.nan]
+        if table[:-1] == list(range(len(table) - 1)) and not np.count_nonzero(column.codes < 0):
+            return columns.as_numbers(column.codes)
         codes: Array = np.array(table, np.float32).take(column.codes)
         if _UNKNOWN in table and (refused := codes == _UNKNOWN).any():
             row = int(refused.argmax())

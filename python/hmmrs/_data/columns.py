@@ -89,7 +89,7 @@ def from_rows(rows: Sequence[Sequence[Any]], width: int) -> Array:
 
 def from_list(values: Sequence[Any]) -> Array:
     """Return plain Python values as an array."""
-    return from_rows([values], len(values))[0]
+    return from_rows([values], len(values)).ravel()
 
 
 def _as_objects(parts: Sequence[Sequence[Any]], count: int) -> Array:

@@ -136,8 +136,8 @@ class Schema:
     def locate(self, found: Sequences) -> list[int]:
         """Return where each of the engine's columns, up to the indicators, is in a table."""
         table = found.table
-        is_as_fitted = table.width == self.width and not found.reserved
-        if is_as_fitted and not (self.names and (self.unnamed or table.names != self.names)):
+        by_name = self.names and table.names and (self.unnamed or table.names != self.names)
+        if table.width == self.width and not (found.reserved or by_name):
             return self.positions
         named = set(found.reserved) - set(found.implied)
         # No more is set aside than must be, as a column may equal the labels by chance.

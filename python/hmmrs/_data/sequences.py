@@ -146,8 +146,10 @@ class Sequences:
         lengths = self.table.lengths
         if lengths is None:
             return results
-        if self.table.is_cube:
-            return results.reshape(len(lengths), -1, *results.shape[1:])
+        if not np.count_nonzero(lengths != lengths[0]):
+            # NumPy makes views twice as quickly by iterating as by slicing.
+            cube = results.reshape(len(lengths), lengths[0], *results.shape[1:])
+            return cube if self.table.is_cube else list(cube)
         ends = lengths.cumsum().tolist()
         return [results[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 

@@ -1,7 +1,6 @@
 """The steps of a fit on the Python side: from a spec and data to the engine, and back."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,13 +127,16 @@ class Training:
             self.described, self.options, summaries, rare=self.rare, trials=trials
         )
 
-    def fitted(self, model: engine.Model) -> Fitted:
-        """Return a model from the engine as the caller sees it, without a record."""
+    def fitted(
+        self, model: engine.Model, is_sorted: bool = False, record: engine.Record | None = None
+    ) -> Fitted:
+        """Return a model from the engine as the caller sees it."""
         model = model.reordered(self.order) if self.order else model
-        return Fitted(self.spec, self.schema, model, self.states, self.was_sorted, self.order)
+        is_sorted = is_sorted or self.was_sorted
+        return Fitted(self.spec, self.schema, model, self.states, is_sorted, self.order, record)
 
     def finished(self, fit: engine.Fit, rescore: Callable[[engine.Model], float]) -> Fitted:
         """Return the result. `rescore` gives a model's likelihood of the data without labels."""
         differs = self.rare or self.options["labels"] is not None
         record = fit.record.rescored(rescore(fit.model)) if differs else fit.record
-        return replace(self.fitted(fit.model), sorted=self.was_sorted or fit.sorted, record=record)
+        return self.fitted(fit.model, fit.sorted, record)

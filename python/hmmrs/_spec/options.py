@@ -36,6 +36,8 @@ def fit_options(settings: SimpleNamespace, given: Parameters) -> Options:
 
 def _constraints(settings: SimpleNamespace) -> Options:
     """Return the options that say which values a fit may move, and how far."""
+    if settings.bounds is None and _is_blank(settings.fixed) and _is_blank(settings.tied):
+        return {}
     fixed, masks = _whole_and_partial(settings.fixed, "fixed")
     tied, ties = _whole_and_partial(settings.tied, "tied")
     for name, mask in masks.items():
@@ -57,6 +59,10 @@ def _constraints(settings: SimpleNamespace) -> Options:
         "lower": {name: low for name, (low, _) in limits.items()},
         "upper": {name: high for name, (_, high) in limits.items()},
     }
+
+
+def _is_blank(names: Any) -> bool:
+    return isinstance(names, tuple) and not names
 
 
 def _is_boolean(entries: Any) -> bool:

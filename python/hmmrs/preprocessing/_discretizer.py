@@ -19,7 +19,7 @@ from .._data.paths import label_array
 from .._data.reading import read_sequences
 from .._data.schema import Schema
 from .._data.sequences import Sequences
-from .._data.tables import position
+from .._data.tables import places_of, position
 from .._storage.schemas import decode_schema, encode_schema
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
@@ -198,7 +198,8 @@ class Discretizer(Stored, Configured, kind="discretizer"):
             names, width = None, 1 + max(map(int, keys or [0]))
         places = list(range(width))
         if keys is not None:
-            places = [position(key, names, width, "bins") for key in keys]
+            named = places_of(names)
+            places = [position(key, named, width, "bins") for key in keys]
         if not places:
             raise ValueError("there is no column to bin: check bins and groups")
         schema = Schema(
