@@ -79,12 +79,17 @@ impl Stream {
         self.take_row(py, &row)
     }
 
-    fn extend<'py>(&self, py: Python<'py>, rows: PyReadonlyArray2<f64>) -> PyResult<Rows<'py>> {
+    fn extend<'py>(
+        &self,
+        py: Python<'py>,
+        rows: PyReadonlyArray2<f64>,
+        call: Call,
+    ) -> PyResult<Rows<'py>> {
         let rows = rows.as_array();
         let Live { stream, probabilities } = &mut *self.lock(py)?;
         *self.extending() = Some(thread::current().id());
         let result = filled(py, (rows.nrows(), probabilities.len()), |out| {
-            Call::default().run(py, |runtime| stream.extend_into(rows, runtime, out))
+            call.run(py, |runtime| stream.extend_into(rows, runtime, out))
         });
         *self.extending() = None;
         Ok(result?.1)

@@ -635,10 +635,8 @@ class HMM(Stored, Configured, kind="model"):
 
     def stream(self, lag: int | None = None) -> Stream:
         """Start a live sequence. Its decided states are exact, unless `lag` bounds their delay."""
-        fitted = self._ready()
-        return Stream(
-            fitted, fitted.model.stream(None if lag is None else checks.whole(lag, "lag"))
-        )
+        fitted, lag = self._ready(), None if lag is None else checks.whole(lag, "lag")
+        return Stream(fitted, fitted.model.stream(lag), self.n_jobs)
 
     def stationary_distribution(self) -> Floats:
         """Return the long-run share of rows in each state. It is an error if that is not unique."""

@@ -12,9 +12,10 @@ from .._data import columns
 from .._data.levels import level
 from .._data.reading import read_sequences
 from .._data.tables import is_frame
+from .._resources import call_with
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
-from .._types import Array, Call, Data, Floats
+from .._types import Array, Data, Floats
 from .bodies import decode_fitted, encode_fitted
 from .fitted import Fitted
 from .forecast import Forecast
@@ -33,8 +34,8 @@ class Stream(Stored):
 
     _document = "stream"
 
-    def __init__(self, fitted: Fitted, stream: engine.Stream) -> None:
-        self._fitted, self._stream = fitted, stream
+    def __init__(self, fitted: Fitted, stream: engine.Stream, n_jobs: int | None = None) -> None:
+        self._fitted, self._stream, self._n_jobs = fitted, stream, n_jobs
         self._schema = schema = fitted.schema
         self._takes_value = schema.takes_matrix and schema.width == 1
         self._codes = schema.alphabets[0].codes if schema.width == 1 and schema.alphabets else {}
@@ -147,15 +148,14 @@ class Stream(Stored):
                 )
             found = read_sequences(np.array(rows))
         blocks = self._schema.encode(found)
-        return self._stream.extend(
-            np.asarray(blocks[0] if blocks[0].ndim == 2 else np.column_stack(blocks), np.float64)
-        )
+        table = blocks[0] if len(blocks) == 1 and blocks[0].ndim == 2 else np.column_stack(blocks)
+        return self._stream.extend(np.asarray(table, np.float64), call_with(self._n_jobs))
 
     def forecast(self, steps: int, *, future: Data = None) -> Forecast:
         """Return the `Forecast` of the next `steps` rows, with `future` as their covariates."""
         steps = checks.whole(steps, "steps", 1)
         found = self._stream.forecast(steps, self._fitted.future(future, steps))
-        return Forecast(found, self._fitted, Call())
+        return Forecast(found, self._fitted, call_with(self._n_jobs))
 
     def decided(self) -> Array:
         """Return the states of the best path that have become final since the last call."""
