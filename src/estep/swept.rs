@@ -96,10 +96,6 @@ impl Pass for Gather {
     type Summary = Vec<Vec<f64>>;
     const BACKWARD: bool = true;
 
-    fn is_by_state(&self) -> bool {
-        true
-    }
-
     fn summary_len(&self) -> usize {
         self.len
     }

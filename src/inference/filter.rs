@@ -20,24 +20,16 @@ impl Pass for Filter {
     type Summary = ();
     const BACKWARD: bool = false;
 
-    fn is_by_state(&self) -> bool {
-        !self.by_substate
-    }
-
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         let width = if self.by_substate { graph.substates() } else { graph.states };
-        let (nodes, mut grid) = (sweep.nodes, Vec::new());
+        if size_of::<A>() == size_of::<Lanes>() && sweep.nodes == width {
+            return sweep.filter_as_held(|block| {
+                write_rows(level, bytemuck::cast_slice(block.filtered), width, block.first, out)
+            });
+        }
+        let mut grid = Vec::new();
         sweep.filter(|block| {
-            if size_of::<A>() == size_of::<Lanes>() && nodes == width {
-                return write_rows(
-                    level,
-                    bytemuck::cast_slice(block.filtered),
-                    width,
-                    block.first,
-                    out,
-                );
-            }
             grid.clear();
             grid.resize(block.steps * width, Lanes::ZERO);
             dispatch!(level, |simd| {

@@ -17,10 +17,6 @@ impl Pass for Posteriors {
     type Summary = ();
     const BACKWARD: bool = true;
 
-    fn is_by_state(&self) -> bool {
-        true
-    }
-
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, states) = (sweep.level(), sweep.job.models[0].states());
         sweep.smooth(false, &mut |_, smoothed| {

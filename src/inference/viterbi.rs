@@ -19,10 +19,6 @@ impl Pass for BestPath {
     const BEST_PATH: bool = true;
     const BACKWARD: bool = true;
 
-    fn is_by_state(&self) -> bool {
-        true
-    }
-
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [u64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
         let is_plain = graph.is_plain();

@@ -307,8 +307,20 @@ impl<'a, A: Semiring> Sweep<'a, A> {
         })
     }
 
-    /// The forward pass, showing `visit` each block of the segments.
+    /// The forward pass, showing `visit` each block of the segments, by node.
     pub fn filter(&mut self, mut visit: impl FnMut(Filtered<A>)) -> Outcome<()> {
+        let Choice::Sojourns(chain) = self.choice else { return self.filter_as_held(visit) };
+        let (level, nodes) = (self.level(), self.job.models[0].chain.graph.nodes());
+        self.forward(|block, _| {
+            cohorts::expand(level, (chain, nodes), block, &mut |step, grid| {
+                let (first, steps) = (block.steps.start as usize + step, grid.len() / nodes);
+                visit(Filtered { first, steps, filtered: bytemuck::cast_slice(grid) })
+            })
+        })
+    }
+
+    /// The same with [`Self::nodes`] at each step, which is quicker where those are the states.
+    pub fn filter_as_held(&mut self, mut visit: impl FnMut(Filtered<A>)) -> Outcome<()> {
         let (level, nodes) = (self.level(), self.nodes);
         self.reads_totals = true;
         self.forward(|block, _| {

@@ -27,6 +27,8 @@ mod totals;
 mod transfer;
 mod workspace;
 
+use std::sync::Arc;
+
 use block::Block;
 pub(crate) use block::{Filtered, Smoothed};
 pub(crate) use boundaries::BOUNDARY_TOLERANCE;
@@ -40,6 +42,7 @@ use plan::{Group, Shape};
 pub(crate) use recursion::{rescale, weigh};
 pub(crate) use score::Score;
 
+use crate::chain::LifeTables;
 use crate::data::Data;
 use crate::error::Result;
 use crate::model::Model;
@@ -68,11 +71,6 @@ pub(crate) trait Pass: Sync {
     const BACKWARD: bool;
     /// Whether it has nothing to do if there is no output, and the score is known.
     const IS_SCORE: bool = false;
-
-    /// Whether it can do with probabilities by state, which spares it a step for each substate.
-    fn is_by_state(&self) -> bool {
-        false
-    }
 
     /// The number of values in a summary.
     fn summary_len(&self) -> usize {
@@ -107,8 +105,11 @@ impl Job<'_> {
         let model = self.models[0];
         model.structure.inputs.check_width(self.data)?;
         // Cohorts cannot be compared with substates across a cut, so all groups use them or none.
-        let tables = model.chain.life_tables.as_ref().filter(|_| pass.is_by_state());
-        if tables.is_some_and(|tables| P::BEST_PATH || tables.are_scalable()) {
+        let suits = |tables: &Arc<LifeTables>| match P::BEST_PATH {
+            true => P::BACKWARD,
+            false => tables.are_scalable(),
+        };
+        if model.chain.life_tables.as_ref().is_some_and(suits) {
             match self.sweep(pass, true, out) {
                 Err(Halt::Underflow) => {}
                 outcome => return Ok(outcome?),

@@ -12,10 +12,6 @@ impl Pass for Score {
     const BACKWARD: bool = false;
     const IS_SCORE: bool = true;
 
-    fn is_by_state(&self) -> bool {
-        true
-    }
-
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let level = sweep.level();
         match out[0].is_empty() {

@@ -5,6 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::replay::replay;
 use super::{Block, Flow, TILE, Young, closing_scale, earliest, going_on};
 use crate::chain::{LifeTable, LifeTables};
 use crate::simd::convolve::{Taps, add_convolution, add_correlation};
@@ -155,42 +156,6 @@ fn run<S: Simd>(
     if is_counted {
         counts.by_edge(simd, chain, by_edge);
     }
-}
-
-/// The cohorts before each tile of a block, and the young ones in it. They take so much room and
-/// so little work that the forward pass holds only the first.
-#[inline(always)]
-fn replay<S: Simd>(
-    simd: S,
-    tables: &[LifeTable],
-    block: &Block,
-    substates: usize,
-) -> (Pooled<Lanes>, Pooled<Young>) {
-    let (tiles, states) = (block.len() / TILE, tables.len());
-    let (mut cohorts, mut young) =
-        (Pooled::new(tiles * substates), Pooled::<Young>::new(tiles * states));
-    cohorts[..substates].copy_from_slice(block.cohorts.view(substates));
-    let flows = block.flows.view::<Flow>(block.len() * states).chunks_exact(TILE * states);
-    for (tile, (flows, young)) in flows.zip(young.chunks_exact_mut(states)).enumerate() {
-        let starts = &block.starts[tile * TILE..];
-        for (state, (table, young)) in tables.iter().zip(young).enumerate() {
-            let mut entering = splat(simd, 0.0);
-            for step in 0..TILE {
-                let flow = &flows[step * states + state];
-                let gain = flow.gain.load(simd);
-                young.advance(table, step, (entering, gain), going_on(simd, starts[step]));
-                entering = flow.entering.load(simd);
-            }
-            if tile + 1 < tiles {
-                let (before, after) = cohorts[tile * substates..].split_at_mut(substates);
-                let after = &mut after[table.reachable()];
-                after.copy_from_slice(&before[table.reachable()]);
-                let scale = closing_scale(simd, block, (tile + 1) * TILE - 1);
-                young.carry(table, after, entering, (scale, going_on(simd, starts[TILE])));
-            }
-        }
-    }
-    (cohorts, young)
 }
 
 impl Returning {

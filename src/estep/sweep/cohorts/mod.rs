@@ -18,10 +18,12 @@
 
 mod backward;
 mod forward;
+mod replay;
 
 pub(super) use backward::{Grids, backward, guess};
 use bytemuck::{Pod, Zeroable};
 pub(super) use forward::forward;
+pub(super) use replay::expand;
 
 use super::Block;
 use super::boundaries::Exact;
