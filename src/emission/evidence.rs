@@ -88,6 +88,10 @@ impl Density for Evidence {
         (f64::NAN, f64::NAN)
     }
 
+    fn has_fixed_tails(&self) -> bool {
+        true
+    }
+
     fn mean(&self, _: usize, _: usize, _: &[f64]) -> f64 {
         f64::NAN
     }

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::{Density, Emission, Family, Footprint, Guess, Setting, mix};
+use super::{Density, Emission, Family, Footprint, Guess, Points, Setting, TailSums, mix};
 use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::data::terms::Learned;
@@ -219,6 +219,19 @@ impl Density for Mixed {
 
     fn tails(&self, state: usize, column: usize, x: f64, row: &[f64]) -> Tails {
         mix(self.components(state), |component| self.inner.tails(component, column, x, row))
+    }
+
+    fn has_fixed_tails(&self) -> bool {
+        self.inner.has_fixed_tails()
+    }
+
+    fn add_tails(&self, state: usize, points: &Points, sums: &mut TailSums) {
+        let mut shares = Spare::new(1, sums.len());
+        for (component, share) in self.components(state) {
+            let weights: &[f64] = bytemuck::cast_slice(points.weights);
+            shares.values_mut(0).iter_mut().zip(weights).for_each(|(to, from)| *to = share * from);
+            self.inner.add_tails(component, &Points { weights: shares.all(), ..*points }, sums);
+        }
     }
 
     fn resultant(&self, state: usize, column: usize) -> (f64, f64) {

@@ -9,12 +9,14 @@ mod evidence;
 mod gaussian;
 mod mixture;
 mod multinomial;
+mod points;
 mod registry;
 mod univariate;
 
 use std::ops::Range;
 
 pub use gaussian::Covariance;
+pub(crate) use points::{Points, TailSums};
 pub use registry::Emission;
 
 use crate::data::input::Input;
@@ -26,7 +28,7 @@ use crate::numeric::random::Random;
 use crate::numeric::special::Tails;
 use crate::params::{Derivatives, Domain, ParameterBlock, Prior, Role, Update};
 use crate::simd::grid::Order;
-use crate::simd::lanes::Lanes;
+use crate::simd::lanes::{LANES, Lanes};
 use crate::simd::panel::Panel;
 
 pub(crate) trait Family: Send + Sync {
@@ -122,6 +124,16 @@ pub(crate) trait Density: Send + Sync {
 
     /// The marginal tails of an emitted column at `x`, given the other inputs in `row`.
     fn tails(&self, state: usize, column: usize, x: f64, row: &[f64]) -> Tails;
+
+    /// Whether [`Self::tails`] ignores its `row`, which may then be empty.
+    fn has_fixed_tails(&self) -> bool {
+        false
+    }
+
+    /// Adds a state's weighted [`Self::tails`] at each of the `points`.
+    fn add_tails(&self, state: usize, points: &Points, sums: &mut TailSums) {
+        points.add_each((self, state), 0..sums.len() * LANES, sums);
+    }
 
     /// The mean of an emitted column, given the other inputs in `row`.
     fn mean(&self, state: usize, column: usize, row: &[f64]) -> f64;

@@ -1,19 +1,25 @@
 //! Pseudo-residuals: each value's place in its one-step forecast, on the normal scale.
 
+mod steps;
+
 use ndarray::Array2;
 use rand::RngExt;
 
+use self::steps::{Steps, within_step};
 use super::angles::Circle;
 use crate::data::Data;
+use crate::data::input::Input;
+use crate::data::rows::{Loaded, Rows};
 use crate::data::support::Support;
-use crate::emission::{Density, mix};
+use crate::emission::{Density, Points, TailSums, mix};
 use crate::error::Result;
-use crate::limits::array;
+use crate::limits::{array, zeroed};
 use crate::model::{Model, Placed};
 use crate::numeric::random::stream;
 use crate::numeric::special::{Tails, normal_quantile};
 use crate::runtime::Runtime;
-use crate::simd::lanes::Level;
+use crate::simd::lanes::*;
+use crate::simd::spare::{Pooled, Spare};
 
 /// The tails of a column at `x` when the states have these probabilities.
 pub(super) fn mixed_tails(
@@ -43,71 +49,168 @@ impl Model {
     /// step can be most of it, takes a seeded random place in the step (Dunn and Smyth, 1996). An
     /// angle is measured from the point opposite its forecast's mean direction.
     pub fn residuals(&self, data: &Data, runtime: &Runtime) -> Result<Array2<f64>> {
-        let predicted =
-            array((data.rows(), self.states()), |out| self.filter_ahead(data, 1, runtime, out))?;
-        let (inputs, width) = (&self.structure.inputs, data.width());
+        let (inputs, states, width) = (&self.structure.inputs, self.states(), data.width());
+        let mut predicted = zeroed(data.rows(), states)?;
+        self.filter_ahead(data, 1, runtime, &mut predicted)?;
+        let columns = self.parts().flat_map(|(part, density)| {
+            (0..part.outputs).map(move |column| {
+                let input = inputs.list[part.inputs.start + column];
+                let steps =
+                    input.support.whole.then(|| Steps::new(density, column, (data.rows(), states)));
+                Emitted { part, density, column, input, steps }
+            })
+        });
+        let columns: Vec<_> = columns.collect();
         array((data.rows(), width), |out| {
-            runtime.map_rows(out, width, (50 * width * self.states()) as f64, |rows, out| {
-                let (mut values, mut going) = (Vec::new(), Ok(()));
+            runtime.map_rows(out, width, (10 * width * states) as f64, |rows, out| {
+                let mut going = Ok(());
                 out.fill(f64::NAN);
                 inputs.for_each_block(data, rows.clone(), runtime, |block, loaded| {
-                    for row in block.clone() {
-                        // Some tails take a thousand times as long as a normal's.
-                        if row % 64 == 63 {
-                            going = runtime.check();
-                        }
-                        if going.is_err() {
-                            return;
-                        }
-                        for (part, density) in self.parts() {
-                            let loaded = loaded.rows(runtime.level(), part.inputs.clone());
-                            loaded.row(row - block.start, &mut values);
-                            self.write_residuals(
-                                (part, density),
-                                predicted.row(row).to_slice().unwrap_or_default(),
-                                &values,
-                                |column| uniform(data, row, column),
-                                runtime.level(),
-                                &mut out[(row - rows.start) * width..],
-                            );
-                        }
+                    let predicted = &predicted[block.start * states..block.end * states];
+                    let out = &mut out[(block.start - rows.start) * width..][..block.len() * width];
+                    let block =
+                        Block { data, runtime, loaded, first: block.start, states, predicted };
+                    if going.is_ok() {
+                        going = columns.iter().try_for_each(|column| column.write(&block, out));
                     }
                 })?;
                 going
             })
         })
     }
+}
 
-    fn write_residuals(
+/// Some consecutive rows.
+struct Block<'a> {
+    data: &'a Data<'a>,
+    runtime: &'a Runtime<'a>,
+    loaded: &'a Loaded,
+    first: usize,
+    states: usize,
+    /// By row: the probability of each state given the earlier rows.
+    predicted: &'a [f64],
+}
+
+/// One column that a part of the model emits.
+struct Emitted<'a> {
+    part: &'a Placed,
+    density: &'a dyn Density,
+    /// Counted within the part.
+    column: usize,
+    input: Input,
+    /// For counts.
+    steps: Option<Steps<'a>>,
+}
+
+impl Emitted<'_> {
+    /// Writes its residuals into the block's rows of the result.
+    fn write(&self, block: &Block, out: &mut [f64]) -> Result<()> {
+        let rows = block.loaded.rows(block.runtime.level(), self.part.inputs.clone());
+        let (mut values, mut tails) =
+            (self.scored(&rows), Pooled::filled([Lanes::ZERO; 2], rows.chunks()));
+        let (support, known) = (self.input.support, (block, &rows, values.values(0)));
+        if let Some(steps) = &self.steps {
+            self.put_each(
+                known,
+                |_| true,
+                &mut tails,
+                |_, states, x, row| steps.tails(states, x, row),
+            )?;
+        } else if support == Support::ANGLE {
+            self.put_each(
+                known,
+                |_| true,
+                &mut tails,
+                |_, states, x, _| {
+                    Circle::new(self.density, states, self.column, self.part.outputs)
+                        .tails_at(x, rows.level)
+                },
+            )?;
+        } else {
+            self.add_states(known, &mut tails)?;
+            if support.low == 0.0 {
+                self.put_each(
+                    known,
+                    |x| x == 0.0,
+                    &mut tails,
+                    |place, states, x, row| {
+                        let tails = |x| mixed_tails(self.density, states, self.column, x, row);
+                        let share = uniform(block.data, block.first + place, self.input.column);
+                        within_step((tails(x - 1.0), tails(x)), share)
+                    },
+                )?;
+            }
+        }
+        dispatch!(rows.level, |simd| {
+            for (value, [below, above]) in values.all_mut().iter_mut().zip(&*tails) {
+                let (x, residual) =
+                    (value.load(simd), normal_quantile([below.load(simd), above.load(simd)]));
+                *value = present(x).select(residual, x).into();
+            }
+        });
+        for (row, &residual) in out.chunks_exact_mut(block.data.width()).zip(values.values(0)) {
+            row[self.input.column] = residual;
+        }
+        Ok(())
+    }
+
+    /// Its values, with NaN in the rows that are not scored for lack of a regressor.
+    fn scored(&self, rows: &Rows) -> Spare {
+        let mut values = Spare::new(1, rows.chunks());
+        values.all_mut().copy_from_slice(rows.column(self.column));
+        let lacking = (self.part.outputs..rows.width()).filter(|&input| rows.has_gaps(input));
+        for input in lacking.filter(|_| !self.density.bridges_gaps()) {
+            let pairs = values.values_mut(0).iter_mut().zip(rows.values(input));
+            pairs.filter(|(_, regressor)| regressor.is_nan()).for_each(|(x, _)| *x = f64::NAN);
+        }
+        values
+    }
+
+    /// Adds up the tails a state at a time.
+    fn add_states(&self, (block, rows, values): Known, tails: &mut TailSums) -> Result<()> {
+        let mut weights = Pooled::filled(Lanes::ZERO, rows.chunks());
+        for state in 0..block.states {
+            block.runtime.check()?;
+            let chances = block.predicted.chunks_exact(block.states).map(|states| states[state]);
+            let own: &mut [f64] = bytemuck::cast_slice_mut(&mut weights);
+            for ((weight, chance), x) in own.iter_mut().zip(chances).zip(values) {
+                *weight = if x.is_nan() { 0.0 } else { chance };
+            }
+            let points = Points { rows: *rows, column: self.column, weights: &weights };
+            self.density.add_tails(state, &points, tails);
+        }
+        Ok(())
+    }
+
+    /// Sets the tails of the `wanted` values a row at a time. `tails` is given the row's place, its
+    /// states' probabilities, the value and the part's inputs.
+    fn put_each(
         &self,
-        (part, density): (&Placed, &dyn Density),
-        states: &[f64],
-        row: &[f64],
-        uniform: impl Fn(usize) -> f64,
-        level: Level,
-        out: &mut [f64],
-    ) {
-        let inputs = &self.structure.inputs.list[part.inputs.clone()];
-        if row[part.outputs..].iter().any(|value| value.is_nan()) && !density.bridges_gaps() {
-            return;
+        (block, rows, values): Known,
+        wanted: impl Fn(f64) -> bool,
+        out: &mut TailSums,
+        tails: impl Fn(usize, &[f64], f64, &[f64]) -> Tails,
+    ) -> Result<()> {
+        let (reads_row, mut row) = (!self.density.has_fixed_tails(), Vec::new());
+        for (place, (states, &x)) in
+            block.predicted.chunks_exact(block.states).zip(values).enumerate()
+        {
+            // Some tails take a thousand times as long as a normal's.
+            if place % 64 == 63 {
+                block.runtime.check()?;
+            }
+            if x.is_nan() || !wanted(x) {
+                continue;
+            }
+            if reads_row {
+                rows.row(place, &mut row);
+            }
+            let [below, above] = &mut out[place / LANES];
+            (below.0[place % LANES], above.0[place % LANES]) = tails(place, states, x, &row);
         }
-        for column in (0..part.outputs).filter(|&column| !row[column].is_nan()) {
-            let (x, input) = (row[column], &inputs[column]);
-            let tails = |x| mixed_tails(density, states, column, x, row);
-            let within_step = |share: f64| {
-                let (before, after) = (tails(x - 1.0), tails(x));
-                let between = |from: f64, to: f64| (1.0 - share) * from + share * to;
-                (between(before.0, after.0), between(before.1, after.1))
-            };
-            out[input.column] = normal_quantile(if input.support == Support::ANGLE {
-                Circle::new(density, states, column, part.outputs).tails_at(x, level)
-            } else if input.support.whole {
-                within_step(0.5)
-            } else if x == 0.0 && input.support.low == 0.0 {
-                within_step(uniform(input.column))
-            } else {
-                tails(x)
-            });
-        }
+        Ok(())
     }
 }
+
+/// A block, one part's inputs in it, and the values of one column that have residuals.
+type Known<'a> = (&'a Block<'a>, &'a Rows<'a>, &'a [f64]);

@@ -1,5 +1,6 @@
 //! Special functions: vector ones for densities, scalar ones for tails and M-steps.
 
+mod normal;
 mod saddle;
 mod tails;
 
@@ -7,6 +8,7 @@ use std::f64::consts::TAU;
 use std::sync::LazyLock;
 
 pub(crate) use libm::lgamma as ln_gamma;
+pub(crate) use normal::*;
 pub(crate) use saddle::*;
 pub(crate) use statrs::function::gamma::digamma;
 pub(crate) use tails::*;

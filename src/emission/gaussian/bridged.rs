@@ -7,7 +7,7 @@ use super::latent::{Joint, by_pattern};
 use crate::data::lacking::Lacking;
 use crate::data::rows::Rows;
 use crate::data::terms::Normal;
-use crate::emission::{Density, mix};
+use crate::emission::{Density, Points, TailSums, mix};
 use crate::numeric::normalise;
 use crate::numeric::random::Random;
 use crate::numeric::special::{Tails, normal_tails};
@@ -197,6 +197,13 @@ impl Density for Bridged {
         let tails = |mean: f64, variance: f64| normal_tails((x - mean) / variance.sqrt());
         self.predict((state, column, row), tails)
             .unwrap_or_else(|| self.complete.tails(state, column, x, row))
+    }
+
+    fn add_tails(&self, state: usize, points: &Points, sums: &mut TailSums) {
+        self.complete.add_tails(state, points, sums);
+        if let Some(lacking) = points.rows.lacking() {
+            points.add_each((self, state), lacking.places.iter().copied(), sums);
+        }
     }
 
     fn mean(&self, state: usize, column: usize, row: &[f64]) -> f64 {

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::conditional::{Conditional, TransposedStates};
+use super::conditional::{Conditional, Wanted};
+use super::precision::TransposedStates;
 use super::stretch::Stretch;
 use crate::data::rows::Rows;
-use crate::emission::Density;
+use crate::emission::{Density, Points, TailSums};
 use crate::error::{Result, invalid};
 use crate::numeric::basis::Basis;
 use crate::numeric::dot;
@@ -14,7 +15,7 @@ use crate::numeric::moments::add_moments;
 use crate::numeric::random::{Random, normal};
 use crate::numeric::special::{LN_TAU, Tails, normal_tails};
 use crate::simd::lanes::*;
-use crate::simd::spare::Spare;
+use crate::simd::spare::{Pooled, Spare};
 
 /// One covariance, factored.
 struct Factored {
@@ -80,6 +81,12 @@ impl Correlated {
         &self.covariances[state / self.sharing].cholesky
     }
 
+    fn sd(&self, state: usize, column: usize) -> f64 {
+        let factor =
+            &self.covariances[state / self.sharing].factor[column * self.width..][..=column];
+        dot(factor, factor).sqrt()
+    }
+
     pub fn state_coefficients(&self, state: usize) -> &[f64] {
         let len = self.width * self.design_len();
         &self.coefficients[state * len..][..len]
@@ -118,7 +125,7 @@ impl Correlated {
     fn residuals<'a>(
         &'a self,
         stretch: &'a Stretch,
-        (state, conditional): (usize, &Conditional),
+        (state, conditional): (usize, Option<&Conditional>),
         workspace: &'a mut [Lanes],
     ) -> Residuals<'a> {
         let mut centres = self.state_coefficients(state);
@@ -129,33 +136,47 @@ impl Correlated {
             let (values, stride) = stretch.values();
             return Residuals { values, stride, centres };
         }
-        conditional.fill(state, stretch, workspace);
+        if let Some(conditional) = conditional {
+            conditional.fill(state, centres, workspace);
+        }
         Residuals { values: workspace, stride: stretch.chunks.len(), centres }
     }
 
     /// Puts the log-densities in `out`, added to what is there if `adds`.
     fn put_logs(&self, rows: &Rows, adds: bool, out: &mut [Lanes]) {
-        let mut conditional = Conditional::default();
         for stretch in Stretch::all(rows, &self.basis.centres) {
             let (observed, mut spare) = (stretch.design.column(0), self.workspace(&stretch));
+            let (gaps, mut conditional) = (stretch.gaps(self.states()), None);
             for (state, out) in out.chunks_exact_mut(rows.chunks()).enumerate() {
-                if state % LANES == 0 && !stretch.gaps.rows.is_empty() {
-                    conditional.update(
-                        rows.level,
-                        &self.transposed()[state / LANES],
-                        &stretch,
-                        None,
-                    );
+                if let (0, Some(gaps)) = (state % LANES, &gaps) {
+                    let set = &self.transposed()[state / LANES];
+                    conditional =
+                        Some(Conditional::new(set, (&stretch, gaps), Wanted::Corrections));
                 }
-                let residuals = self.residuals(&stretch, (state, &conditional), spare.all_mut());
+                let residuals =
+                    self.residuals(&stretch, (state, conditional.as_ref()), spare.all_mut());
                 let (covariance, out) =
                     (&self.covariances[state / self.sharing], &mut out[stretch.chunks.clone()]);
                 let (level, inputs) = (rows.level, (residuals, observed));
                 with_constant!(WIDTH = self.width, [1, 2, 3, 4; 0], {
                     dispatch!(level, |simd| covariance.put::<_, WIDTH>(simd, inputs, adds, out))
                 });
-                conditional.correct(state, &stretch, out);
+                if let Some(conditional) = &conditional {
+                    conditional.correct(state, out);
+                }
             }
+        }
+    }
+}
+
+/// Adds each lane of a lower triangle to one state's products of `width` residuals, which follow
+/// the `known` terms.
+fn add_uncertainty(sums: &[Lanes], (known, width): (usize, usize), statistics: &mut [f64]) {
+    let terms = known + width;
+    for (lane, products) in statistics.chunks_exact_mut(terms * terms).take(LANES).enumerate() {
+        for (i, sums) in sums.chunks_exact(width).enumerate() {
+            let products = products[(known + i) * terms + known..].iter_mut();
+            products.zip(&sums[..=i]).for_each(|(to, sum)| *to += sum.0[lane]);
         }
     }
 }
@@ -191,7 +212,12 @@ impl Factored {
     ) {
         let centres = if WIDTH > 0 { &residuals.centres[..WIDTH] } else { residuals.centres };
         let (len, inputs) = (out.len(), (Residuals { centres, ..residuals }, observed));
-        for first in (0..len - 1).step_by(2) {
+        // Eight registers of sums hide the latency of a fused multiply-add.
+        let wide = if S::f64s::LEN == LANES { len / 4 * 4 } else { 0 };
+        for first in (0..wide).step_by(4) {
+            self.put_tile::<_, 4>(simd, inputs, first, adds, out);
+        }
+        for first in (wide..len - 1).step_by(2) {
             self.put_tile::<_, 2>(simd, inputs, first, adds, out);
         }
         if len % 2 == 1 {
@@ -253,7 +279,6 @@ impl Density for Correlated {
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {
         let (known, width, states) = (self.design_len(), self.width, weights.len() / rows.chunks());
         let terms = known + width;
-        let mut conditional = Conditional::default();
         for stretch in Stretch::all(rows, &self.basis.centres) {
             let len = stretch.chunks.len();
             let weights = |state: usize| {
@@ -262,26 +287,33 @@ impl Density for Correlated {
             let (mut spare, mut counted) = (self.workspace(&stretch), Spare::new(1, len));
             let transformed = stretch.transformed(&self.basis);
             let design = transformed.as_ref().unwrap_or(&stretch.design);
-            for (state, products) in statistics.chunks_exact_mut(terms * terms).enumerate() {
-                if !stretch.gaps.rows.is_empty() {
-                    if state % LANES == 0 {
-                        let weights = per_lane(|lane| bytemuck::cast_slice(weights(state + lane)));
-                        let set = &self.transposed()[state / LANES];
-                        conditional.update(rows.level, set, &stretch, Some(weights));
-                    }
-                    for (i, sums) in conditional.uncertainty.chunks_exact(width).enumerate() {
-                        let products = products[(known + i) * terms + known..].iter_mut();
-                        products.zip(&sums[..=i]).for_each(|(to, sum)| *to += sum.0[state % LANES]);
-                    }
+            let (gaps, mut conditional) = (stretch.gaps(states), None);
+            for state in 0..states {
+                if let (0, Some(gaps)) = (state % LANES, &gaps) {
+                    let mut sums = Pooled::filled(Lanes::ZERO, width * width);
+                    let wanted =
+                        Wanted::Uncertainty(per_lane(|lane| weights(state + lane)), &mut sums);
+                    let set = &self.transposed()[state / LANES];
+                    conditional = Some(Conditional::new(set, (&stretch, gaps), wanted));
+                    add_uncertainty(
+                        &sums,
+                        (known, width),
+                        &mut statistics[state * terms * terms..],
+                    );
                 }
                 let Residuals { values, stride, centres } =
-                    self.residuals(&stretch, (state, &conditional), spare.all_mut());
+                    self.residuals(&stretch, (state, conditional.as_ref()), spare.all_mut());
                 let regressors = (1..known).map(|term| (design.values(term), 0.0));
                 let residuals =
                     values.chunks(stride).map(bytemuck::cast_slice).zip(centres.iter().copied());
                 let weights = stretch.observed_weights(weights(state), counted.all_mut());
                 let columns: Vec<_> = regressors.chain(residuals).collect();
-                add_moments(rows.level, &columns, weights, products);
+                add_moments(
+                    rows.level,
+                    &columns,
+                    weights,
+                    &mut statistics[state * terms * terms..],
+                );
             }
         }
     }
@@ -297,9 +329,26 @@ impl Density for Correlated {
     }
 
     fn tails(&self, state: usize, column: usize, x: f64, row: &[f64]) -> Tails {
-        let factor =
-            &self.covariances[state / self.sharing].factor[column * self.width..][..=column];
-        normal_tails((x - self.mean(state, column, row)) / dot(factor, factor).sqrt())
+        normal_tails((x - self.mean(state, column, row)) / self.sd(state, column))
+    }
+
+    /// Leaves out the rows that lack a regressor.
+    fn add_tails(&self, state: usize, points: &Points, sums: &mut TailSums) {
+        let (Points { rows, column, .. }, mut values) = (*points, Spare::new(1, sums.len()));
+        let coefficients = &self.state_coefficients(state)[column * self.design_len()..];
+        let terms = self.basis.centres.iter().zip(&coefficients[1..]).zip(self.width..);
+        let values = values.all_mut();
+        dispatch!(rows.level, |simd| {
+            for (out, value) in values.iter_mut().zip(rows.column(column)) {
+                *out = (value.load(simd) - coefficients[0]).into();
+            }
+            for ((&centre, &slope), input) in terms {
+                for (out, regressor) in values.iter_mut().zip(rows.column(input)) {
+                    out.add((regressor.load(simd) - centre) * -slope);
+                }
+            }
+        });
+        points.add_normal(values, (0.0, self.sd(state, column)), sums);
     }
 
     fn mean(&self, state: usize, column: usize, row: &[f64]) -> f64 {

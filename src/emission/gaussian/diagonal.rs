@@ -6,7 +6,7 @@ use super::Spread;
 use crate::data::input::Input;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
-use crate::emission::{Density, Family, Footprint, Setting};
+use crate::emission::{Density, Family, Footprint, Points, Setting, TailSums};
 use crate::error::Result;
 use crate::numeric::add_to;
 use crate::numeric::random::{Random, normal};
@@ -319,6 +319,15 @@ impl Density for Bells {
     fn tails(&self, state: usize, column: usize, x: f64, _: &[f64]) -> Tails {
         let bell = &self.bells[state * self.width + column];
         normal_tails((x - bell.mean) / bell.variance.sqrt())
+    }
+
+    fn add_tails(&self, state: usize, points: &Points, sums: &mut TailSums) {
+        let bell = &self.bells[state * self.width + points.column];
+        points.add_normal(
+            points.rows.column(points.column),
+            (bell.mean, bell.variance.sqrt()),
+            sums,
+        );
     }
 
     fn mean(&self, state: usize, column: usize, _: &[f64]) -> f64 {

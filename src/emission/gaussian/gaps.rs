@@ -1,123 +1,185 @@
-//! The rows of a block in which some columns are missing and others observed, grouped by pattern.
+//! The rows of a stretch in which some columns are missing and others observed, grouped by pattern.
+
+use std::iter::successors;
+use std::ops::Range;
 
 use fearless_simd::u64x8;
 
+use super::pattern::{Pattern, Patterns, RowSet};
 use crate::data::rows::Rows;
 use crate::simd::lanes::*;
-use crate::simd::spare::Spare;
+use crate::simd::spare::{Pooled, Spare};
 
-/// The low bits of a sort key, which hold the row.
-const ROW_BITS: u32 = 16;
+/// Patterns are listed by how many columns they miss, so that branches on that are foreseen. The
+/// last list holds all larger ones too.
+const SIZES: usize = 16;
 
-#[derive(Default)]
+/// The chunks that a pass over a common pattern takes together. A shorter stretch has none.
+pub(super) const TILE: usize = 4;
+
+/// The search for common patterns ends when this many rows have proved not to have one.
+const PROBES: usize = 3;
+
+/// The end of a list.
+const END: u16 = u16::MAX;
+
 pub(super) struct Gaps {
-    /// Counted from the first chunk, with those of one pattern together.
-    pub rows: Vec<u64>,
-    /// For each pattern: its missing columns, and then its observed ones.
-    columns: Vec<usize>,
-    /// For each pattern: how many columns are missing, and in how many rows.
-    sizes: Vec<(usize, usize)>,
-    /// For each missing value of each row: its place in a panel of these chunks.
-    pub places: Vec<usize>,
+    width: usize,
+    /// A bit for each observed value, with a column for every 64 of the data.
+    seen: Spare,
+    /// The patterns that are worth a pass over every chunk, each with one of its rows.
+    common: Vec<(usize, RowSet)>,
+    /// For each size: the first row of its first rare pattern.
+    firsts: [u16; SIZES],
+    /// For each row with a rare pattern.
+    links: Pooled<Link>,
+    /// How many rows have rare patterns, and how many values those miss.
+    pub rare_rows: usize,
+    pub rare_values: usize,
 }
 
-pub(super) struct Pattern<'a> {
-    pub missing: &'a [usize],
-    pub observed: &'a [usize],
-    pub rows: &'a [u64],
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Link {
+    /// The next row of this pattern.
+    row: u16,
+    /// In the first row of a pattern: the first row of the next in its list.
+    pattern: u16,
 }
 
 impl Gaps {
-    /// Looks at the first `width` inputs, in at most `1 << ROW_BITS` rows from chunk `first` on.
-    /// `observed` is zero in the rows that are to be left out.
-    pub fn find(rows: &Rows, width: usize, first: usize, observed: &[Lanes]) -> Self {
-        let (words, len) = (width.div_ceil(64), observed.len() * LANES);
-        let mut bits = Spare::new(words, observed.len());
-        let mut keys = dispatch!(rows.level, |simd| {
-            mark_gaps(simd, rows, (width, first), bits.all_mut());
-            marked_rows(simd, bits.all(), observed)
-        });
-        let bits: &[u64] = bytemuck::cast_slice(bits.all());
-        let words = |row: u64| (0..words).map(move |word| bits[word * len + row as usize]);
-        for key in &mut keys {
-            // Patterns whose hashes collide are only split into more groups. Those of one size
-            // are kept together so that branches on it are foreseen.
-            let (size, hash) = words(*key).fold((0, 0), |(size, hash): (u32, u64), word| {
-                let mixed = (hash.rotate_left(31) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-                (size + word.count_ones(), mixed)
-            });
-            *key |= u64::from(size) << 48 | hash >> 32 << ROW_BITS;
-        }
-        keys.sort_unstable();
-        let places = Vec::with_capacity(keys.iter().map(|key| (key >> 48) as usize).sum());
-        let sizes = Vec::with_capacity(keys.len());
-        let columns = Vec::with_capacity(keys.len().min(64) * width);
-        let mut gaps = Self { rows: Vec::new(), columns, sizes, places };
-        keys.iter_mut().for_each(|key| *key %= 1 << ROW_BITS);
-        for alike in keys.chunk_by(|&a, &b| words(a).eq(words(b))) {
-            let start = gaps.columns.len();
-            let marked = |flip: u64| {
-                let words = words(alike[0]).enumerate();
-                words
-                    .flat_map(move |(at, word)| set_bits(word ^ flip).map(move |bit| 64 * at + bit))
-            };
-            marked(0).for_each(|column| gaps.columns.push(column));
-            let missing = gaps.columns.len() - start;
-            gaps.columns.extend(marked(u64::MAX).take(width - missing));
-            gaps.sizes.push((missing, alike.len()));
-            for &row in alike {
-                for column in &gaps.columns[start..start + missing] {
-                    gaps.places.push(column * len + row as usize);
-                }
+    /// Looks at the first `width` inputs from chunk `first` on. `observed` is one in the rows that
+    /// count. They will be scored under so many `states`.
+    pub fn find(
+        rows: &Rows,
+        (width, first): (usize, usize),
+        observed: &[Lanes],
+        states: usize,
+    ) -> Option<Self> {
+        let mut seen = Spare::new(width.div_ceil(64), observed.len());
+        dispatch!(rows.level, |simd| {
+            let mut complete = RowSet::ALL;
+            for (word, seen) in seen.all_mut().chunks_exact_mut(observed.len()).enumerate() {
+                let all =
+                    mark_seen(simd, rows, (64 * word..width.min(64 * word + 64), first), seen);
+                complete = complete.and(RowSet::equal(simd, seen, all));
             }
+            let left = RowSet::equal(simd, observed, 1f64.to_bits()).without(complete);
+            if left.len() == 0 {
+                return None;
+            }
+            let (common, links) = (Vec::new(), Pooled::new(observed.len() * LANES));
+            let mut gaps = Self {
+                width,
+                seen,
+                common,
+                firsts: [END; SIZES],
+                links,
+                rare_rows: 0,
+                rare_values: 0,
+            };
+            let left = gaps.take_common(simd, left, states);
+            gaps.link_rare(left);
+            Some(gaps)
+        })
+    }
+
+    /// Compares all rows with a few of those that are `left`, and returns the ones that stay.
+    #[inline(always)]
+    fn take_common<S: Simd>(&mut self, simd: S, mut left: RowSet, states: usize) -> RowSet {
+        // A row under eight states costs about as much as two chunks under one.
+        let many = self.seen.chunks() * states.min(LANES) / 2;
+        let (mut untried, mut misses) = (left, 0);
+        while self.seen.chunks() >= TILE && misses < PROBES && untried.len() >= many {
+            let Some(row) = untried.rows().next() else { break };
+            let (pattern, mut alike) = (self.patterns().of(row), left);
+            for word in 0..self.seen.columns() {
+                alike = alike.and(RowSet::equal(simd, self.seen.column(word), pattern.word(word)));
+            }
+            untried = untried.without(alike);
+            if alike.len() < many {
+                misses += 1;
+                continue;
+            }
+            left = left.without(alike);
+            self.common.push((row, alike));
         }
-        Self { rows: keys, ..gaps }
+        left
+    }
+
+    /// Puts each row in the list of its pattern, which a hash table finds.
+    #[inline(always)]
+    fn link_rare(&mut self, rows: RowSet) {
+        let slots = (4 * rows.len()).next_power_of_two();
+        let mut table = Pooled::filled(END, slots);
+        let (table, links) = (&mut table[..], &mut self.links[..]);
+        let (patterns, mut values) = (Patterns::new(&self.seen, self.width), 0);
+        for row in rows.rows() {
+            let pattern = patterns.of(row);
+            let (size, mut slot) =
+                (pattern.size(), (pattern.hash() >> (64 - slots.ilog2())) as usize);
+            while table[slot] != END && !patterns.of(table[slot].into()).equals(pattern) {
+                slot = (slot + 1) & (slots - 1);
+            }
+            if table[slot] == END {
+                let next = std::mem::replace(&mut self.firsts[size.min(SIZES) - 1], row as u16);
+                (table[slot], links[row]) = (row as u16, Link { row: END, pattern: next });
+            } else {
+                links[row].row =
+                    std::mem::replace(&mut links[table[slot] as usize].row, row as u16);
+            }
+            values += size;
+        }
+        (self.rare_rows, self.rare_values) = (rows.len(), values);
     }
 
     #[inline(always)]
-    pub fn patterns(&self, width: usize) -> impl Iterator<Item = Pattern<'_>> {
-        let mut later = &self.rows[..];
-        self.columns.chunks_exact(width).zip(&self.sizes).map(
-            move |(columns, &(missing, count))| {
-                let ((missing, observed), (rows, rest)) =
-                    (columns.split_at(missing), later.split_at(count));
-                later = rest;
-                Pattern { missing, observed, rows }
-            },
-        )
+    fn patterns(&self) -> Patterns<'_> {
+        Patterns::new(&self.seen, self.width)
+    }
+
+    #[inline(always)]
+    pub fn common(&self) -> impl Iterator<Item = (Pattern<'_>, &RowSet)> {
+        self.common.iter().map(|(row, rows)| (self.patterns().of(*row), rows))
+    }
+
+    /// The sizes that rare patterns have, up to [`SIZES`].
+    pub fn rare_sizes(&self) -> impl Iterator<Item = usize> {
+        (1..=SIZES).filter(|size| self.firsts[size - 1] != END)
+    }
+
+    /// The rare patterns of one of those sizes, each with its rows.
+    #[inline(always)]
+    pub fn rare(
+        &self,
+        size: usize,
+    ) -> impl Iterator<Item = (Pattern<'_>, impl Iterator<Item = usize> + Clone)> {
+        let (patterns, links) = (self.patterns(), &self.links[..]);
+        let follow = |link: u16| (link != END).then_some(usize::from(link));
+        let firsts =
+            successors(follow(self.firsts[size - 1]), move |&row| follow(links[row].pattern));
+        firsts.map(move |first| {
+            (patterns.of(first), successors(Some(first), move |&row| follow(links[row].row)))
+        })
     }
 }
 
-/// Writes a bit for each missing value, with a column of `bits` for every 64 of the data.
+/// Writes a bit for each observed value of up to 64 columns. Returns the bits of a complete row.
 #[inline(always)]
-fn mark_gaps<S: Simd>(simd: S, rows: &Rows, (width, first): (usize, usize), bits: &mut [Lanes]) {
-    let len = bits.len() / width.div_ceil(64);
-    bits.fill(Lanes::ZERO);
-    for column in (0..width).filter(|&column| rows.has_gaps(column)) {
-        let bit = Vector::from_bits(u64x8::splat(simd, 1 << (column % 64)));
-        let words = &mut bits[column / 64 * len..][..len];
-        for (word, value) in words.iter_mut().zip(&rows.column(column)[first..]) {
-            let marked = masked(value.load(simd).is_nan(), bit).to_bits();
-            *word = Vector::from_bits(word.load(simd).to_bits() | marked).into();
+fn mark_seen<S: Simd>(
+    simd: S,
+    rows: &Rows,
+    (columns, first): (Range<usize>, usize),
+    seen: &mut [Lanes],
+) -> u64 {
+    let all = u64::MAX >> (64 - columns.len());
+    seen.fill(Lanes::splat(f64::from_bits(all)));
+    for column in columns.filter(|&column| rows.has_gaps(column)) {
+        let bit = u64x8::splat(simd, 1 << (column % 64));
+        for (word, value) in seen.iter_mut().zip(&rows.column(column)[first..]) {
+            let bits = word.load(simd).to_bits();
+            *word = Vector::from_bits(value.load(simd).is_nan().select(bits ^ bit, bits)).into();
         }
     }
-}
-
-/// The observed rows that have a bit set.
-#[inline(always)]
-fn marked_rows<S: Simd>(simd: S, bits: &[Lanes], observed: &[Lanes]) -> Vec<u64> {
-    let mut rows = Vec::with_capacity(observed.len() * LANES);
-    for first in (0..observed.len()).step_by(LANES) {
-        let mut marked = 0;
-        for chunk in first..observed.len().min(first + LANES) {
-            let (mut any, mut at) = (u64x8::splat(simd, 0), chunk);
-            while let Some(word) = bits.get(at) {
-                (any, at) = (any | word.load(simd).to_bits(), at + observed.len());
-            }
-            let is_marked = !any.simd_eq(0) & observed[chunk].load(simd).simd_gt(0.0);
-            marked |= is_marked.to_bitmask() << ((chunk - first) * LANES);
-        }
-        set_bits(marked).for_each(|row| rows.push((first * LANES + row) as u64));
-    }
-    rows
+    all
 }

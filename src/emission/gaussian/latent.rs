@@ -7,7 +7,8 @@
 //! the mean of `z` given `z_o`, so the part that they share is never formed, and cannot swamp the
 //! rest.
 
-use super::conditional::{factorise, in_lanes, solve};
+use super::ldl::{factorise, solve};
+use super::precision::in_lanes;
 use crate::data::lacking::Lacking;
 use crate::data::terms::Normal;
 use crate::numeric::basis::Basis;

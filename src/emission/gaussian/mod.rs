@@ -1,6 +1,7 @@
 //! Gaussian emissions, with constant means or means that are linear in other inputs.
 
 mod bridged;
+mod common;
 mod conditional;
 mod context;
 mod correlated;
@@ -8,8 +9,12 @@ mod covariance;
 mod diagonal;
 mod gaps;
 mod latent;
+mod ldl;
 mod least_squares;
 mod linear;
+mod pattern;
+mod precision;
+mod rare;
 mod stretch;
 
 pub use covariance::Covariance;

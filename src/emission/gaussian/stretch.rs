@@ -9,7 +9,7 @@ use crate::simd::lanes::*;
 use crate::simd::spare::Spare;
 
 /// The most chunks in a stretch, which covers any block of a sweep and bounds longer samples.
-const LONGEST: usize = 96;
+pub(super) const LONGEST: usize = 96;
 
 /// With regressors, each state reads all the inputs again, so they should stay in the cache.
 const CACHED_CHUNKS: usize = 448;
@@ -25,7 +25,6 @@ pub(super) struct Stretch<'a> {
     pub chunks: Range<usize>,
     /// `[1, centred regressors]`, all zero in a row where nothing is observed.
     pub design: Spare,
-    pub gaps: Gaps,
     /// Whether no input is missing.
     pub is_whole: bool,
 }
@@ -83,12 +82,20 @@ impl<'a> Stretch<'a> {
                 }
             }
         });
-        let has_gaps = (0..width).any(|column| rows.has_gaps(column));
-        let gaps = match width > 1 && has_gaps {
-            true => Gaps::find(&rows, width, chunks.start, ones),
-            false => Gaps::default(),
-        };
-        Self { rows, chunks, design, gaps, is_whole }
+        Self { rows, chunks, design, is_whole }
+    }
+
+    /// The rows that are partly observed, if there are any, grouped to suit so many `states`.
+    pub fn gaps(&self, states: usize) -> Option<Gaps> {
+        let (rows, width) = (&self.rows, self.width());
+        let has_gaps = width > 1 && (0..width).any(|column| rows.has_gaps(column));
+        has_gaps
+            .then(|| Gaps::find(rows, (width, self.chunks.start), self.design.column(0), states))?
+    }
+
+    #[inline]
+    pub fn level(&self) -> Level {
+        self.rows.level
     }
 
     /// The number of emitted columns.

@@ -302,6 +302,10 @@ impl<U: Univariate> Density for Columns<U> {
         }
     }
 
+    fn has_fixed_tails(&self) -> bool {
+        true
+    }
+
     fn resultant(&self, state: usize, column: usize) -> (f64, f64) {
         let values = self.entry(state, column).values;
         let ((sin, cos), length) =

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{SQRT_2, TAU};
 
-use statrs::function::{erf, gamma};
+use statrs::function::gamma;
 
 use super::{deviance, ln_gamma, stirling_rest};
 
@@ -16,15 +16,6 @@ const NEARLY_NORMAL: f64 = 50_000.0;
 pub(crate) fn normal_tails(z: f64) -> Tails {
     let outer = libm::erfc(z.abs() / SQRT_2) / 2.0;
     if z < 0.0 { (outer, 1.0 - outer) } else { (1.0 - outer, outer) }
-}
-
-/// The standard normal value that has these tails, or NaN if they are.
-pub(crate) fn normal_quantile((below, above): Tails) -> f64 {
-    if (below + above).is_nan() {
-        return f64::NAN;
-    }
-    let smaller = below.min(above).max(f64::MIN_POSITIVE);
-    (SQRT_2 * erf::erfc_inv(2.0 * smaller)).copysign(below - above)
 }
 
 /// The saddle-point expansion of Lugannani and Rice (1980), at a value `z` standard deviations from
