@@ -12,7 +12,7 @@ pub(crate) type TailSums = [[Lanes; 2]];
 pub(crate) struct Points<'a> {
     pub rows: Rows<'a>,
     pub column: usize,
-    /// The weight of one state in each row. It is zero where the value is missing.
+    /// The weight of one state in each row. It is zero where the value is not scored.
     pub weights: &'a [Lanes],
 }
 

@@ -61,8 +61,10 @@ impl Model {
             })
         });
         let columns: Vec<_> = columns.collect();
+        // However wide the rows, a thread takes enough of them at once to fill the lanes.
+        let cost = (50 * width * states).min(15_000) as f64;
         array((data.rows(), width), |out| {
-            runtime.map_rows(out, width, (10 * width * states) as f64, |rows, out| {
+            runtime.map_rows(out, width, cost, |rows, out| {
                 let mut going = Ok(());
                 out.fill(f64::NAN);
                 inputs.for_each_block(data, rows.clone(), runtime, |block, loaded| {
@@ -108,39 +110,7 @@ impl Emitted<'_> {
         let rows = block.loaded.rows(block.runtime.level(), self.part.inputs.clone());
         let (mut values, mut tails) =
             (self.scored(&rows), Pooled::filled([Lanes::ZERO; 2], rows.chunks()));
-        let (support, known) = (self.input.support, (block, &rows, values.values(0)));
-        if let Some(steps) = &self.steps {
-            self.put_each(
-                known,
-                |_| true,
-                &mut tails,
-                |_, states, x, row| steps.tails(states, x, row),
-            )?;
-        } else if support == Support::ANGLE {
-            self.put_each(
-                known,
-                |_| true,
-                &mut tails,
-                |_, states, x, _| {
-                    Circle::new(self.density, states, self.column, self.part.outputs)
-                        .tails_at(x, rows.level)
-                },
-            )?;
-        } else {
-            self.add_states(known, &mut tails)?;
-            if support.low == 0.0 {
-                self.put_each(
-                    known,
-                    |x| x == 0.0,
-                    &mut tails,
-                    |place, states, x, row| {
-                        let tails = |x| mixed_tails(self.density, states, self.column, x, row);
-                        let share = uniform(block.data, block.first + place, self.input.column);
-                        within_step((tails(x - 1.0), tails(x)), share)
-                    },
-                )?;
-            }
-        }
+        self.find_tails((block, &rows, values.values(0)), &mut tails)?;
         dispatch!(rows.level, |simd| {
             for (value, [below, above]) in values.all_mut().iter_mut().zip(&*tails) {
                 let (x, residual) =
@@ -152,6 +122,30 @@ impl Emitted<'_> {
             row[self.input.column] = residual;
         }
         Ok(())
+    }
+
+    fn find_tails(&self, known @ (block, rows, _): Known, out: &mut TailSums) -> Result<()> {
+        let Self { density, column, input, .. } = *self;
+        if let Some(steps) = &self.steps {
+            return self
+                .put_each(known, out, |_, states, x, row| Some(steps.tails(states, x, row)));
+        }
+        if input.support == Support::ANGLE {
+            return self.put_each(known, out, |_, states, x, _| {
+                Some(
+                    Circle::new(density, states, column, self.part.outputs).tails_at(x, rows.level),
+                )
+            });
+        }
+        self.add_states(known, out)?;
+        if input.support.low != 0.0 {
+            return Ok(());
+        }
+        self.put_each(known, out, |place, states, x, row| {
+            let tails = |x| mixed_tails(density, states, column, x, row);
+            let share = || uniform(block.data, block.first + place, input.column);
+            (x == 0.0).then(|| within_step((tails(-1.0), tails(x)), share()))
+        })
     }
 
     /// Its values, with NaN in the rows that are not scored for lack of a regressor.
@@ -182,31 +176,32 @@ impl Emitted<'_> {
         Ok(())
     }
 
-    /// Sets the tails of the `wanted` values a row at a time. `tails` is given the row's place, its
+    /// Sets the tails a row at a time, where `tails` has any. That is given the row's place, its
     /// states' probabilities, the value and the part's inputs.
     fn put_each(
         &self,
         (block, rows, values): Known,
-        wanted: impl Fn(f64) -> bool,
         out: &mut TailSums,
-        tails: impl Fn(usize, &[f64], f64, &[f64]) -> Tails,
+        tails: impl Fn(usize, &[f64], f64, &[f64]) -> Option<Tails>,
     ) -> Result<()> {
         let (reads_row, mut row) = (!self.density.has_fixed_tails(), Vec::new());
         for (place, (states, &x)) in
             block.predicted.chunks_exact(block.states).zip(values).enumerate()
         {
             // Some tails take a thousand times as long as a normal's.
-            if place % 64 == 63 {
+            if place % 64 == 0 {
                 block.runtime.check()?;
             }
-            if x.is_nan() || !wanted(x) {
+            if x.is_nan() {
                 continue;
             }
             if reads_row {
                 rows.row(place, &mut row);
             }
-            let [below, above] = &mut out[place / LANES];
-            (below.0[place % LANES], above.0[place % LANES]) = tails(place, states, x, &row);
+            if let Some(found) = tails(place, states, x, &row) {
+                let [below, above] = &mut out[place / LANES];
+                (below.0[place % LANES], above.0[place % LANES]) = found;
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Special functions: vector ones for densities, scalar ones for tails and M-steps.
+//! Special functions: vector ones for densities and residuals, scalar ones for the rest.
 
 mod normal;
 mod saddle;

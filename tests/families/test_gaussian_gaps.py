@@ -13,22 +13,30 @@ ROWS = 700
 SHAPES = [(1, 2), (2, 3), (3, 13), (9, 6), (2, 64), (2, 70)]
 
 
-def with_gaps(width, rng):
-    """Return rows in which one pattern is common, a few recur, and many are seen once."""
+@pytest.fixture(params=[0.1, 0.8], ids=["few missing", "most missing"])
+def share(request):
+    return request.param
+
+
+def with_gaps(width, rng, share):
+    """Return rows in which the commonest pattern lacks about this share of the columns.
+
+    A few more patterns recur, and many are seen once.
+    """
     X = rng.normal(size=(ROWS, width))
-    shares = np.array([0.1, 0.3, 0.6, 0.9, 1, 0])[:, None]
+    shares = np.array([share, 0.3, 0.6, 0.9, 1, 0])[:, None]
     recurring = rng.random((len(shares), width)) < shares
-    recurring[0, -1] = True
+    recurring[0, [0, -1]] = False, True
     gaps = recurring[rng.choice(len(shares), ROWS, p=[0.6, 0.2, 0.05, 0.05, 0.02, 0.08])]
     gaps[::9] = rng.random(gaps[::9].shape) < rng.random((len(gaps[::9]), 1))
     return np.where(gaps, np.nan, X)
 
 
-def case(states, width, seed=0):
-    rng = np.random.default_rng(seed)
+def case(states, width, share):
+    rng = np.random.default_rng(0)
     roots = rng.normal(size=(states, width, width)) / width**0.5
     means = rng.normal(0, 0.3, (states, width))
-    return means, roots @ roots.transpose(0, 2, 1) + np.eye(width), with_gaps(width, rng)
+    return means, roots @ roots.transpose(0, 2, 1) + np.eye(width), with_gaps(width, rng, share)
 
 
 def independent(states):
@@ -62,8 +70,8 @@ def assert_scores(model, X, logs):
 
 
 @pytest.mark.parametrize(("states", "width"), SHAPES)
-def test_scores_and_an_em_step_are_those_of_each_patterns_normal(states, width):
-    means, covars, X = case(states, width)
+def test_scores_and_an_em_step_are_those_of_each_patterns_normal(states, width, share):
+    means, covars, X = case(states, width, share)
     model = hmmrs.GaussianHMM(
         covariance_type="full", means=means, covars=covars, **independent(states)
     )
@@ -80,8 +88,8 @@ def test_scores_and_an_em_step_are_those_of_each_patterns_normal(states, width):
         assert_allclose(model.covars_[state], scatter, atol=1e-9)
 
 
-def regression(states, width):
-    means, covars, X = case(states, width)
+def regression(states, width, share):
+    means, covars, X = case(states, width, share)
     rng = np.random.default_rng(1)
     slopes, Z = rng.normal(size=(states, width, 2)), rng.normal(size=(ROWS, 2))
     family = hmmrs.Regression(
@@ -95,20 +103,31 @@ def regression(states, width):
 
 
 @pytest.mark.parametrize(("states", "width"), SHAPES[:4])
-def test_a_regressions_scores_are_those_of_each_patterns_normal(states, width):
-    model, X, residuals, covars = regression(states, width)
+def test_a_regressions_scores_are_those_of_each_patterns_normal(states, width, share):
+    model, X, residuals, covars = regression(states, width, share)
     logs = [conditioned(*pair)[0] for pair in zip(residuals, covars, strict=True)]
     assert_scores(model, X, logs)
 
 
 @pytest.mark.parametrize("width", [3, 13, 70])
 @pytest.mark.parametrize("is_regression", [False, True])
-def test_a_row_has_the_same_bits_whether_its_pattern_is_common_or_rare(width, is_regression):
-    means, covars, X = case(1, width)
+def test_a_row_has_the_same_bits_whether_its_pattern_is_common_or_rare(width, is_regression, share):
+    means, covars, X = case(1, width, share)
     model = hmmrs.GaussianHMM(covariance_type="full", means=means, covars=covars, **independent(1))
     if is_regression:
-        model, X, _, _ = regression(1, width)
+        model, X, _, _ = regression(1, width, share)
     alone = [model.score_samples(row[None])[0] for row in X[:40]]
     repeated = model.score_samples(np.repeat(X[:40], 600, axis=0))
     assert_array_equal(repeated[300::600], alone)
     assert_array_equal(model.score_samples(X)[:40], alone)
+
+
+def test_nearly_collinear_columns_lose_no_more_digits_than_their_condition(share):
+    rng, width = np.random.default_rng(0), 12
+    root = np.hstack([rng.normal(size=(width, 7)), 1e-4 * np.eye(width)])
+    covars, X = root @ root.T, rng.normal(size=(ROWS, 7 + width)) @ root.T
+    X[np.isnan(with_gaps(width, rng, share))] = np.nan
+    model = hmmrs.GaussianHMM(
+        covariance_type="full", means=[[0] * width], covars=[covars], **independent(1)
+    )
+    assert_allclose(np.nan_to_num(model.score_samples(X)), conditioned(X, covars)[0], atol=1e-5)

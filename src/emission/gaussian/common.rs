@@ -3,7 +3,7 @@
 use super::conditional::Wanted;
 use super::gaps::TILE;
 use super::pattern::{Pattern, RowSet};
-use super::precision::{Gap, TransposedStates, correction};
+use super::transposed::{Gap, TransposedStates};
 use crate::simd::lanes::*;
 use crate::simd::spare::Pooled;
 
@@ -11,7 +11,9 @@ pub(super) struct Common<'a> {
     level: Level,
     states: &'a TransposedStates,
     rows: &'a RowSet,
-    missing: Vec<usize>,
+    /// The first `size` are missing.
+    columns: Vec<usize>,
+    size: usize,
     is_missing: Vec<bool>,
     factors: Pooled<Lanes>,
     correction: Lanes,
@@ -24,26 +26,25 @@ impl<'a> Common<'a> {
         (pattern, rows): (Pattern, &'a RowSet),
         wanted: &mut Wanted,
     ) -> Self {
-        let size = pattern.size();
-        let (mut missing, mut is_missing) = (vec![0; size], vec![false; states.width]);
-        pattern.list_missing(&mut missing);
-        missing.iter().for_each(|&column| is_missing[column] = true);
-        let mut factors = Pooled::new(size * size);
+        let (size, needs) = (pattern.size(), states.needs(pattern.size()));
+        let (mut columns, mut is_missing) = (vec![0; needs.listed], vec![false; states.width]);
+        pattern.list(size, &mut columns);
+        columns[..size].iter().for_each(|&column| is_missing[column] = true);
+        let mut factors = Pooled::new(needs.factors);
         let correction = dispatch!(level, |simd| {
-            let determinant = states.factor(simd, &missing, &mut factors);
+            let (gap, correction) = states.factor(simd, (&columns, size), &mut factors);
             if let Wanted::Uncertainty(weights, sums) = wanted {
-                let (gap, total) =
-                    (Gap { missing: &missing, factors: &factors }, totals(simd, weights, rows));
-                gap.add_covariance(total, &mut Pooled::new(size * size), (sums, states.width));
+                let weighted = (gap, totals(simd, weights, rows));
+                states.add_covariance(weighted, &mut Pooled::new(needs.work), sums);
             }
-            correction(determinant, size)
+            correction
         });
-        Self { level, states, rows, missing, is_missing, factors, correction }
+        Self { level, states, rows, columns, size, is_missing, factors, correction }
     }
 
     /// Writes the means under the state in one lane.
     pub fn fill(&self, lane: usize, centres: &[f64], panel: &mut [Lanes]) {
-        with_constant!(SIZE = self.missing.len(), [1, 2, 3, 4; 0], {
+        with_constant!(SIZE = self.size, [1, 2, 3, 4; 0], {
             dispatch!(self.level, |simd| self.fill_tiles::<_, SIZE>(simd, lane, centres, panel))
         });
     }
@@ -57,17 +58,19 @@ impl<'a> Common<'a> {
         centres: &[f64],
         panel: &mut [Lanes],
     ) {
-        let (width, size) = (self.states.width, if SIZE > 0 { SIZE } else { self.missing.len() });
+        let (width, columns) = (self.states.width, &self.columns[..]);
+        let (missing, observed) =
+            if SIZE > 0 { (&columns[..SIZE], &[][..]) } else { columns.split_at(self.size) };
         let (centres, is_missing, len) =
             (&centres[..width], &self.is_missing[..width], panel.len() / width);
-        let (mut work, mut unrolled) =
-            (Pooled::new(size * (size + TILE)), [[Lanes::ZERO; TILE]; SIZE]);
-        let (factors, spare) = work.split_at_mut(size * size);
+        let mut work = Pooled::new(self.factors.len() + columns.len() * TILE);
+        let ((factors, spare), mut unrolled) =
+            (work.split_at_mut(self.factors.len()), [[Lanes::ZERO; TILE]; SIZE]);
         let pulls = if SIZE > 0 { &mut unrolled } else { spare.as_chunks_mut().0 };
         for (own, all) in factors.iter_mut().zip(&*self.factors) {
             *own = Lanes::splat(all.0[lane]);
         }
-        let gap = Gap { missing: &self.missing[..size], factors };
+        let gap = Gap { missing, observed, factors };
         // The last tile overlaps the one before it rather than being short.
         for first in (0..len).step_by(TILE).map(|first| first.min(len - TILE)) {
             self.states.pull(
@@ -87,7 +90,7 @@ impl<'a> Common<'a> {
                     Some(residuals)
                 },
             );
-            for (pulls, &column) in pulls.iter().zip(gap.missing) {
+            for (pulls, &column) in pulls.iter().zip(missing) {
                 let out = &mut panel[column * len + first..][..TILE];
                 for at in 0..TILE {
                     let mean = splat(simd, centres[column]) - pulls[at].load(simd);

@@ -2,9 +2,9 @@
 
 use super::common::Common;
 use super::gaps::Gaps;
-use super::precision::TransposedStates;
 use super::rare::Rare;
 use super::stretch::Stretch;
+use super::transposed::TransposedStates;
 use crate::simd::lanes::*;
 
 /// What is asked beyond the gaps' means.

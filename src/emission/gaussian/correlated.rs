@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use super::conditional::{Conditional, Wanted};
-use super::precision::TransposedStates;
 use super::stretch::Stretch;
+use super::transposed::TransposedStates;
 use crate::data::rows::Rows;
 use crate::emission::{Density, Points, TailSums};
 use crate::error::{Result, invalid};
@@ -19,6 +19,7 @@ use crate::simd::spare::{Pooled, Spare};
 
 /// One covariance, factored.
 struct Factored {
+    matrix: Vec<f64>,
     cholesky: Cholesky,
     factor: Vec<f64>,
     /// The inverse of the factor, as [`row_pairs`].
@@ -53,7 +54,7 @@ impl Correlated {
             let peak = -0.5 * (width as f64 * LN_TAU + cholesky.log_determinant());
             let (factor, whitener) =
                 (cholesky.factor(), row_pairs(&cholesky.inverse_factor(), width));
-            Some(Factored { cholesky, factor, whitener, peak })
+            Some(Factored { matrix, cholesky, factor, whitener, peak })
         };
         let covariances = matrices.into_iter().map(factor).collect::<Option<_>>();
         let covariances = covariances.ok_or_else(|| invalid!("covars is not positive definite"))?;
@@ -101,11 +102,13 @@ impl Correlated {
                 .clone()
                 .map(|state| transposed(self.state_coefficients(state), self.design_len()))
                 .collect();
-            let (coefficients, precisions): (Vec<_>, Vec<_>) = states
-                .map(|state| (&by_term[state][..], &inverses[state / self.sharing][..]))
-                .unzip();
-            let sets = coefficients.chunks(LANES).zip(precisions.chunks(LANES));
-            sets.map(|(coefficients, precisions)| TransposedStates::new(coefficients, precisions))
+            let of_state = |state: usize| {
+                let Factored { matrix, cholesky, .. } = &self.covariances[state / self.sharing];
+                (&by_term[state][..], (&matrix[..], cholesky, &inverses[state / self.sharing][..]))
+            };
+            let (coefficients, matrices): (Vec<_>, Vec<_>) = states.map(of_state).unzip();
+            let sets = coefficients.chunks(LANES).zip(matrices.chunks(LANES));
+            sets.map(|(coefficients, matrices)| TransposedStates::new(coefficients, matrices))
                 .collect()
         })
     }

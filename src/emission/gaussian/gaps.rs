@@ -153,7 +153,7 @@ impl Gaps {
     pub fn rare(
         &self,
         size: usize,
-    ) -> impl Iterator<Item = (Pattern<'_>, impl Iterator<Item = usize> + Clone)> {
+    ) -> impl Iterator<Item = (Pattern<'_>, impl Iterator<Item = usize>)> {
         let (patterns, links) = (self.patterns(), &self.links[..]);
         let follow = |link: u16| (link != END).then_some(usize::from(link));
         let firsts =

@@ -8,7 +8,7 @@
 //! rest.
 
 use super::ldl::{factorise, solve};
-use super::precision::in_lanes;
+use super::transposed::in_lanes;
 use crate::data::lacking::Lacking;
 use crate::data::terms::Normal;
 use crate::numeric::basis::Basis;

@@ -13,9 +13,9 @@ mod ldl;
 mod least_squares;
 mod linear;
 mod pattern;
-mod precision;
 mod rare;
 mod stretch;
+mod transposed;
 
 pub use covariance::Covariance;
 use covariance::Spread;

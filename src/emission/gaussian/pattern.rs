@@ -70,16 +70,23 @@ impl Pattern<'_> {
         self.first == other.first && (1..self.words()).all(|at| self.word(at) == other.word(at))
     }
 
-    /// Fills `out`, which is [`Self::size`] long.
+    /// Fills `columns` with the `size` that are missing, and then with those that are observed.
     #[inline(always)]
-    pub fn list_missing(self, out: &mut [usize]) {
-        let (mut at, mut unseen) = (0, !self.first);
+    pub fn list(self, size: usize, columns: &mut [usize]) {
+        let (missing, observed) = columns.split_at_mut(size);
+        self.list_bits(u64::MAX, missing);
+        self.list_bits(0, observed);
+    }
+
+    #[inline(always)]
+    fn list_bits(self, flip: u64, out: &mut [usize]) {
+        let (mut at, mut bits) = (0, self.first ^ flip);
         for out in out {
-            while unseen == 0 {
-                (at, unseen) = (at + 1, !self.word(at + 1));
+            while bits == 0 {
+                (at, bits) = (at + 1, self.word(at + 1) ^ flip);
             }
-            *out = 64 * at + unseen.trailing_zeros() as usize;
-            unseen &= unseen - 1;
+            *out = 64 * at + bits.trailing_zeros() as usize;
+            bits &= bits - 1;
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use super::conditional::Wanted;
 use super::gaps::Gaps;
-use super::precision::{Gap, TransposedStates, correction};
 use super::stretch::Stretch;
+use super::transposed::{Gap, Needs, TransposedStates};
 use crate::simd::lanes::*;
-use crate::simd::spare::Pooled;
+use crate::simd::spare::{Pooled, Spare};
 
-/// The rows of a large pattern that are solved together.
+/// The rows of a pattern that are solved together, so that they need not wait for each other.
 const TOGETHER: usize = 4;
 
 pub(super) struct Rare {
@@ -61,7 +61,9 @@ impl Rare {
             (Inputs::new(states, stretch), [means.entries_mut(), corrections.entries_mut()]);
         for size in gaps.rare_sizes() {
             with_constant!(SIZE = size, [1, 2, 3, 4; 0], {
-                dispatch!(stretch.level(), |simd| inputs.add_patterns::<_, SIZE>(simd, (gaps, size), wanted, &mut out))
+                dispatch!(stretch.level(), |simd| {
+                    inputs.add_patterns::<_, SIZE>(simd, (gaps, size), wanted, &mut out)
+                })
             });
         }
         Self { means, corrections }
@@ -107,47 +109,40 @@ impl<'a> Inputs<'a> {
         wanted: &mut Wanted,
         [means, corrections]: &mut [Entries; 2],
     ) {
-        let (mut columns, mut spare) = (Vec::new(), Pooled::new(0));
+        let (mut columns, mut spare) = (Vec::new(), Spare::new(0, 0));
+        let members = &mut Pooled::new(gaps.rare_rows)[..];
         for (pattern, rows) in gaps.rare(size) {
             let size = if SIZE > 0 { SIZE } else { pattern.size() };
-            let mut unrolled = ([0; SIZE], [[[Lanes::ZERO; SIZE]; SIZE]; 2]);
-            let (missing, work) = if SIZE > 0 {
-                (&mut unrolled.0[..], unrolled.1.as_flattened_mut().as_flattened_mut())
+            let mut unrolled = ([0; SIZE], [[Lanes::ZERO; SIZE]; 2 * TOGETHER]);
+            let (columns, (factors, work)) = if SIZE > 0 {
+                (&mut unrolled.0[..], unrolled.1.as_flattened_mut().split_at_mut(SIZE * SIZE))
             } else {
-                if columns.len() < size {
-                    (columns, spare) = (vec![0; size], Pooled::new(2 * size * size));
-                }
-                (&mut columns[..size], &mut spare[..])
+                let Needs { listed, factors, work } = self.states.needs(size);
+                columns.resize(listed, 0);
+                spare.reshape(1, factors + work.max(listed * TOGETHER));
+                (&mut columns[..], spare.all_mut().split_at_mut(factors))
             };
-            let (factors, work) = work.split_at_mut(size * size);
-            pattern.list_missing(missing);
-            let determinant = self.states.factor(simd, missing, factors);
-            let (gap, mut together, mut waiting) = (Gap { missing, factors }, [0; TOGETHER], 0);
-            for row in rows.clone() {
-                if SIZE > 0 {
-                    self.add_means(simd, gap, [row], work, means);
-                    continue;
-                }
-                (together[waiting], waiting) = (row, (waiting + 1) % TOGETHER);
-                if waiting == 0 {
-                    self.add_means(simd, gap, together, work, means);
-                }
+            pattern.list(size, columns);
+            let (gap, correction) = self.states.factor(simd, (columns, size), factors);
+            let rows = collected(rows, members);
+            let (tiles, rest) = rows.as_chunks::<TOGETHER>();
+            for &tile in tiles {
+                self.add_means(simd, gap, tile, work, means);
             }
-            for &row in &together[..waiting] {
+            for &row in rest {
                 self.add_means(simd, gap, [row], work, means);
             }
             match wanted {
                 Wanted::Corrections => {
-                    let correction = correction(determinant, size);
-                    rows.for_each(|row| push(corrections, row, correction));
+                    rows.iter().for_each(|&row| push(corrections, row, correction));
                 }
                 Wanted::Uncertainty(weights, sums) => {
                     let mut total = splat(simd, 0.0);
-                    for row in rows {
+                    for &row in rows {
                         total += Lanes(per_lane(|lane| weights[lane][row / LANES].0[row % LANES]))
                             .load(simd);
                     }
-                    gap.add_covariance(total, work, (sums, self.states.width));
+                    self.states.add_covariance((gap, total), work, sums);
                 }
             }
         }
@@ -170,7 +165,7 @@ impl<'a> Inputs<'a> {
                 (gap, None),
                 pulls,
                 #[inline(always)]
-                |column| Some(self.residuals::<S, N, false>(simd, rows, column)),
+                |column| self.residuals::<S, N, false>(simd, rows, column),
             );
         } else {
             self.states.pull(
@@ -178,29 +173,29 @@ impl<'a> Inputs<'a> {
                 (gap, None),
                 pulls,
                 #[inline(always)]
-                |column| Some(self.residuals::<S, N, true>(simd, rows, column)),
+                |column| self.residuals::<S, N, true>(simd, rows, column),
             );
         }
         for (&column, pulls) in gap.missing.iter().zip(&*pulls) {
             let centre = if is_constant { &self.states.coefficients[column] } else { &Lanes::ZERO };
             for at in 0..N {
-                push(
-                    means,
-                    column * self.len + rows[at],
-                    (centre.load(simd) - pulls[at].load(simd)).into(),
-                );
+                let mean = centre.load(simd) - pulls[at].load(simd);
+                push(means, column * self.len + rows[at], mean.into());
             }
         }
     }
 
-    /// Zero where a value is missing, since a branch on that would seldom be foreseen.
+    /// Several rows skip a missing column. One gives it zeros, as a branch would not be foreseen.
     #[inline(always)]
     fn residuals<S: Simd, const N: usize, const REGRESSES: bool>(
         self,
         simd: S,
         rows: [usize; N],
         column: usize,
-    ) -> [Vector<S>; N] {
+    ) -> Option<[Vector<S>; N]> {
+        if N > 1 && self.values[column * self.stride + rows[0]].is_nan() {
+            return None;
+        }
         let (width, mut residuals) = (self.states.width, [splat(simd, 0.0); N]);
         let (centres, slopes) = self.states.coefficients.split_at(width);
         for at in 0..N {
@@ -211,8 +206,18 @@ impl<'a> Inputs<'a> {
                 residual = slopes[slope].load(simd).mul_add(-self.regressors[regressor], residual);
                 (regressor, slope) = (regressor + self.len, slope + width);
             }
-            residuals[at] = masked(present(value), residual);
+            residuals[at] = if N > 1 { residual } else { masked(present(value), residual) };
         }
-        residuals
+        Some(residuals)
     }
+}
+
+/// Following a linked list is slow enough to do only once.
+#[inline(always)]
+fn collected(rows: impl Iterator<Item = usize>, room: &mut [usize]) -> &[usize] {
+    let mut len = 0;
+    for row in rows {
+        (room[len], len) = (row, len + 1);
+    }
+    &room[..len]
 }

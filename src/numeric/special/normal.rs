@@ -9,7 +9,7 @@ use crate::simd::elementary::{begin_exp, finish_exp, ln_parts, polynomial, split
 use crate::simd::lanes::*;
 
 /// The probability at or below each value, and above it.
-pub(crate) type TailsLanes<S> = [Vector<S>; 2];
+type TailsLanes<S> = [Vector<S>; 2];
 
 /// No float is as small as the tail beyond this.
 const FURTHEST: f64 = 38.6;
