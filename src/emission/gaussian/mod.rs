@@ -1,6 +1,7 @@
 //! Gaussian emissions, with constant means or means that are linear in other inputs.
 
 mod bridged;
+mod common;
 mod conditional;
 mod context;
 mod correlated;
@@ -8,9 +9,13 @@ mod covariance;
 mod diagonal;
 mod gaps;
 mod latent;
+mod ldl;
 mod least_squares;
 mod linear;
+mod pattern;
+mod rare;
 mod stretch;
+mod transposed;
 
 pub use covariance::Covariance;
 use covariance::Spread;
