@@ -139,3 +139,11 @@ def test_an_interrupt_while_decoding_changes_nothing():
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
     assert pickle.dumps(stream) == before
+
+
+def test_a_batch_of_numbers_and_words_is_read_whole():
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.normal(size=(600, 2)), rng.choice([10, 20], 600)])
+    emissions = {(0, 1): hmmrs.Gaussian(), 2: hmmrs.Categorical()}
+    model = hmmrs.HMM(2, emissions).fit(rows)
+    assert_allclose(model.stream().extend(rows), model.filter(rows), atol=1e-12)

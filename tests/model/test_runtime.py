@@ -42,10 +42,12 @@ def run_script(script):
         (3, FEW_STEPS | {"covariance_type": "full"}, 60_000, [1, 40_000, *[7] * 2857]),
         (3, FEW_STEPS | {"topology": "left-right"}, 40_000, [200] * 200),
         (3, FEW_STEPS | {"transmat": np.roll(np.eye(3), 1, axis=1)}, 40_000, None),
+        (3, FEW_STEPS | {"topology": "linear"}, 60_000, [50_000, 9000, 1000]),
+        (3, FEW_STEPS | {"durations": hmmrs.NegativeBinomial()}, 40_000, None),
         (20, FEW_STEPS, 8000, None),
         (3, {}, 2000, None),
     ],
-    ids=["one long", "ragged", "left-right", "periodic", "many states", "search"],
+    ids=["one long", "ragged", "left-right", "periodic", "transfers", "durations", "many states", "search"],
 )
 def test_the_thread_count_changes_no_bit(states, options, rows, lengths):
     X = oracle.with_gaps(np.random.default_rng(1), series(rows, 2), 0.05)
@@ -221,6 +223,18 @@ def test_no_more_threads_start_than_there_are_cores():
         print(len(os.listdir("/proc/self/task")) - before)
     """)
     assert int(started) < os.cpu_count()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_stream_keeps_to_its_models_threads():
+    started = run_script("""
+        import os
+        X = rng.normal(size=200_000)
+        before = len(os.listdir("/proc/self/task"))
+        hmmrs.GaussianHMM(2, n_jobs=1).fit(X[:100]).stream().extend(X)
+        print(len(os.listdir("/proc/self/task")) - before)
+    """)
+    assert int(started) == 0
 
 
 @pytest.mark.parametrize(("value", "count"), [("3,2", 3), (" 5 ", 5), ("1, 4", 1), ("many", None)])

@@ -299,6 +299,10 @@ impl Density for Table {
         (below, 1.0 - below)
     }
 
+    fn has_fixed_tails(&self) -> bool {
+        true
+    }
+
     fn mean(&self, state: usize, _: usize, _: &[f64]) -> f64 {
         self.row(state).enumerate().map(|(code, probability)| code as f64 * probability).sum()
     }
