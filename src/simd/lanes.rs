@@ -112,7 +112,7 @@ pub(crate) fn indices<S: Simd>(values: Vector<S>, last: usize) -> [usize; LANES]
 #[inline(always)]
 pub(crate) fn transpose<S: Simd>(simd: S, rows: [&[f64; LANES]; LANES]) -> [Lanes; LANES] {
     let mut columns = [Lanes::ZERO; LANES];
-    if S::f64s::LEN == LANES {
+    if register_lanes(simd) == LANES {
         // Where a vector is one register, three perfect shuffles take a quarter of the loads.
         let mut vectors = [splat(simd, 0.0); LANES];
         for row in 0..LANES {

@@ -14,9 +14,9 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
-    /// From a row-major matrix of at least two rows.
-    pub fn new(matrix: &[f64], size: usize) -> Self {
-        let is_one_register = dispatch!(Level::new(), |simd| register_lanes(simd) == LANES);
+    /// From a row-major matrix of at least two rows, for registers that hold so many lanes.
+    pub fn new(matrix: &[f64], size: usize, register_lanes: usize) -> Self {
+        let is_one_register = register_lanes == LANES;
         let (mut heights, mut values, mut top) = (Vec::new(), Vec::with_capacity(size * size), 0);
         while top < size {
             // Eight registers of sums hide the latency of a fused multiply-add.

@@ -563,7 +563,8 @@ class HMM(Stored, Configured, kind="model"):
         """
         columns = self._ready().schema.numeric("residuals: use score_samples")
         residuals, found = self._ask(Model.residuals, X, lengths, groups, y=y)
-        return _aligned(found, residuals[:, columns])
+        is_whole = columns == list(range(residuals.shape[1]))
+        return _aligned(found, residuals if is_whole else residuals[:, columns])
 
     def transition_counts(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
@@ -619,7 +620,8 @@ class HMM(Stored, Configured, kind="model"):
             return model.forecast(batch, call, steps, np.column_stack([table, unknown]))
 
         ends, found = self._ask(ask, X, lengths, groups, y=y)
-        forecasts = [Forecast(end, fitted, call_with(self.n_jobs)) for end in ends]
+        call = call_with(self.n_jobs)
+        forecasts = [Forecast(end, fitted, call) for end in ends]
         return forecasts[0] if found is None or found.lengths is None else forecasts
 
     def sample(

@@ -67,7 +67,7 @@ impl Blocked<'_> {
         } else {
             let fetches = self.states > FETCHED_FROM;
             let packed = &packed[usize::from(forward)];
-            packed.get_or_init(|| Packed::new(matrix, self.states)).apply(
+            packed.get_or_init(|| Packed::new(matrix, self.states, register_lanes(simd))).apply(
                 simd,
                 x,
                 out,
