@@ -78,6 +78,12 @@ def durations():
             partial(fresh.fit, X[:3000]),
             partial(hmmrs.GaussianHMM(4).fit, X[:3000]),
         )
+    # Its early states fall out of range, so it walks every age in the extended range.
+    onward = np.eye(4, k=1) + np.diag([0, 0, 0, 1])
+    timed = [*(hmmrs.Poisson(rates=stay) for stay in stays[:3]), None]
+    model = hmmrs.HMM(4, family, startprob=np.eye(4)[0], transmat=onward, durations=timed)
+    X = np.concatenate([model.sample(100, seed)[0] for seed in range(1000)])
+    yield from calls("Poisson, left-right", model, X, plain, X, lengths=[100] * 1000)
 
 
 def gaps():
@@ -129,13 +135,7 @@ def containers():
         name = f"{library.__name__} tables of 100 rows"
         yield name, partial(model.score, tables), partial(model.score, arrays)
 
-    model = Workload("diag", 3, 10_000, 1, 1)
-    model = hmmrs.GaussianHMM(
-        means=np.arange(3.0)[:, None] * np.ones(10_000),
-        covars=1,
-        startprob=np.full(3, 1 / 3),
-        transmat=np.full((3, 3), 1 / 3),
-    )
+    model = Workload("diag", 3, 2, 1, 1).model()._with(means=np.eye(3, 10_000), covars=1)
     X = model.sample(200, 0)[0]
     for table in (pd.DataFrame(X).add_prefix("x"), pl.DataFrame(X)):
         name = f"{type(table).__module__.split('.')[0]} table of 10,000 columns"

@@ -72,7 +72,9 @@ def threads(_):
     }
     with ThreadPoolExecutor(2) as pool:
         for name, job in jobs.items():
-            one, two, pair = in_turns([partial(job, 1), partial(job, 2), lambda job=job: list(pool.map(job, (1, 1)))], 7)
+            one, two, pair = in_turns(
+                [partial(job, 1), partial(job, 2), lambda job=job: list(pool.map(job, (1, 1)))], 7
+            )
             gain, ceiling = one / two, 2 * one / pair
             print_row(name, f"{gain:.2f}x", f"{ceiling:.2f}x", f"{ceiling / gain - 1:.1%}")
 

@@ -33,7 +33,7 @@ impl EStep for Swept<'_> {
         let (batches, cost) =
             (models.chunks(self.batch_len(first)), self.spreading_cost(first, models.len()));
         let found = runtime.map(batches.collect(), cost, |models| {
-            sweep(Job { models, data: self.0, runtime }, statistics)
+            sweep(Job::new(models, self.0, runtime), statistics)
         })?;
         Ok(found.into_iter().flatten().collect())
     }

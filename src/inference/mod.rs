@@ -38,7 +38,7 @@ impl Model {
         runtime: &Runtime,
         out: &mut [P::Item],
     ) -> Result<Swept<P::Summary>> {
-        Job { models: &[self], data, runtime }.run(pass, out)
+        Job::new(&[self], data, runtime).run(pass, out)
     }
 
     /// Like [`Self::sweep`], for an output of `width` items a row that an impossible row would

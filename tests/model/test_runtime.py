@@ -47,7 +47,16 @@ def run_script(script):
         (20, FEW_STEPS, 8000, None),
         (3, {}, 2000, None),
     ],
-    ids=["one long", "ragged", "left-right", "periodic", "transfers", "durations", "many states", "search"],
+    ids=[
+        "one long",
+        "ragged",
+        "left-right",
+        "periodic",
+        "transfers",
+        "durations",
+        "many states",
+        "search",
+    ],
 )
 def test_the_thread_count_changes_no_bit(states, options, rows, lengths):
     X = oracle.with_gaps(np.random.default_rng(1), series(rows, 2), 0.05)

@@ -5,11 +5,10 @@ use super::block::Scratch;
 use super::fix_up::Direction;
 use super::group::set_lane;
 use super::recursion::BackwardGrids;
-use super::{Outcome, Smoothed, Sweep, cohorts, recursion};
+use super::{Job, Outcome, Smoothed, Sweep, cohorts, recursion};
 use crate::chain::kernel::{Choice, Substates, TransitionWeights, with_kernel};
 use crate::error::{Error, Result};
 use crate::limits::MAX_SWEEP_BYTES;
-use crate::model::Model;
 use crate::simd::grid::Order;
 use crate::simd::lanes::*;
 use crate::simd::semiring::{MaxPlus, Semiring};
@@ -19,9 +18,10 @@ use crate::simd::spare::Pooled;
 pub(super) const HELD_BYTES: usize = 32 << 20;
 
 /// What the forward pass holds of each step.
-pub(super) fn step_bytes<A: Semiring>(model: &Model, by_sojourn: bool) -> usize {
+pub(super) fn step_bytes<A: Semiring>(job: &Job) -> usize {
+    let model = job.models[0];
     let (graph, inputs) = (&model.chain.graph, model.structure.inputs.list.len());
-    let forward = match by_sojourn {
+    let forward = match job.by_sojourn {
         true => (1 + cohorts::HELD) * graph.states + graph.substates() / (4 * LANES),
         false => graph.nodes() + model.chain.varying_edges(),
     };
@@ -29,8 +29,8 @@ pub(super) fn step_bytes<A: Semiring>(model: &Model, by_sojourn: bool) -> usize 
 }
 
 /// How many of so many steps to hold at once, or an error if that takes too much memory.
-pub(super) fn span<A: Semiring>(model: &Model, by_sojourn: bool, steps: usize) -> Result<usize> {
-    let (graph, step_bytes) = (&model.chain.graph, step_bytes::<A>(model, by_sojourn));
+pub(super) fn span<A: Semiring>(job: &Job, steps: usize) -> Result<usize> {
+    let (graph, step_bytes) = (&job.models[0].chain.graph, step_bytes::<A>(job));
     // With huge steps, the square root balances the held span against the checkpoints.
     let span = (HELD_BYTES / step_bytes).max(steps.isqrt());
     let bytes = span.min(steps) * step_bytes + steps / span * size_of::<A>() * graph.substates();
@@ -66,11 +66,7 @@ impl<A: Semiring> Sweep<'_, A> {
             });
         }
         let end = self.body() + self.group.overlap as isize;
-        let span = span::<A>(
-            self.job.models[0],
-            matches!(self.choice, Choice::Sojourns(_)),
-            end as usize,
-        )?;
+        let span = span::<A>(&self.job, end as usize)?;
         let span = span.next_multiple_of(self.block_steps) as isize;
         self.stream(-(self.group.overlap as isize), 0, |_, _| ())?;
         // Blocks are held a span at a time. Earlier spans are run again from a checkpoint, so the

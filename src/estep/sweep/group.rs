@@ -55,6 +55,26 @@ pub(super) fn set_lane<A: Semiring>(values: &mut [A], lane: usize, exact: &[Exac
     }
 }
 
+/// The chunks in a block: enough to spread its fixed costs, and few enough to stay in the cache. An
+/// odd number keeps the columns of a panel out of each other's cache sets.
+fn block_chunks<A: Semiring>(job: &Job, group: &Group) -> usize {
+    let (model, graph) = (job.models[0], &job.models[0].chain.graph);
+    let nodes = if job.by_sojourn { (2 * graph.states).max(LANES) } else { graph.nodes() };
+    // The fix-up runs whole blocks again.
+    let runs_once = !group.has_fix_up && group.segments.len() == LANES;
+    match (nodes.max(model.chain.varying_edges()).max(model.spec().width / 4), A::KIND) {
+        (0..=4, Kind::Extended) => 7,
+        (0..=32, Kind::Extended) => 3,
+        (0..=4, _) if runs_once => 19,
+        (0..=2, _) => 11,
+        (0..=4, _) => 9,
+        (0..=32, _) => 7,
+        (0..=256, _) => 5,
+        (0..=512, _) => 3,
+        _ => 1,
+    }
+}
+
 pub(crate) struct Sweep<'a, A> {
     pub job: Job<'a>,
     pub layout: LaneLayout,
@@ -79,13 +99,12 @@ pub(crate) struct Sweep<'a, A> {
 }
 
 impl<'a, A: Semiring> Sweep<'a, A> {
-    /// `by_sojourn` asks for the loops of [`Ages`] or [`cohorts`], which lack the extended range.
-    pub(super) fn new(job: Job<'a>, group: &'a Group, by_sojourn: bool) -> Self {
+    pub(super) fn new(job: Job<'a>, group: &'a Group) -> Self {
         let layout = LaneLayout::new(job.models.len(), group.segments.len());
         let chains = std::array::from_fn(|lane| &*job.models[layout.model(lane)].chain);
         let (level, graph) = (job.runtime.level(), &job.models[0].chain.graph);
         let choice = match &chains[0].life_tables {
-            Some(tables) if by_sojourn => Choice::Sojourns(tables),
+            Some(tables) if job.by_sojourn => Choice::Sojourns(tables),
             _ => Choice::new::<A>(chains[0], layout.models == 1, layout.lanes()),
         };
         let chain_lanes = ChainLanes::new(level, chains, &choice);
@@ -108,20 +127,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             set_lane(&mut predicted, lane, &ends.entry);
         }
         let stride = chains[0].varying_edges();
-        let nodes = if by_sojourn { (2 * graph.states).max(LANES) } else { graph.nodes() };
-        // An odd number of chunks keeps the columns of a panel out of each other's cache sets.
-        let chunks = match nodes.max(stride).max(job.models[0].spec().width / 4) {
-            5..=32 if A::KIND == Kind::Extended => 3,
-            ..=4 if A::KIND == Kind::Extended => 7,
-            // The fix-up runs whole blocks again.
-            ..=4 if !group.has_fix_up && layout.is_full() => 19,
-            ..=2 => 11,
-            3..=4 => 9,
-            5..=32 => 7,
-            33..=256 => 5,
-            257..=512 => 3,
-            _ => 1,
-        };
+        let chunks = block_chunks::<A>(&job, group);
         let block_cost = job.models[0].cost() * (chunks * LANES * LANES) as f64;
         let boundaries =
             vec![Boundary::default(); if group.overlap > 0 { layout.segments } else { 0 }];
@@ -131,7 +137,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             job,
             layout,
             choice,
-            nodes: if by_sojourn { graph.states } else { graph.nodes() },
+            nodes: if job.by_sojourn { graph.states } else { graph.nodes() },
             watching: ((WATCH_AFTER / block_cost) as usize, 0),
             reads_totals: job.data.weights().is_some(),
             group,

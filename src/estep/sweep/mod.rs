@@ -4,12 +4,15 @@
 //! in lockstep, a *block* of steps at a time. A segment cut from the middle of a sequence starts an
 //! overlap early from a guess, and the *boundary* is checked against its neighbour afterwards.
 //! Where overlaps would cost too much, a group holds consecutive segments and makes them exact by a
-//! *boundary fix-up*. A chain that never forgets is cut by *transfer matrices*. Short data can instead put a different model in each lane. The cuts and the
-//! order of every sum depend on the data and the model alone, never on the threads.
+//! *boundary fix-up*. A chain that never forgets is cut by *transfer matrices*. Short data can instead
+//! put a different model in each lane. The cuts and the order of every sum depend on the data and the
+//! model alone, never on the threads.
 //!
-//! The loops are in [`recursion`], and `docs/recursions.md` derives them.
+//! The loops are in [`recursion`], or for durations in [`cohorts`] and [`ages`].
+//! `docs/recursions.md` derives them.
 
 mod ages;
+mod attempt;
 mod backward;
 mod block;
 mod boundaries;
@@ -59,6 +62,8 @@ pub(crate) struct Job<'a> {
     pub models: &'a [&'a Model],
     pub data: &'a Data<'a>,
     pub runtime: &'a Runtime<'a>,
+    /// Whether durations take loops of their own, which lack the extended range.
+    by_sojourn: bool,
 }
 
 /// What to do with the recursions over one group.
@@ -99,7 +104,11 @@ struct Finished<T> {
     summary: T,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(models: &'a [&'a Model], data: &'a Data<'a>, runtime: &'a Runtime<'a>) -> Self {
+        Self { models, data, runtime, by_sojourn: false }
+    }
+
     /// Runs a pass over every row. `out` holds the same number of items for each row.
     pub fn run<P: Pass>(&self, pass: &P, out: &mut [P::Item]) -> Result<Swept<P::Summary>> {
         let model = self.models[0];
@@ -110,28 +119,23 @@ impl Job<'_> {
             false => tables.are_scalable(),
         };
         if model.chain.life_tables.as_ref().is_some_and(suits) {
-            match self.sweep(pass, true, out) {
+            match (Self { by_sojourn: true, ..*self }).sweep(pass, out) {
                 Err(Halt::Underflow) => {}
                 outcome => return Ok(outcome?),
             }
         }
-        Ok(self.sweep(pass, false, out)?)
+        Ok(self.sweep(pass, out)?)
     }
 
-    fn sweep<P: Pass>(
-        &self,
-        pass: &P,
-        by_sojourn: bool,
-        out: &mut [P::Item],
-    ) -> Outcome<Swept<P::Summary>> {
+    fn sweep<P: Pass>(&self, pass: &P, out: &mut [P::Item]) -> Outcome<Swept<P::Summary>> {
         let model = self.models[0];
         if P::BACKWARD && !model.chain.is_varying() {
             // A chain this large is slow to probe and too slow to forget, so it is refused at once.
-            backward::span::<Scaled>(model, by_sojourn, self.data.longest().min(LONGEST_SEGMENT))?;
+            backward::span::<Scaled>(self, self.data.longest().min(LONGEST_SEGMENT))?;
         }
-        let shape = Shape::new(model, (P::BACKWARD, by_sojourn), pass.summary_len());
+        let shape = Shape::new(self, P::BACKWARD, pass.summary_len());
         let (mut pending, origins) = match self.models.len() {
-            1 => shape.plan(self.data, |limit| self.forgetting_time::<P>(limit, by_sojourn))?,
+            1 => shape.plan(self.data, |limit| self.forgetting_time::<P>(limit))?,
             _ => (vec![Group::whole(self.data)], None),
         };
         let mut known_score = None;
@@ -147,19 +151,35 @@ impl Job<'_> {
             }
             known_score = Some(vec![score]);
         }
-        let mut finished: Vec<Finished<P::Summary>> = Vec::new();
+        let finished = self.run_groups(pass, pending, shape.cost, out)?;
+        let mut scores = vec![0.0; self.models.len()];
+        for Finished { group, score, .. } in &finished {
+            LaneLayout::new(self.models.len(), group.segments.len())
+                .fold(score, |model, part| scores[model] += part);
+        }
+        let summaries = finished.into_iter().map(|done| done.summary).collect();
+        Ok(Swept { scores: known_score.unwrap_or(scores), summaries })
+    }
+
+    /// Runs groups on all threads, and again where their cuts fail, until none does.
+    fn run_groups<P: Pass>(
+        &self,
+        pass: &P,
+        mut pending: Vec<Group>,
+        row_cost: f64,
+        out: &mut [P::Item],
+    ) -> Outcome<Vec<Finished<P::Summary>>> {
+        let mut finished = Vec::new();
         for round in 0.. {
             let cost = pending
                 .iter()
                 .flat_map(|group| &group.segments)
-                .map(|rows| rows.len() as f64 * shape.cost)
+                .map(|rows| rows.len() as f64 * row_cost)
                 .sum();
             let shares = share_out(&pending, out, out.len() / self.data.rows());
             let batches = batched(pending.into_iter().zip(shares), self.runtime);
             let done = self.runtime.map(batches, cost, |batch| {
-                let run = |(group, mut out): (_, Vec<_>)| {
-                    self.run_group(pass, (group, by_sojourn), &mut out)
-                };
+                let run = |(group, mut out): (_, Vec<_>)| self.run_group(pass, group, &mut out);
                 match batch.into_iter().map(run).collect::<Outcome<Vec<_>>>() {
                     Err(Halt::Failed(error)) => Err(error),
                     outcome => Ok(outcome),
@@ -175,78 +195,6 @@ impl Job<'_> {
             #[cfg(test)]
             events::record_repair(round);
         }
-        let mut scores = vec![0.0; self.models.len()];
-        for Finished { group, score, .. } in &finished {
-            LaneLayout::new(self.models.len(), group.segments.len())
-                .fold(score, |model, part| scores[model] += part);
-        }
-        let summaries = finished.into_iter().map(|done| done.summary).collect();
-        Ok(Swept { scores: known_score.unwrap_or(scores), summaries })
+        Ok(finished)
     }
-
-    fn run_group<P: Pass>(
-        &self,
-        pass: &P,
-        (group, by_sojourn): (Group, bool),
-        out: &mut [&mut [P::Item]],
-    ) -> Outcome<Finished<P::Summary>> {
-        struct Whole<'a, 'b, P: Pass>(&'a P, &'a mut [&'b mut [P::Item]]);
-        impl<P: Pass> Attempt for Whole<'_, '_, P> {
-            type Output = (P::Summary, Vec<Boundary>, Lanes);
-            const BEST_PATH: bool = P::BEST_PATH;
-            fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
-                #[cfg(test)]
-                events::record_sweep(&sweep);
-                let summary = self.0.run(&mut sweep, self.1)?;
-                Ok((summary, std::mem::take(&mut sweep.boundaries), sweep.score))
-            }
-        }
-        let (summary, boundaries, score) =
-            self.in_safe_semiring(&group, by_sojourn, Whole(pass, out))?;
-        Ok(Finished { group, boundaries, score, summary })
-    }
-
-    /// The overlap after which a segment has forgotten its start, if that is within `limit` rows.
-    fn forgetting_time<P: Pass>(&self, limit: usize, by_sojourn: bool) -> Outcome<Option<usize>> {
-        struct Probe<P>(usize, std::marker::PhantomData<P>);
-        impl<P: Pass> Attempt for Probe<P> {
-            type Output = Option<usize>;
-            const BEST_PATH: bool = P::BEST_PATH;
-            fn attempt<A: Semiring>(&mut self, mut sweep: Sweep<A>) -> Outcome<Self::Output> {
-                boundaries::probe(&mut sweep, self.0)
-            }
-        }
-        self.in_safe_semiring(
-            &boundaries::probe_group(self.data, limit),
-            by_sojourn,
-            Probe::<P>(limit, std::marker::PhantomData),
-        )
-    }
-
-    /// Tries scaled arithmetic, and starts again in the extended range if a path might have been
-    /// lost.
-    fn in_safe_semiring<T: Attempt>(
-        &self,
-        group: &Group,
-        by_sojourn: bool,
-        mut work: T,
-    ) -> Outcome<T::Output> {
-        if const { T::BEST_PATH } {
-            work.attempt(Sweep::<MaxPlus>::new(*self, group, by_sojourn))
-        } else {
-            match work.attempt(Sweep::<Scaled>::new(*self, group, by_sojourn)) {
-                Err(Halt::Underflow) if !by_sojourn => {
-                    work.attempt(Sweep::<Extended>::new(*self, group, false))
-                }
-                outcome => outcome,
-            }
-        }
-    }
-}
-
-/// Work on one group that can be done in any semiring.
-trait Attempt {
-    type Output;
-    const BEST_PATH: bool;
-    fn attempt<A: Semiring>(&mut self, sweep: Sweep<A>) -> Outcome<Self::Output>;
 }

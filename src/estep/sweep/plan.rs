@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use super::Outcome;
 use super::backward::{HELD_BYTES, step_bytes};
 use super::transfer::Ends;
+use super::{Job, Outcome};
 use crate::chain::{Graph, Origins};
 use crate::data::Data;
-use crate::model::Model;
 use crate::runtime::PARALLEL_FROM;
 use crate::simd::lanes::LANES;
 use crate::simd::semiring::Scaled;
@@ -98,8 +97,9 @@ pub(super) struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    pub fn new(model: &'a Model, (backward, by_sojourn): (bool, bool), summary_len: usize) -> Self {
-        let (graph, step_bytes) = (&*model.chain.graph, step_bytes::<Scaled>(model, by_sojourn));
+    pub fn new(job: &Job<'a>, backward: bool, summary_len: usize) -> Self {
+        let model = job.models[0];
+        let (graph, step_bytes) = (&*model.chain.graph, step_bytes::<Scaled>(job));
         Self {
             graph,
             backward,
@@ -108,7 +108,7 @@ impl<'a> Shape<'a> {
             cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
             held_rows: if backward { OUTER_CACHED_BYTES / step_bytes } else { usize::MAX },
             fix_up_rows: HELD_BYTES / (4 * step_bytes),
-            is_small: (graph.is_dense() || by_sojourn) && graph.states <= 2 * LANES,
+            is_small: (graph.is_dense() || job.by_sojourn) && graph.states <= 2 * LANES,
             summary_len,
         }
     }

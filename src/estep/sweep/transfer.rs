@@ -43,7 +43,8 @@ impl Job<'_> {
     ) -> Result<f64> {
         let (base, data) = (self.models[0], self.data);
         let model = base.with_chain(origins.chain(&base.chain));
-        let job = Job { models: &[&model], ..*self };
+        let models = &[&model];
+        let job = Job::new(models, data, self.runtime);
         let one = |&(origin, at): &(usize, usize)| if origin == at { A::ONE } else { A::ZERO };
         let identity: Vec<Exact> = origins.pairs.iter().map(|pair| one(pair).parts(0)).collect();
         let cost = 2.0 * model.cost() * data.rows() as f64;
@@ -53,7 +54,7 @@ impl Job<'_> {
                 false => Ends { entry: identity.clone(), exit: Vec::new() },
             };
             group.ends = group.segments.iter().map(entry).collect();
-            Ok(transfers(&mut Sweep::<A>::new(job, &group, false))?)
+            Ok(transfers(&mut Sweep::<A>::new(job, &group))?)
         })?;
         let mut found: Vec<Transfer> = found.into_iter().flatten().collect();
         found.sort_unstable_by_key(|transfer| transfer.rows.start);
