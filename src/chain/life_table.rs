@@ -9,6 +9,11 @@ use crate::simd::convolve::TAPS;
 use crate::simd::elementary::ln_all;
 use crate::simd::semiring::Scaled;
 
+/// A smaller chance of reaching an age counts as zero, like anything else that underflows.
+const UNREACHED: f64 = 1e-305;
+/// Only a limit that the caller has set tracks ages that are less likely than this.
+const RARE: f64 = 1e-20;
+
 pub(crate) struct LifeTables {
     /// By state.
     pub tables: Vec<LifeTable>,
@@ -48,7 +53,8 @@ pub(crate) struct LifeTable {
     pub looping: [f64; TAPS + 1],
     /// How many ages have a chance of being reached, with those past the oldest.
     pub reach: usize,
-    /// The least of those chances.
+    /// The ages that are not [`RARE`], and the least chance of reaching one or the next few.
+    pub common: usize,
     pub rarest: f64,
     /// A sojourn that has just begun can go on as any other of this state does, with at least this
     /// share of its probability. The second is the same for one of any age.
@@ -60,16 +66,16 @@ impl LifeTable {
     pub fn new(first_substate: usize, forks: &[[f64; 2]]) -> Self {
         let is_timed = !forks.is_empty();
         let forks = if is_timed { forks } else { &[[0.0, 1.0]] };
-        let ages = forks.iter().position(|fork| fork[0] == 0.0).map_or(forks.len(), |at| at + 1);
-        let looping = forks[ages - 1][0];
-        let reach = if looping > 0.0 { ages + TAPS } else { ages };
-
         let (mut surviving, mut ending, mut alive) = (Vec::new(), Vec::new(), 1.0);
-        for [staying, leaving] in (0..ages + TAPS).map(|age| forks[age.min(ages - 1)]) {
+        for [staying, leaving] in (0..forks.len() + TAPS).map(|age| forks[age.min(forks.len() - 1)])
+        {
             surviving.push(alive);
             ending.push(alive * leaving);
-            alive *= staying;
+            alive = if alive * staying < UNREACHED { 0.0 } else { alive * staying };
         }
+        let reach = surviving.partition_point(|&chance| chance > 0.0);
+        let ages = reach.min(forks.len());
+        let looping = if reach > ages { forks[ages - 1][0] } else { 0.0 };
 
         let (mut fresh, mut likeliest_later) = (1.0, f64::MIN_POSITIVE);
         for &chance in ending[..ages].iter().rev() {
@@ -79,7 +85,8 @@ impl LifeTable {
         let least_staying = forks[..ages].iter().fold(1.0, |least, fork| fork[0].min(least));
         let least_ending = ending[..ages].iter().copied().fold(1.0, f64::min);
         let any = least_staying * least_ending * looping.powi(ages as i32) / ages as f64;
-        let rarest = surviving[reach - 1];
+        let common = surviving[..ages].partition_point(|&chance| chance > RARE);
+        let rarest = surviving[reach.min(common + TAPS) - 1];
         Self {
             substates: first_substate..first_substate + forks.len(),
             ages,
@@ -88,6 +95,7 @@ impl LifeTable {
             ending,
             looping: std::array::from_fn(|power| looping.powi(power as i32)),
             reach,
+            common,
             rarest,
             stand_in: (fresh, any),
         }

@@ -143,3 +143,26 @@ def test_a_table_takes_its_size_from_an_array_of_symbols():
     x, _ = alternating(np.random.default_rng(0).integers(3, size=(30, 2)), gap=8)
     model = hmmrs.GaussianHMM(2, durations=hmmrs.Categorical(symbols=np.arange(5))).fit(x)
     assert model.durations_.emissionprob_.shape == (2, 5)
+
+
+@pytest.mark.parametrize(
+    "durations",
+    [
+        hmmrs.Binomial(32, probs=0.01),
+        hmmrs.Categorical(emissionprob=[0.1 ** np.arange(33) * 0.9] * 2),
+    ],
+)
+def test_no_stay_outlasts_a_bounded_family(durations):
+    values = {"means": [0, 30], "covars": 1, "startprob": [1, 0], "transmat": 1 - np.eye(2)}
+    model = hmmrs.GaussianHMM(2, durations=durations, **values)
+    assert model.predict(np.zeros(33)).sum() == 0
+    assert model.predict(np.zeros(40)).sum() == 1
+
+
+@pytest.mark.parametrize("stay", [8, 90, 230, 420])
+def test_a_generous_limit_keeps_the_chance_of_a_long_stay(stay):
+    values = {"means": [0, 100], "covars": 1, "startprob": [1, 0], "transmat": 1 - np.eye(2)}
+    model = hmmrs.GaussianHMM(2, durations=hmmrs.Poisson(rates=40), duration_limit=900, **values)
+    X = np.repeat([0.0, 100.0], [stay, 1])
+    expected = stats.poisson(40).logpmf(stay - 1) + len(X) * stats.norm.logpdf(0)
+    assert model.score(X) == pytest.approx(expected, rel=1e-11)

@@ -150,3 +150,15 @@ def test_limits_too_large_to_decode_are_refused():
         model.decode(np.zeros(400_000), max_duration=90_000)
     with pytest.raises(MemoryError, match="shorten the limits"):
         model.decode(np.zeros(200_000), max_duration=90_000)
+
+
+@pytest.mark.parametrize("rows", [100, 3000])
+def test_a_tie_in_a_left_right_chain_breaks_alike_however_it_is_cut(rows):
+    moves = [[0.999, 0.001, 0], [0, 0.999, 0.001], [0, 0, 1]]
+    model = hmmrs.GaussianHMM(means=[0, 5, 10], covars=1, startprob=[1, 0, 0], transmat=moves)
+    X, stream = np.repeat([0, np.nan, 5, 10], rows), model.stream()
+    for value in X:
+        stream.update(value)
+    path = stream.flush().tolist()
+    assert model.predict(X).tolist() == path
+    assert model.predict([X] * 9)[4].tolist() == path

@@ -3,8 +3,9 @@
 use super::ages::Ages;
 use super::block::Scratch;
 use super::fix_up::Direction;
-use super::group::set_lane;
+use super::group::{Halt, set_lane};
 use super::recursion::BackwardGrids;
+use super::ties::Ties;
 use super::{Job, Outcome, Smoothed, Sweep, cohorts, recursion};
 use crate::chain::kernel::{Choice, Substates, TransitionWeights, with_kernel};
 use crate::error::{Error, Result};
@@ -190,6 +191,9 @@ impl<A: Semiring> Sweep<'_, A> {
     /// bits. The semiring must be [`MaxPlus`].
     pub fn trace(&mut self, visit: &mut dyn FnMut(usize, &mut [Lanes])) -> Outcome<()> {
         let (level, graph) = (self.level(), &self.job.models[0].chain.graph);
+        let is_joined = !self.group.ends.is_empty();
+        let (ties, mut has_tie) =
+            (is_joined.then(|| Ties::new(level, &self.job.models[0].chain)), false);
         let mut backward = |sweep: &mut Self, block, carried: &mut [A]| {
             let (block, Scratch { posteriors, .. }) = sweep.workspace.block(block);
             let (block, steps) = (&*block, block.len());
@@ -205,6 +209,9 @@ impl<A: Semiring> Sweep<'_, A> {
                     recursion::trace(simd, kernel, transitions, block, later, path)
                 }),
             }
+            if let Some(ties) = &ties {
+                has_tie |= ties.are_on(level, (block, &sweep.group.segments), (path, later));
+            }
             *substates = Lanes(path[0].map(|substate| substate as f64));
             let found = |lane: usize| vec![substates.0[lane]];
             sweep.group.note_backward(&mut sweep.boundaries, block.steps.start, found);
@@ -214,6 +221,7 @@ impl<A: Semiring> Sweep<'_, A> {
             visit(block.steps.start as usize, scratch.posteriors.sized(block.len()));
         };
         let last = self.with_exits(Pooled::filled(A::zeroed(), 1), 0);
-        self.there_and_back(last, &mut backward, &mut show)
+        self.there_and_back(last, &mut backward, &mut show)?;
+        if has_tie { Err(Halt::Tie) } else { Ok(()) }
     }
 }

@@ -24,6 +24,8 @@ const WATCH_AFTER: f64 = 50_000.0;
 pub(crate) enum Halt {
     /// Scaled arithmetic may have lost a path.
     Underflow,
+    /// Rounding at a cut may have chosen between two best paths.
+    Tie,
     Failed(Error),
 }
 
@@ -39,7 +41,7 @@ impl From<Halt> for Error {
     fn from(halt: Halt) -> Self {
         match halt {
             Halt::Failed(error) => error,
-            Halt::Underflow => invalid!("the probabilities are out of range"),
+            Halt::Underflow | Halt::Tie => invalid!("the probabilities are out of range"),
         }
     }
 }

@@ -26,11 +26,10 @@ mod output;
 mod plan;
 mod recursion;
 mod score;
+mod ties;
 mod totals;
 mod transfer;
 mod workspace;
-
-use std::sync::Arc;
 
 use block::Block;
 pub(crate) use block::{Filtered, Smoothed};
@@ -45,7 +44,6 @@ use plan::{Group, Shape};
 pub(crate) use recursion::{rescale, weigh};
 pub(crate) use score::Score;
 
-use crate::chain::LifeTables;
 use crate::data::Data;
 use crate::error::Result;
 use crate::model::Model;
@@ -64,6 +62,8 @@ pub(crate) struct Job<'a> {
     pub runtime: &'a Runtime<'a>,
     /// Whether durations take loops of their own, which lack the extended range.
     by_sojourn: bool,
+    /// Whether cuts may be joined by transfer matrices.
+    by_transfer: bool,
 }
 
 /// What to do with the recursions over one group.
@@ -106,25 +106,23 @@ struct Finished<T> {
 
 impl<'a> Job<'a> {
     pub fn new(models: &'a [&'a Model], data: &'a Data<'a>, runtime: &'a Runtime<'a>) -> Self {
-        Self { models, data, runtime, by_sojourn: false }
+        Self { models, data, runtime, by_sojourn: false, by_transfer: false }
     }
 
     /// Runs a pass over every row. `out` holds the same number of items for each row.
     pub fn run<P: Pass>(&self, pass: &P, out: &mut [P::Item]) -> Result<Swept<P::Summary>> {
         let model = self.models[0];
         model.structure.inputs.check_width(self.data)?;
-        // Cohorts cannot be compared with substates across a cut, so all groups use them or none.
-        let suits = |tables: &Arc<LifeTables>| match P::BEST_PATH {
-            true => P::BACKWARD,
-            false => tables.are_scalable(),
-        };
-        if model.chain.life_tables.as_ref().is_some_and(suits) {
-            match (Self { by_sojourn: true, ..*self }).sweep(pass, out) {
-                Err(Halt::Underflow) => {}
-                outcome => return Ok(outcome?),
-            }
+        // Of best paths, both shortcuts give the path alone, and not the scores on the way to it.
+        let is_open = P::BACKWARD || !P::BEST_PATH;
+        let tables = model.chain.life_tables.as_ref();
+        let by_sojourn =
+            is_open && tables.is_some_and(|tables| P::BEST_PATH || tables.are_scalable());
+        // A group that took a shortcut cannot be joined to one that did not.
+        match (Self { by_sojourn, by_transfer: is_open, ..*self }).sweep(pass, out) {
+            Err(Halt::Underflow | Halt::Tie) => Ok(self.sweep(pass, out)?),
+            outcome => Ok(outcome?),
         }
-        Ok(self.sweep(pass, out)?)
     }
 
     fn sweep<P: Pass>(&self, pass: &P, out: &mut [P::Item]) -> Outcome<Swept<P::Summary>> {

@@ -82,7 +82,7 @@ pub(super) type Plan<'a> = (Vec<Group>, Option<&'a Origins>);
 pub(super) struct Shape<'a> {
     graph: &'a Graph,
     backward: bool,
-    /// Whether the chain is known never to forget.
+    by_transfer: bool,
     is_left_right: bool,
     /// Nanoseconds a row.
     pub cost: f64,
@@ -103,6 +103,7 @@ impl<'a> Shape<'a> {
         Self {
             graph,
             backward,
+            by_transfer: job.by_transfer,
             is_left_right: model.structure.chain.is_left_right(),
             cost: model.cost() * if backward { 2.0 } else { 1.0 },
             cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
@@ -144,9 +145,11 @@ impl<'a> Shape<'a> {
         let fills_lanes = longest <= SHORT_SEQUENCE && 4 * longest * whole <= 5 * rows;
         let is_plentiful = longest <= 4 * SHORT_SEQUENCE && PLENTY * longest <= rows;
         if !fills_lanes && !is_plentiful && longest >= SHORTEST_CUT {
-            if !self.is_left_right
-                && let Some(groups) = self.cut_by_forgetting(data, forgetting_time)?
-            {
+            // A left-right chain forgets only where labels or zeros settle its state.
+            if let Some(plan) = self.is_left_right.then(|| self.cut_by_transfer(data)).flatten() {
+                return Ok(plan);
+            }
+            if let Some(groups) = self.cut_by_forgetting(data, forgetting_time)? {
                 return Ok((groups, None));
             }
             if let Some(plan) = self.cut_by_transfer(data) {
@@ -194,7 +197,7 @@ impl<'a> Shape<'a> {
 
     /// Groups whose cuts are to be joined by transfer matrices, if the lanes of two cores repay that.
     fn cut_by_transfer(&self, data: &Data) -> Option<Plan<'a>> {
-        let (rows, origins) = (data.rows(), self.graph.origins()?);
+        let (rows, origins) = (data.rows(), self.by_transfer.then(|| self.graph.origins())??);
         let groups = self.groups(rows, self.cached_rows.max(TRANSFER_ROWS));
         // The sweep for the matrices, as a multiple of the pass itself. A dense one is quick.
         let edges = origins.graph.edge_count() as f64 / self.graph.edge_count() as f64;

@@ -139,7 +139,7 @@ impl Product<'_> {
             rescale(simd, &mut vector, total.recip(simd));
         }
         if backward && A::KIND == Kind::MaxPlus {
-            self.trace::<A>(sequence, &mut ends);
+            self.trace(sequence, &mut ends);
         } else if backward {
             vector.fill(A::ONE);
             for at in (1..sequence.len()).rev() {
@@ -172,9 +172,8 @@ impl Product<'_> {
         out
     }
 
-    /// Holds each segment to the best path's substates at its ends, so that the pieces join up
-    /// even where paths tie.
-    fn trace<A: Semiring>(&self, sequence: &[Transfer], ends: &mut [Ends]) {
+    /// Gives each segment the best path's substate at the row after it.
+    fn trace(&self, sequence: &[Transfer], ends: &mut [Ends]) {
         let mut next = None;
         for at in (1..sequence.len()).rev() {
             let mut best = (f64::NEG_INFINITY, 0);
@@ -184,8 +183,6 @@ impl Product<'_> {
                     best = (score, origin);
                 }
             }
-            ends[at].entry.fill(A::ZERO.parts(0));
-            ends[at].entry[best.1] = A::ONE.parts(0);
             ends[at - 1].exit = vec![(best.1 as f64, 0.0)];
             next = Some(best.1);
         }

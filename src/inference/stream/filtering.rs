@@ -62,7 +62,10 @@ impl Filtering {
         if !batch.is_long() {
             return self.by_row(batch, 0..batch.len(), block, out, head);
         }
-        if batch.seen == 0 {
+        // A sweep that cannot be cut is no quicker than these steps.
+        let (is_left_right, graph) =
+            (batch.model.structure.chain.is_left_right(), &batch.model.chain.graph);
+        if batch.seen == 0 && !(is_left_right && graph.origins().is_none()) {
             return self.by_sweep(batch, 0, block, out);
         }
         let (mut twin, mut twin_head) = (Self::new(&batch.model.chain), Scores::default());

@@ -19,6 +19,9 @@ use crate::simd::lanes::{LANES, Lanes, Level};
 /// Without a given limit, ages are tracked until this share of sojourns is left.
 const UNTRACKED: f64 = 1e-13;
 
+/// A family whose sojourns are never longer than this has all of its ages tracked.
+const TRACKED_WHOLE: usize = 1024;
+
 /// For one age: staying on, and leaving. Either their chances or their expected counts.
 pub(super) type Fork = [f64; 2];
 
@@ -37,9 +40,13 @@ impl Sojourn {
     /// How many ages to track.
     pub fn ages(&self, density: &dyn Density, limit: Option<usize>) -> usize {
         let possible = (self.support().high + 1.0).min(MAX_DURATION as f64) as usize;
+        // Cutting a bounded distribution short would allow sojourns that are longer than any of its.
+        let is_bounded = self.support().symbolic || possible <= TRACKED_WHOLE;
         let mut candidates = std::iter::successors(Some(16), |ages| Some(ages + ages / 8));
-        let enough =
-            || candidates.find(|&ages| ages >= possible || longer(density, ages) < UNTRACKED);
+        let enough = || {
+            candidates
+                .find(|&ages| ages >= possible || !is_bounded && longer(density, ages) < UNTRACKED)
+        };
         limit.or_else(enough).unwrap_or(possible).min(possible)
     }
 

@@ -36,7 +36,8 @@ fn run<S: Simd>(
     }
     block.cohorts.sized(cohorts.len()).copy_from_slice(cohorts);
     let young = &mut Pooled::<Young>::new(states)[..];
-    let rarest = tables.iter().fold(1.0, |least, table| table.rarest.min(least));
+    // By state: one over the largest that a cohort may be, which multiplies what underflows.
+    let margins = &mut Pooled::<Lanes>::new(states)[..];
     let mut safe = Mask::splat(simd, true);
 
     for first in (0..steps).step_by(TILE) {
@@ -46,7 +47,15 @@ fn run<S: Simd>(
         let densities = &block.densities.view::<Lanes>(steps * states)[tile];
         let (totals, starts) =
             (&mut block.totals.sized::<Lanes>(steps)[first..], &block.starts[first..]);
+        let mut least_margin = splat(simd, 1.0);
         for (state, table) in tables.iter().enumerate() {
+            let mut largest = splat(simd, table.rarest.recip());
+            for cohort in &cohorts[table.reachable()][table.common..] {
+                largest = largest.max(cohort.load(simd));
+            }
+            margins[state] = largest.recip().into();
+            least_margin = least_margin.min(margins[state].load(simd));
+
             let ending = correlate(simd, &cohorts[table.reachable()], &table.ending);
             let surviving = correlate(simd, &cohorts[table.reachable()], &table.surviving);
             for step in 0..TILE {
@@ -81,7 +90,7 @@ fn run<S: Simd>(
             let (flows, goes_on) =
                 (&mut flows[step * states..][..states], going_on(simd, starts[step + 1]));
             factor = Scaled::from_weight(total).rough_recip(simd).plain(simd);
-            let mut least = total * rarest;
+            let mut least = total * least_margin;
             for (state, table) in tables.iter().enumerate() {
                 let mut entering = splat(simd, 0.0);
                 for (from, flow) in flows.iter().enumerate() {
@@ -92,7 +101,7 @@ fn run<S: Simd>(
                 flows[state].entering = goes_on.select(entering, first).into();
                 let present = filtered[step * states + state].load(simd);
                 let standing_in = entering.mul_add(table.stand_in.0, present * table.stand_in.1);
-                least = goes_on.select(least.min(standing_in * table.rarest), least);
+                least = goes_on.select(least.min(standing_in * margins[state].load(simd)), least);
             }
             safe &= (least * factor.min(1.0)).simd_ge(Scaled::SAFE) & total.is_finite();
             factor = goes_on.select(factor, splat(simd, 1.0));
