@@ -82,6 +82,25 @@ impl Constraints {
         own.map(|(family, own)| family.log_prior(&values[own.clone()], &self.prior[own])).sum()
     }
 
+    /// The gradient of the objective, from the `statistics` of an E-step under `model`. There is none
+    /// under a conjugate prior, whose differences would cost far more than an E-step.
+    pub fn gradient(&self, model: &Model, statistics: &[f64]) -> Option<Vec<f64>> {
+        if self.is_conjugate {
+            return None;
+        }
+        let mut gradient = model.gradient_from(statistics).ok()?;
+        for block in model.structure.blocks.iter().filter(|block| block.domain.is_probability()) {
+            for at in block.range().filter(|&at| self.prior[at].count > 0.0) {
+                let (value, count) = (model.values[at], self.prior[at].count);
+                gradient[at] += count / value;
+                if block.domain == Domain::Probability {
+                    gradient[at] -= count / (1.0 - value);
+                }
+            }
+        }
+        Some(gradient)
+    }
+
     /// Adds the log prior's derivatives in the values that are `wanted`.
     pub fn add_prior_derivatives(&self, model: &Model, wanted: &[bool], out: &mut Derivatives) {
         let (structure, mut values) = (&model.structure, model.values.to_vec());

@@ -22,38 +22,52 @@ pub(crate) fn kmeans(
         centres.extend((0..width).map(|column| points.values(column)[seed]));
         nearest.offer(level, points, cluster, &centres[cluster * width..]);
     }
-    let mut labels = nearest.labels();
     for _ in 0..rounds {
-        move_centres(points, weights, &labels, clusters, &mut centres);
+        let before = centres.clone();
+        move_centres(level, points, weights, &nearest, &mut centres);
+        if centres == before {
+            break;
+        }
         nearest.0.values_mut(DISTANCE).fill(f64::INFINITY);
         for cluster in 0..clusters {
             nearest.offer(level, points, cluster, &centres[cluster * width..][..width]);
         }
-        if std::mem::replace(&mut labels, nearest.labels()) == labels {
-            break;
-        }
     }
-    labels
+    nearest.labels()
 }
 
+/// Moves each centre to the mean of the rows that are `nearest` to it, if there are any.
 fn move_centres(
+    level: Level,
     points: &Panel,
     weights: &[f64],
-    labels: &[usize],
-    clusters: usize,
-    out: &mut [f64],
+    nearest: &Nearest,
+    centres: &mut [f64],
 ) {
-    let mut sizes = vec![0.0; clusters];
-    labels.iter().zip(weights).for_each(|(&label, weight)| sizes[label] += weight);
-    for column in 0..points.columns() {
-        let mut sums = vec![0.0; clusters];
-        for ((&label, weight), value) in labels.iter().zip(weights).zip(points.values(column)) {
-            sums[label] += weight * value;
+    let (width, chunks) = (points.columns(), points.chunks());
+    let (labels, weights) = (&nearest.0.all()[LABEL * chunks..], weights.as_chunks().0);
+    let mut own = vec![Lanes::ZERO; chunks];
+    dispatch!(level, |simd| {
+        for (cluster, centre) in centres.chunks_exact_mut(width.max(1)).enumerate() {
+            let mut size = splat(simd, 0.0);
+            for ((own, label), &weight) in own.iter_mut().zip(labels).zip(weights) {
+                let is_own = label.load(simd).simd_eq(cluster as f64);
+                let weight = masked(is_own, Lanes(weight).load(simd));
+                (*own, size) = (weight.into(), size + weight);
+            }
+            let size: f64 = size.to_array().iter().sum();
+            if size == 0.0 {
+                continue;
+            }
+            for (middle, column) in centre.iter_mut().zip(points.all().chunks_exact(chunks)) {
+                let mut sum = splat(simd, 0.0);
+                for (weight, value) in own.iter().zip(column) {
+                    sum = weight.load(simd).mul_add(value.load(simd), sum);
+                }
+                *middle = sum.to_array().iter().sum::<f64>() / size;
+            }
         }
-        for cluster in (0..clusters).filter(|&cluster| sizes[cluster] > 0.0) {
-            out[cluster * points.columns() + column] = sums[cluster] / sizes[cluster];
-        }
-    }
+    });
 }
 
 const DISTANCE: usize = 0;

@@ -1,110 +1,82 @@
-//! Extrapolates toward the fixed point of EM, from the updates seen so far.
+//! Extrapolates toward a maximum, from the updates and the gradients seen so far.
 //!
-//! Early on, it follows the last two updates (SQUAREM: Varadhan and Roland, 2008), which also
-//! works far from a maximum. A fit that is still going has several slow directions, so it then
-//! mixes many updates to cancel their steps (Anderson, 1965).
+//! An EM update is the gradient times a rough inverse curvature, and falls short by the information
+//! that is missing. A quasi-Newton method learns the difference (Jamshidian and Jennrich, 1997).
+//! This one is limited-memory BFGS, with the update in place of its first guess at a step.
 
 use std::collections::VecDeque;
 
-use crate::fit::constraints::{Constraints, normalise_free};
-use crate::model::Structure;
+use super::coordinates::{bind, unbind, unbind_gradient};
+use crate::fit::constraints::Constraints;
+use crate::model::{Model, Structure};
 use crate::numeric::dot;
-use crate::numeric::linalg::solve;
-use crate::params::{Domain, ParameterMap};
 
-/// The factor by which the longest extrapolation grows after a success and shrinks after a failure.
-const GROWTH: f64 = 4.0;
-
-/// The most updates, and the most numbers, to remember.
-const MEMORY: usize = 16;
+/// The most moves, and the most numbers, to remember.
+const MEMORY: usize = 10;
 const MEMORY_VALUES: usize = 1 << 21;
 
 /// The most numbers to remember for each run of a search.
 const FRUGAL_VALUES: usize = 1 << 16;
 
-/// The updates to see before mixing.
-const MIX_FROM: usize = 24;
+/// A move is taken to show at least this share of the curvature that was expected (Powell's
+/// damping). Steps then lengthen steadily near a saddle, where they would otherwise turn back.
+const LEAST_CURVATURE: f64 = 0.3;
 
-/// Nearly parallel steps would otherwise get huge weights.
-const RIDGE: f64 = 1e-10;
+/// The furthest that any coordinate goes in one step, in its own units.
+const REACH: f64 = 1.0;
 
-/// The most extrapolations to make the other way after a mix fails.
-const LONGEST_PAUSE: usize = 8;
-
-/// Coordinates in which any step stays inside the domain, or is easily put back.
-fn unbounded(structure: &Structure, values: &[f64]) -> Vec<f64> {
-    let mut coordinates = values.to_vec();
-    for block in &structure.blocks {
-        let own = coordinates[block.range()].iter_mut();
-        match block.domain {
-            Domain::Real | Domain::Covariance => {}
-            Domain::Positive | Domain::Rate => own.for_each(|x| *x = x.max(f64::MIN_POSITIVE).ln()),
-            Domain::Probability => own.for_each(|x| *x = x.sqrt().asin()),
-            Domain::Simplex => own.for_each(|x| *x = x.sqrt()),
-        }
-    }
-    coordinates
+/// What an E-step says of one place, in unbounded coordinates.
+struct Site {
+    place: Vec<f64>,
+    gradient: Vec<f64>,
+    /// The change that EM makes.
+    update: Vec<f64>,
 }
 
-/// The values at some coordinates where they are free, and those of `update` elsewhere.
-fn bounded(structure: &Structure, free: &[bool], mut values: Vec<f64>, update: &[f64]) -> Vec<f64> {
-    for block in &structure.blocks {
-        let (own, free) = (&mut values[block.range()], &free[block.range()]);
-        match block.domain {
-            Domain::Real | Domain::Covariance => {}
-            Domain::Positive | Domain::Rate => {
-                own.iter_mut().for_each(|x| *x = x.clamp(-690.0, 690.0).exp())
+/// The way from one site to the next, and how far the gradient and the update fell along it.
+struct Move {
+    way: Vec<f64>,
+    gradient_fall: Vec<f64>,
+    update_fall: Vec<f64>,
+    curvature: f64,
+}
+
+impl Move {
+    /// `None` unless it shows a maximum ahead. `length` is the share of a full step that was taken.
+    fn between(from: Site, to: &Site, length: f64) -> Option<Self> {
+        let mut way = from.place;
+        way.iter_mut().zip(&to.place).for_each(|(from, to)| *from = to - *from);
+        let (before, after) = (dot(&way, &from.gradient), dot(&way, &to.gradient));
+        let (seen, expected) = (before - after, length * before);
+        let curvature = seen.max(LEAST_CURVATURE * expected);
+        let trust = if curvature > seen { (expected - curvature) / (expected - seen) } else { 1.0 };
+        let fall = |mut from: Vec<f64>, to: &[f64]| {
+            for (from, to) in from.iter_mut().zip(to) {
+                *from = trust * (*from - to) + (1.0 - trust) * length * *from;
             }
-            Domain::Probability => own.iter_mut().for_each(|x| *x = x.sin().powi(2)),
-            Domain::Simplex => own.iter_mut().for_each(|x| *x *= *x),
-        }
-        for ((value, &free), &kept) in own.iter_mut().zip(free).zip(&update[block.range()]) {
-            *value = if free { *value } else { kept };
-        }
-        if block.domain == Domain::Simplex && free.contains(&true) {
-            let rows =
-                own.chunks_exact_mut(block.row_len()).zip(free.chunks_exact(block.row_len()));
-            rows.for_each(|(row, free)| normalise_free(row, free));
-        }
+            from
+        };
+        (expected > 0.0 && curvature.is_finite()).then(|| Self {
+            way,
+            gradient_fall: fall(from.gradient, &to.gradient),
+            update_fall: fall(from.update, &to.update),
+            curvature,
+        })
     }
-    values
-}
-
-/// One EM update, in unbounded coordinates.
-struct Step {
-    end: Vec<f64>,
-    change: Vec<f64>,
-    /// The change without units, so that no extrapolation depends on those of the data.
-    measured: Vec<f64>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Method {
-    Squared { at_limit: bool },
-    Mixed,
 }
 
 pub(super) struct Extrapolator {
+    latest: Option<Site>,
     /// Newest last.
-    steps: VecDeque<Step>,
+    moves: VecDeque<Move>,
     most_values: usize,
-    seen: usize,
-    longest: f64,
-    last: Method,
-    /// The extrapolations to make before mixing again, and how many after the next mix that fails.
-    pause: (usize, usize),
+    /// The share of a full step that leads on from the latest site.
+    length: f64,
 }
 
 impl Default for Extrapolator {
     fn default() -> Self {
-        Self {
-            steps: VecDeque::new(),
-            most_values: MEMORY_VALUES,
-            seen: 0,
-            longest: GROWTH,
-            last: Method::Mixed,
-            pause: (0, 1),
-        }
+        Self { latest: None, moves: VecDeque::new(), most_values: MEMORY_VALUES, length: 1.0 }
     }
 }
 
@@ -113,106 +85,98 @@ impl Extrapolator {
         Self { most_values: FRUGAL_VALUES, ..Self::default() }
     }
 
-    /// Drops the updates seen so far.
+    /// Drops all that it has seen.
     pub fn forget(&mut self) {
         *self = Self { most_values: self.most_values, ..Self::default() };
     }
 
-    /// Notes that EM updates `from` to `to`.
-    pub fn record(
-        &mut self,
-        structure: &Structure,
-        constraints: &Constraints,
-        from: &[f64],
-        to: &[f64],
-    ) {
-        let (mut change, end) = (unbounded(structure, from), unbounded(structure, to));
-        change.iter_mut().zip(&end).for_each(|(start, end)| *start = end - *start);
-        let measured = change.iter().zip(&constraints.per_unit).map(|(change, per)| change * per);
-        let step = Step { measured: measured.collect(), end, change };
-        if self.steps.len() >= (self.most_values / to.len()).clamp(2, MEMORY) {
-            self.steps.pop_front();
-        }
-        self.steps.push_back(step);
-        self.seen += 1;
+    /// Drops the moves that led to a failed extrapolation. The run takes the plain update instead.
+    pub fn retreat(&mut self) {
+        self.moves.clear();
+        self.length = 1.0;
     }
 
-    /// Values beyond `update`, the end of the last recorded step, if any are worth trying.
-    /// `is_chained` says whether that step began where the one before it ended.
+    /// Notes that a run has come to `model`, whose E-step gave these `statistics` and this `update`.
+    pub fn record(
+        &mut self,
+        constraints: &Constraints,
+        (model, statistics): (&Model, &[f64]),
+        update: &[f64],
+    ) {
+        let (structure, mut place, mut update) =
+            (&*model.structure, model.values.to_vec(), update.to_vec());
+        unbind(structure, &mut place);
+        unbind(structure, &mut update);
+        update.iter_mut().zip(&place).for_each(|(to, from)| *to -= from);
+        let gradient = match constraints.gradient(model, statistics) {
+            Some(mut gradient) => {
+                unbind_gradient(structure, &constraints.map.free, &model.values, &mut gradient);
+                // What EM leaves alone is fixed, or rests on a bound that the gradient pushes at.
+                let held = gradient.iter_mut().zip(&update).filter(|(_, change)| **change == 0.0);
+                held.for_each(|(slope, _)| *slope = 0.0);
+                gradient
+            }
+            // The update without its units points much the same way.
+            None => {
+                update.iter().zip(&constraints.per_unit).map(|(by, per)| by * per * per).collect()
+            }
+        };
+        let site = Site { place, gradient, update };
+        let length = std::mem::replace(&mut self.length, 1.0);
+        self.moves.extend(self.latest.take().and_then(|from| Move::between(from, &site, length)));
+        if self.moves.len() > (self.most_values / site.place.len()).clamp(2, MEMORY) {
+            self.moves.pop_front();
+        }
+        self.latest = Some(site);
+    }
+
+    /// Values to try in place of `update`, the last that was recorded, if there are any.
     pub fn extrapolate(
         &mut self,
         structure: &Structure,
-        map: &ParameterMap,
+        Constraints { map, per_unit, .. }: &Constraints,
         update: &[f64],
-        is_chained: bool,
     ) -> Option<Vec<f64>> {
-        let mixes = self.seen >= MIX_FROM && self.steps.len() > 2 && self.pause.0 == 0;
-        let coordinates =
-            if mixes { self.mixed() } else { is_chained.then(|| self.squared())?? };
-        let mut values = bounded(structure, &map.free, coordinates, update);
-        let is_finite = values.iter().all(|value| value.is_finite());
-        (is_finite && map.project(&structure.blocks, &mut values).is_ok()).then_some(values)
-    }
-
-    /// Learns whether the last extrapolation raised the objective.
-    pub fn judge(&mut self, succeeded: bool) {
-        match (self.last, succeeded) {
-            (Method::Squared { at_limit }, true) => {
-                self.longest *= if at_limit { GROWTH } else { 1.0 }
-            }
-            (Method::Squared { .. }, false) => self.longest = (self.longest / GROWTH).max(2.0),
-            (Method::Mixed, true) => self.pause = (0, 1),
-            (Method::Mixed, false) => {
-                self.pause = (self.pause.1, (2 * self.pause.1).min(LONGEST_PAUSE))
-            }
-        }
-    }
-
-    fn squared(&mut self) -> Option<Vec<f64>> {
-        self.pause.0 = self.pause.0.saturating_sub(1);
-        let (first, second) =
-            (&self.steps[self.steps.len() - 2], &self.steps[self.steps.len() - 1]);
-        let bend: f64 =
-            first.measured.iter().zip(&second.measured).map(|(a, b)| (b - a).powi(2)).sum();
-        // A length of one would be the plain update.
-        let length = Some((dot(&first.measured, &first.measured) / bend).sqrt())
-            .filter(|&length| length > 1.05)?;
-        self.last = Method::Squared { at_limit: length >= self.longest };
-        let length = length.min(self.longest);
-        let terms = first.end.iter().zip(&first.change).zip(&second.change);
-        Some(
-            terms
-                .map(|((end, change), next)| {
-                    end - change + length * (2.0 * change + length * (next - change))
-                })
-                .collect(),
-        )
-    }
-
-    /// The combination of the steps' ends whose combined change is least.
-    fn mixed(&mut self) -> Vec<f64> {
-        self.last = Method::Mixed;
-        let (count, newest) = (self.steps.len() - 1, &self.steps[self.steps.len() - 1]);
-        let pairs = || self.steps.iter().zip(self.steps.iter().skip(1));
-        let differences: Vec<Vec<f64>> = pairs()
-            .map(|(a, b)| a.measured.iter().zip(&b.measured).map(|(a, b)| b - a).collect())
+        let site = self.latest.as_ref()?;
+        let mut values = self.step(site)?;
+        let sizes = values.iter().zip(per_unit).map(|(step, per)| (step * per).abs());
+        let length = (REACH / sizes.fold(0.0, f64::max)).min(1.0);
+        values.iter_mut().zip(&site.place).for_each(|(step, from)| *step = from + length * *step);
+        let moving: Vec<bool> = site
+            .update
+            .iter()
+            .zip(&map.free)
+            .map(|(change, free)| *free && *change != 0.0)
             .collect();
-        let mut products = vec![0.0; count * count];
-        for (a, b) in (0..count).flat_map(|a| (0..=a).map(move |b| (a, b))) {
-            products[a * count + b] =
-                dot(&differences[a], &differences[b]) * if a == b { 1.0 + RIDGE } else { 1.0 };
-            products[b * count + a] = products[a * count + b];
-        }
-        let target: Vec<f64> =
-            differences.iter().map(|difference| dot(difference, &newest.measured)).collect();
-        let weights = solve(&products, &target).unwrap_or_default();
-        let mut mixed = newest.end.clone();
-        for ((a, b), weight) in pairs().zip(weights) {
-            mixed
-                .iter_mut()
-                .zip(a.end.iter().zip(&b.end))
-                .for_each(|(mixed, (a, b))| *mixed -= weight * (b - a));
-        }
-        mixed
+        bind(structure, &moving, &mut values, update);
+        let is_finite = values.iter().all(|value| value.is_finite());
+        (is_finite && map.project(&structure.blocks, &mut values).is_ok()).then(|| {
+            self.length = length;
+            values
+        })
     }
+
+    /// The two-loop recursion (Nocedal, 1980). It is `None` unless the step is uphill.
+    fn step(&self, site: &Site) -> Option<Vec<f64>> {
+        let newest = self.moves.back()?;
+        let (mut gradient, mut step) = (site.gradient.clone(), site.update.clone());
+        let mut weights = [0.0; MEMORY];
+        for (each, weight) in self.moves.iter().zip(&mut weights).rev() {
+            *weight = dot(&each.way, &gradient) / each.curvature;
+            add_scaled(&mut gradient, -*weight, &each.gradient_fall);
+            add_scaled(&mut step, -*weight, &each.update_fall);
+        }
+        // In directions not yet seen, EM is taken to fall as far short as it did in the newest.
+        let stretch = (newest.curvature / dot(&newest.gradient_fall, &newest.update_fall)).max(1.0);
+        step.iter_mut().for_each(|step| *step *= stretch);
+        for (each, weight) in self.moves.iter().zip(weights) {
+            let taken = dot(&each.gradient_fall, &step) / each.curvature;
+            add_scaled(&mut step, weight - taken, &each.way);
+        }
+        (dot(&step, &site.gradient) > 0.0).then_some(step)
+    }
+}
+
+fn add_scaled(totals: &mut [f64], factor: f64, terms: &[f64]) {
+    totals.iter_mut().zip(terms).for_each(|(total, term)| *total += factor * term);
 }

@@ -1,5 +1,6 @@
 //! Expectation maximisation: gives runs their E-steps, here or on a cluster.
 
+mod coordinates;
 mod extrapolate;
 mod m_step;
 mod run;
@@ -15,6 +16,9 @@ use crate::error::Result;
 use crate::estep::EStep;
 use crate::model::Model;
 use crate::runtime::Runtime;
+
+/// The nanoseconds of an M-step and an extrapolation on a small model.
+pub(super) const STEP_OVERHEAD: f64 = 3300.0;
 
 /// Values a model during a fit, higher being better. It runs on the thread that called the fit.
 pub type Monitor<'a> = dyn Fn(&Model) -> Result<f64> + 'a;
@@ -36,8 +40,13 @@ impl Em<'_> {
             return self.in_lockstep(&mut active, steps, monitor);
         };
         let (model, Self { problem, runtime, .. }) = (first.candidate.clone(), self);
-        let cost = local.spreading_cost(&model, active.len()) * steps.min(50) as f64;
-        let batches = active.chunks_mut(local.batch_len(&model)).collect();
+        let count = active.len();
+        let passes = local.spreading_cost(&model, count);
+        let rest = if passes > 0.0 { STEP_OVERHEAD * count as f64 } else { 0.0 };
+        let cost = (passes + rest) * steps.min(50) as f64;
+        // Most of a batch's work is for each model, so even a few runs are better as two batches.
+        let batches = count.div_ceil(local.batch_len(&model)).next_multiple_of(2);
+        let batches = active.chunks_mut(count.div_ceil(batches)).collect();
         let advance =
             |batch| Em { problem, e_step: local, runtime }.in_lockstep(batch, steps, None);
         runtime.map(batches, cost, advance).map(drop)

@@ -5,7 +5,7 @@
 
 use super::MStep;
 use super::extrapolate::Extrapolator;
-use super::spikes::{Floors, Narrow};
+use super::spikes::{Floors, Narrow, least_variances};
 use crate::error::Result;
 use crate::estep::Expectation;
 use crate::fit::{FitOptions, Stop};
@@ -35,10 +35,6 @@ enum Phase {
     Extrapolation {
         update: Vec<f64>,
     },
-    /// The EM update of an extrapolation, which puts it back inside every bound.
-    Stabilised {
-        update: Vec<f64>,
-    },
 }
 
 /// A model that a run accepted.
@@ -60,7 +56,6 @@ pub(in crate::fit) struct Run {
     pub tolerance: f64,
     phase: Phase,
     extrapolator: Extrapolator,
-    fell_back: bool,
     widenings: usize,
     /// The monitor's best value, the length of the history then, and the model.
     monitored: Option<(f64, usize, Point)>,
@@ -85,7 +80,6 @@ impl Run {
             tolerance,
             phase: Phase::Start,
             extrapolator: Extrapolator::default(),
-            fell_back: false,
             widenings: 0,
             monitored: None,
         }
@@ -107,7 +101,7 @@ impl Run {
         self.history.len() < options.max_iterations || !matches!(self.phase, Phase::Update { .. })
     }
 
-    /// What the last update and extrapolation gained, if the run goes on.
+    /// What the last two steps gained, if the run goes on.
     pub fn latest_gain(&self) -> f64 {
         match (&self.history[..], self.stop) {
             ([.., earlier, _, latest], None) => latest - earlier,
@@ -126,26 +120,6 @@ impl Run {
             false => self.current.narrow.clone(),
         };
         let widens = self.widenings < WIDENINGS && narrow.iter().any(Narrow::is_below_floor);
-        let update = |run: &mut Self| {
-            let floors = (&narrow[..], if widens { Floors::Raised } else { Floors::Held });
-            let values = m_step.maximise(
-                &run.candidate,
-                run.candidate.structure.statistics(&found.statistics),
-                floors,
-            )?;
-            if options.accelerate {
-                run.extrapolator.record(
-                    &run.candidate.structure,
-                    &m_step.constraints,
-                    &run.candidate.values,
-                    &values,
-                );
-            }
-            Ok(values)
-        };
-        // After an extrapolation that failed, the last step recorded is its own.
-        let is_chained = matches!(self.phase, Phase::Update { halvings: 0, .. })
-            && !std::mem::take(&mut self.fell_back);
         let was_widened = matches!(self.phase, Phase::Widened);
         let was_update = match std::mem::replace(&mut self.phase, Phase::Start) {
             Phase::Start if objective.is_finite() => false,
@@ -161,26 +135,14 @@ impl Run {
             Phase::Update { halvings, loss } => {
                 return self.halve(halvings, if halvings == 0 { -gain } else { loss });
             }
-            Phase::Extrapolation { update: plain } => {
-                return match objective
-                    .is_finite()
-                    .then(|| update(self).and_then(|values| self.build(values)))
-                {
-                    Some(Ok(model)) => self.propose(Ok(model), Phase::Stabilised { update: plain }),
-                    _ => self.fall_back(plain),
-                };
-            }
-            Phase::Stabilised { .. } if objective.is_finite() && gain >= 0.0 => {
-                self.extrapolator.judge(true);
-                false
-            }
-            Phase::Stabilised { update, .. } => return self.fall_back(update),
+            Phase::Extrapolation { .. } if objective.is_finite() && gain >= 0.0 && !widens => false,
+            Phase::Extrapolation { update } => return self.fall_back(update),
         };
         let accepted = Point {
             model: self.candidate.clone(),
             log_likelihood: found.log_likelihood,
             objective,
-            narrow: narrow.clone(),
+            narrow,
         };
         let previous = std::mem::replace(&mut self.current, accepted).model.values;
         self.history.push(objective);
@@ -189,15 +151,7 @@ impl Run {
             false => self.reason_to_stop(&previous, gain, was_update, options),
         };
         if self.stop.is_none() {
-            match update(self) {
-                Ok(next) if widens => {
-                    self.widenings += 1;
-                    self.extrapolator.forget();
-                    self.propose(self.build(next), Phase::Widened);
-                }
-                Ok(next) => self.plan(is_chained, next, m_step, options),
-                Err(_) => self.stop = Some(Stop::Stalled),
-            }
+            self.plan(&found.statistics, widens, m_step, options);
         }
         true
     }
@@ -210,7 +164,7 @@ impl Run {
         options: &FitOptions,
     ) -> Option<Stop> {
         // Slow EM gains little in a step, and one extrapolation may gain little by chance. So with
-        // acceleration, the gain is that of an update and an extrapolation, averaged over the end of the run.
+        // acceleration, the gain is that of two steps, averaged over the end of the run.
         let stretch = (self.history.len() / 10).max(2);
         let gained = |earlier: &f64| (self.current.objective - earlier) * 2.0 / stretch as f64;
         let over_stretch = self.history.iter().rev().nth(stretch).map_or(f64::INFINITY, gained);
@@ -236,21 +190,40 @@ impl Run {
         }
     }
 
-    /// Proposes an extrapolation if there is one to try, and otherwise the update `next`.
-    fn plan(&mut self, is_chained: bool, next: Vec<f64>, m_step: &MStep, options: &FitOptions) {
-        let further = options.accelerate.then(|| {
-            self.extrapolator.extrapolate(
-                &self.candidate.structure,
-                &m_step.constraints.map,
-                &next,
-                is_chained,
-            )
-        });
-        match further.flatten().map(|values| self.build(values)) {
-            Some(Ok(model)) => self.propose(Ok(model), Phase::Extrapolation { update: next }),
-            Some(Err(_)) => self.fall_back(next),
-            None => self.propose(self.build(next), Phase::Update { halvings: 0, loss: 0.0 }),
+    /// Proposes the next model, given the `statistics` of the current one.
+    fn plan(
+        &mut self,
+        statistics: &[f64],
+        widens: bool,
+        m_step: &MStep,
+        options: &FitOptions,
+    ) -> bool {
+        let Point { model, narrow, .. } = &self.current;
+        let (structure, floors) =
+            (&model.structure, if widens { Floors::Raised } else { Floors::Held });
+        let Ok(update) = m_step.maximise(model, structure.statistics(statistics), (narrow, floors))
+        else {
+            return self.end(Stop::Stalled);
         };
+        if widens {
+            self.widenings += 1;
+            self.extrapolator.forget();
+            return self.propose(self.build(update), Phase::Widened);
+        }
+        let further = options.accelerate.then(|| {
+            self.extrapolator.record(&m_step.constraints, (model, statistics), &update);
+            self.extrapolator.extrapolate(structure, &m_step.constraints, &update)
+        });
+        let Some(mut values) = further.flatten() else { return self.fall_back(update) };
+        m_step.raise_spreads(
+            structure,
+            &least_variances(narrow, floors, values.len()),
+            &mut values,
+        );
+        match self.build(values) {
+            Ok(model) => self.propose(Ok(model), Phase::Extrapolation { update }),
+            Err(_) => self.fall_back(update),
+        }
     }
 
     fn build(&self, values: Vec<f64>) -> Result<Model> {
@@ -263,9 +236,9 @@ impl Run {
         false
     }
 
+    /// Proposes the plain `update`, for want of an extrapolation.
     fn fall_back(&mut self, update: Vec<f64>) -> bool {
-        self.extrapolator.judge(false);
-        self.fell_back = true;
+        self.extrapolator.retreat();
         self.propose(self.build(update), Phase::Update { halvings: 0, loss: 0.0 })
     }
 

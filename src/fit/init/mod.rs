@@ -42,6 +42,7 @@ pub(super) struct Initializer<'a> {
     features: Features,
     /// One for each sampled row, and zero for padding.
     present: Vec<f64>,
+    /// Each sampled row's known state, or NaN. It is empty if none is known.
     labels: Vec<f64>,
     rows: Vec<usize>,
     /// The chance of staying with which a sequence just passes through every state.
@@ -69,6 +70,10 @@ impl<'a> Initializer<'a> {
             rows.retain(|&row| known[row].is_nan());
             rows.extend(spaced(labelled.len()).map(|at| labelled[at]));
         }
+        let mut labels: Vec<f64> = rows.iter().filter_map(|&row| known.get(row).copied()).collect();
+        if labels.iter().all(|label| label.is_nan()) {
+            labels.clear();
+        }
         let mut present = vec![1.0; rows.len()];
         present.resize(rows.len().next_multiple_of(LANES), 0.0);
         Self {
@@ -78,7 +83,7 @@ impl<'a> Initializer<'a> {
             loaded: Loaded::pick(&structure.inputs, data, &rows),
             features: Features::new(structure, scales, data, &rows),
             present,
-            labels: rows.iter().map(|&row| known.get(row).copied().unwrap_or(f64::NAN)).collect(),
+            labels,
             rows,
             lasting: 1.0
                 - ((structure.spec.states * data.sequences()) as f64 / data.rows() as f64).min(0.5),
@@ -93,7 +98,7 @@ impl<'a> Initializer<'a> {
     /// The start of this `index`. Each kind of guess has its turn.
     pub fn fresh(&self, index: usize) -> Result<Vec<f64>> {
         let mut random = self.random(index);
-        if self.is_symbolic() && !matches!(index % KINDS, 0 | 2) {
+        if self.is_symbolic() && !matches!(index % KINDS, 0 | 2 | 4) {
             return self.loose(&mut random);
         }
         let (weights, transitions) =
@@ -122,7 +127,7 @@ impl<'a> Initializer<'a> {
     /// Whether states may trade places, which [`Self::variation`] needs.
     pub fn can_vary(&self) -> bool {
         let is_free = self.structure.chain.has_one_graph() && !self.is_anchored();
-        self.structure.spec.states > 1 && is_free && self.labels.iter().all(|label| label.is_nan())
+        self.structure.spec.states > 1 && is_free && self.labels.is_empty()
     }
 
     /// Whether some transitions are ruled out, so that it matters where in the chain a state is.
@@ -190,20 +195,18 @@ impl<'a> Initializer<'a> {
             0 if !counts => 1e-12,
             _ => 0.05,
         };
-        let unlabelled = if self.labels.iter().all(|label| label.is_nan()) || index % 4 == 3 {
-            1.0
-        } else {
-            1e-3
-        };
-        let mut weights = Panel::zeros(states, self.present.len() / LANES);
+        let unlabelled = if self.labels.is_empty() || index % 4 == 3 { 1.0 } else { 1e-3 };
+        let (mut weights, least) =
+            (Panel::zeros(states, self.loaded.chunks()), shared / states as f64);
         for state in 0..states {
-            for ((weight, &label), &guess) in
-                weights.values_mut(state).iter_mut().zip(&self.labels).zip(&guessed)
-            {
-                let (guess, trust) =
-                    if label.is_nan() { (guess, unlabelled) } else { (label as usize, 1.0) };
-                *weight =
-                    trust * (shared / states as f64 + (1.0 - shared) * f64::from(guess == state));
+            weights.values_mut(state)[..self.rows.len()].fill(unlabelled * least);
+        }
+        for (row, &guess) in guessed[..self.rows.len()].iter().enumerate() {
+            if let Some(&label) = self.labels.get(row).filter(|label| !label.is_nan()) {
+                (0..states).for_each(|state| weights.values_mut(state)[row] = least);
+                weights.values_mut(label as usize)[row] += 1.0 - shared;
+            } else {
+                weights.values_mut(guess)[row] += unlabelled * (1.0 - shared);
             }
         }
         weights

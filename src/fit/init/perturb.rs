@@ -28,12 +28,15 @@ enum Change {
     Transitions,
 }
 
-const CHANGES: [Change; 6] = [
+/// Those that most often lead to something better have two turns.
+const CHANGES: [Change; 8] = [
     Change::Background,
     Change::Renewal,
-    Change::Shake,
     Change::Emissions,
+    Change::Shake,
+    Change::Background,
     Change::Twin,
+    Change::Emissions,
     Change::Transitions,
 ];
 

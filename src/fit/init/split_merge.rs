@@ -73,15 +73,13 @@ impl Initializer<'_> {
         } else {
             0.1
         };
+        let size = |state: usize| weights.values(state).iter().sum::<f64>();
+        let (sizes, both) = ([split, freed].map(size), whole.iter().sum::<f64>());
         let count = |from: usize, to: usize| {
-            let is_halved = origin(to) == split && from != to;
-            let share = if !is_halved {
-                1.0
-            } else if origin(from) == split {
-                crossing
-            } else {
-                0.5
-            };
+            let share =
+                if origin(to) == split { sizes[usize::from(to == freed)] / both } else { 1.0 };
+            let crosses = from != to && origin(from) == origin(to);
+            let share = share * if crosses { crossing } else { 1.0 };
             share * parent.transitions[[origin(from), origin(to)]] + 1.0
         };
         let transitions: Vec<f64> =

@@ -22,7 +22,7 @@ const DISTINCT: Range<f64> = SAME_OPTIMUM..f64::INFINITY;
 pub(super) const RIVAL: Range<f64> = SAME_OPTIMUM..HOPELESS;
 
 /// The E-steps that the best run gets first, so that its variations do not win by merely going on.
-const HEAD_START: usize = 25;
+const HEAD_START: usize = 15;
 
 /// The runs that are still in the search, and those that are out.
 pub(super) struct Field {
@@ -31,6 +31,10 @@ pub(super) struct Field {
 }
 
 impl Field {
+    fn all(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().chain(&self.dropped)
+    }
+
     /// [`Self::keep_best`] by the runs' merits.
     pub fn thin(&mut self, em: Em, count: usize, margins: Range<f64>) -> Result<f64> {
         Ok(self.keep_best(em.merits(&self.runs)?, count, margins))
@@ -75,26 +79,33 @@ impl Search<'_> {
                 self.em().advance(&mut field.runs, HEAD_START, None)?;
                 best = field.thin(self.em(), FINALISTS, RIVAL)?;
             }
-            let first = field.runs.len() + field.dropped.len();
+            let first = field.all().count();
             let finalists = std::mem::take(&mut field.runs);
-            let models =
-                [&finalists[0], &finalists[finalists.len() - 1]].map(|run| &run.current.model);
-            let parent = initializer.parent(models, self.sample.data(), self.runtime)?;
-            let tried = failures * schedule.variations;
-            field.runs = self.launch_all(first..first + schedule.variations, |index| {
-                initializer.variation(&parent, index, tried + index - first)
-            })?;
+            let indices = first..first + schedule.variations;
+            field.runs = if (failures + 1) % schedule.fresh_every == 0 {
+                self.launch_all(indices, |index| initializer.fresh(index))?
+            } else {
+                let models =
+                    [&finalists[0], &finalists[finalists.len() - 1]].map(|run| &run.current.model);
+                let parent = initializer.parent(models, self.sample.data(), self.runtime)?;
+                let tried = failures * schedule.variations;
+                self.launch_all(indices, |index| {
+                    initializer.variation(&parent, index, tried + index - first)
+                })?
+            };
             self.halve(&schedule, field)?;
             field.runs.splice(..0, finalists);
             let found = field.thin(self.em(), FINALISTS, RIVAL)?;
             let is_better = found >= best + schedule.worth && field.runs[0].index >= first;
             failures = if is_better { 0 } else { failures + 1 };
-            let made: usize =
-                field.runs.iter().chain(&field.dropped).map(|run| run.history.len()).sum();
-            let is_spent =
-                generation > 0 && made + schedule.variations * HEAD_START > schedule.budget;
+            let arrivals =
+                field.all().filter(|run| (run.current.objective - found).abs() < schedule.worth);
+            let is_settled = failures >= schedule.patience || arrivals.count() >= schedule.arrivals;
+            let made: usize = field.all().map(|run| run.history.len()).sum();
+            let is_spent = generation > 0
+                && made + schedule.variations * schedule.rounds[0].0 > schedule.budget;
             let is_full = (first + 2 * schedule.variations) * self.problem.base.len() > KEPT_VALUES;
-            if is_spent || is_full || failures >= schedule.patience {
+            if is_spent || is_full || is_settled {
                 break;
             }
         }

@@ -2,13 +2,18 @@
 
 use super::Search;
 use crate::estep::LocalEStep;
-use crate::fit::em::Run;
+use crate::fit::em::{Run, STEP_OVERHEAD};
 use crate::fit::init::Initializer;
 use crate::fit::problem::Problem;
 use crate::model::Model;
 use crate::params::Role;
 
+const USUAL_STARTS: usize = 16;
 const MOST_STARTS: usize = 32;
+const MOST_VARIATIONS: usize = 48;
+
+/// The nanoseconds of an E-step under which a search can afford the most of either.
+const CHEAP_STEP: f64 = 5e4;
 
 /// A search of a large model has fewer starts, so that those that run at once have about so many
 /// values, and all that it keeps have about so many.
@@ -27,6 +32,11 @@ pub(super) struct Schedule {
     /// The most generations, and the most in a row that find nothing better.
     pub generations: usize,
     pub patience: usize,
+    /// The runs at the best optimum that end the search. Where few reach it, a better one may be
+    /// as hard to reach.
+    pub arrivals: usize,
+    /// Of so many generations that find nothing better, one is of fresh starts.
+    pub fresh_every: usize,
     /// The updates of all runs, past which there is no third or later generation.
     pub budget: usize,
 }
@@ -34,25 +44,30 @@ pub(super) struct Schedule {
 impl Schedule {
     pub fn new(search: Search, initializer: &Initializer, starts: &[Run]) -> Self {
         let (states, count) = (search.problem.spec.states, starts.len());
-        let most = if count < MOST_STARTS { count } else { 3 * count / 2 };
+        let model = &starts[0].candidate;
+        let is_cheap = count >= USUAL_STARTS && search.sample.cost(model) < CHEAP_STEP;
+        let most = if is_cheap { MOST_VARIATIONS } else { count };
         let for_numbers = Self {
-            rounds: &[(7, 2), (8, 4), (15, 12)],
-            optimism: 3.0,
+            rounds: &[(5, 2), (4, 3), (4, 6), (6, 12)],
+            optimism: 2.0,
             variations: initializer.split_merges().clamp(count / 2, most),
             worth: 0.1,
             generations: 5,
             patience: 1,
+            arrivals: usize::MAX,
+            fresh_every: usize::MAX,
             budget: usize::MAX,
         };
         if initializer.is_symbolic() {
             // Models of symbols have more optima, and take longer to show which they are bound for.
             Self {
                 rounds: &[(25, 4), (18, 8)],
-                optimism: 2.0,
-                variations: even(count / 2).max(count.min(8)),
-                generations: 16,
-                patience: 5,
-                budget: symbol_budget(&starts[0].candidate, search.sample),
+                variations: even(count / 2).max(count.min(12)),
+                generations: 32,
+                patience: 12,
+                arrivals: 20,
+                fresh_every: 3,
+                budget: symbol_budget(model, search.sample),
                 ..for_numbers
             }
         } else if initializer.is_ordered() {
@@ -79,19 +94,21 @@ pub(super) fn start_count(
     model: &Model,
     monitored: bool,
 ) -> usize {
-    /// The starts of a search on symbols take about a third of its budget.
-    const BUDGET_PER_START: usize = 64;
+    /// The starts of a search on symbols take about a tenth of its budget.
+    const BUDGET_PER_START: usize = 256;
     let Search { problem: Problem { structure, m_step, base, .. }, sample, .. } = search;
     let is_mixture = structure.blocks.iter().any(|block| block.role == Role::Weights);
-    let affordable = match sample.cost(model) / 2.0 {
+    let affordable = match sample.cost(model) {
         _ if (model.states() == 1 || m_step.evidence.labelled == 1.0) && !is_mixture => 1,
-        1e7.. => 4,
-        1e6.. => 8,
+        2e7.. => 4,
+        2e6.. => 8,
         _ if monitored => 8,
         _ if initializer.is_symbolic() => {
             even(symbol_budget(model, sample) / BUDGET_PER_START).clamp(12, MOST_STARTS)
         }
-        2.5e4.. => 16,
+        CHEAP_STEP.. => USUAL_STARTS,
+        // Splitting and merging states finds more than further starts would.
+        _ if initializer.can_vary() && !initializer.is_ordered() && !is_mixture => USUAL_STARTS,
         _ => MOST_STARTS,
     };
     affordable.min((RUNNING_VALUES / base.len()).max(2))
@@ -101,12 +118,9 @@ pub(super) fn start_count(
 /// the further it goes.
 fn symbol_budget(model: &Model, sample: &dyn LocalEStep) -> usize {
     /// Nanoseconds: for any problem, and for each row and state.
-    const ALLOWED: (f64, f64) = (3e6, 3000.0);
-    /// The nanoseconds of an M-step and an extrapolation on a small model.
-    const STEP_OVERHEAD: f64 = 3300.0;
-    const STEPS_PER_UPDATE: f64 = 1.5;
+    const ALLOWED: (f64, f64) = (8e6, 8000.0);
     let allowed = ALLOWED.0 + ALLOWED.1 * (sample.data().rows() * model.states()) as f64;
-    (allowed / STEPS_PER_UPDATE / (sample.cost(model) + STEP_OVERHEAD)) as usize
+    (allowed / (sample.cost(model) + STEP_OVERHEAD)) as usize
 }
 
 /// An odd run would leave a thread idle.
