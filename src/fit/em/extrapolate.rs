@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::coordinates::{bind, unbind, unbind_gradient};
+use super::coordinates;
 use crate::fit::constraints::Constraints;
 use crate::model::{Model, Structure};
 use crate::numeric::dot;
@@ -31,6 +31,33 @@ struct Site {
     gradient: Vec<f64>,
     /// The change that EM makes.
     update: Vec<f64>,
+    /// The values that EM changes. The rest are fixed, or rest on a bound that the gradient pushes at.
+    moving: Vec<bool>,
+}
+
+impl Site {
+    fn new(
+        constraints: &Constraints,
+        (model, statistics): (&Model, &[f64]),
+        next: &[f64],
+    ) -> Option<Self> {
+        let place = coordinates::of_values(&model.structure, &model.values)?;
+        let mut update = coordinates::of_values(&model.structure, next)?;
+        add_scaled(&mut update, -1.0, &place);
+        let pairs = model.values.iter().zip(next).zip(&constraints.map.free);
+        let moving: Vec<bool> = pairs.map(|((old, new), free)| free & (old != new)).collect();
+        let gradient = match constraints.gradient(model, statistics) {
+            Some(mut gradient) => {
+                coordinates::chain_rule(&model.structure, &place, &moving, &mut gradient);
+                gradient
+            }
+            // The update without its units points much the same way.
+            None => {
+                update.iter().zip(&constraints.per_unit).map(|(by, per)| by * per * per).collect()
+            }
+        };
+        Some(Self { place, gradient, update, moving })
+    }
 }
 
 /// The way from one site to the next, and how far the gradient and the update fell along it.
@@ -96,35 +123,12 @@ impl Extrapolator {
         self.length = 1.0;
     }
 
-    /// Notes that a run has come to `model`, whose E-step gave these `statistics` and this `update`.
-    pub fn record(
-        &mut self,
-        constraints: &Constraints,
-        (model, statistics): (&Model, &[f64]),
-        update: &[f64],
-    ) {
-        let (structure, mut place, mut update) =
-            (&*model.structure, model.values.to_vec(), update.to_vec());
-        unbind(structure, &mut place);
-        unbind(structure, &mut update);
-        update.iter_mut().zip(&place).for_each(|(to, from)| *to -= from);
-        let gradient = match constraints.gradient(model, statistics) {
-            Some(mut gradient) => {
-                unbind_gradient(structure, &constraints.map.free, &model.values, &mut gradient);
-                // What EM leaves alone is fixed, or rests on a bound that the gradient pushes at.
-                let held = gradient.iter_mut().zip(&update).filter(|(_, change)| **change == 0.0);
-                held.for_each(|(slope, _)| *slope = 0.0);
-                gradient
-            }
-            // The update without its units points much the same way.
-            None => {
-                update.iter().zip(&constraints.per_unit).map(|(by, per)| by * per * per).collect()
-            }
-        };
-        let site = Site { place, gradient, update };
+    /// Notes that a run has come to a model, whose E-step gave some statistics and this `update`.
+    pub fn record(&mut self, constraints: &Constraints, found: (&Model, &[f64]), update: &[f64]) {
+        let Some(site) = Site::new(constraints, found, update) else { return self.forget() };
         let length = std::mem::replace(&mut self.length, 1.0);
         self.moves.extend(self.latest.take().and_then(|from| Move::between(from, &site, length)));
-        if self.moves.len() > (self.most_values / site.place.len()).clamp(2, MEMORY) {
+        if self.moves.len() > (self.most_values / update.len()).clamp(2, MEMORY) {
             self.moves.pop_front();
         }
         self.latest = Some(site);
@@ -138,17 +142,12 @@ impl Extrapolator {
         update: &[f64],
     ) -> Option<Vec<f64>> {
         let site = self.latest.as_ref()?;
-        let mut values = self.step(site)?;
-        let sizes = values.iter().zip(per_unit).map(|(step, per)| (step * per).abs());
-        let length = (REACH / sizes.fold(0.0, f64::max)).min(1.0);
-        values.iter_mut().zip(&site.place).for_each(|(step, from)| *step = from + length * *step);
-        let moving: Vec<bool> = site
-            .update
-            .iter()
-            .zip(&map.free)
-            .map(|(change, free)| *free && *change != 0.0)
-            .collect();
-        bind(structure, &moving, &mut values, update);
+        let step = self.step(site)?;
+        let sizes = step.iter().zip(per_unit).map(|(step, per)| (step * per).abs());
+        let (length, mut place) =
+            ((REACH / sizes.fold(0.0, f64::max)).min(1.0), site.place.clone());
+        add_scaled(&mut place, length, &step);
+        let mut values = coordinates::values_at(structure, place, &site.moving, update);
         let is_finite = values.iter().all(|value| value.is_finite());
         (is_finite && map.project(&structure.blocks, &mut values).is_ok()).then(|| {
             self.length = length;

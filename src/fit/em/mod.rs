@@ -17,8 +17,10 @@ use crate::estep::EStep;
 use crate::model::Model;
 use crate::runtime::Runtime;
 
-/// The nanoseconds of an M-step and an extrapolation on a small model.
-pub(super) const STEP_OVERHEAD: f64 = 3300.0;
+/// Rough nanoseconds of an M-step and an extrapolation.
+pub(super) fn update_cost(model: &Model) -> f64 {
+    2000.0 + 20.0 * model.values.len() as f64
+}
 
 /// Values a model during a fit, higher being better. It runs on the thread that called the fit.
 pub type Monitor<'a> = dyn Fn(&Model) -> Result<f64> + 'a;
@@ -42,7 +44,7 @@ impl Em<'_> {
         let (model, Self { problem, runtime, .. }) = (first.candidate.clone(), self);
         let count = active.len();
         let passes = local.spreading_cost(&model, count);
-        let rest = if passes > 0.0 { STEP_OVERHEAD * count as f64 } else { 0.0 };
+        let rest = if passes > 0.0 { update_cost(&model) * count as f64 } else { 0.0 };
         let cost = (passes + rest) * steps.min(50) as f64;
         // Most of a batch's work is for each model, so even a few runs are better as two batches.
         let batches = count.div_ceil(local.batch_len(&model)).next_multiple_of(2);

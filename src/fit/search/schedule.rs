@@ -2,7 +2,7 @@
 
 use super::Search;
 use crate::estep::LocalEStep;
-use crate::fit::em::{Run, STEP_OVERHEAD};
+use crate::fit::em::{Run, update_cost};
 use crate::fit::init::Initializer;
 use crate::fit::problem::Problem;
 use crate::model::Model;
@@ -120,7 +120,7 @@ fn symbol_budget(model: &Model, sample: &dyn LocalEStep) -> usize {
     /// Nanoseconds: for any problem, and for each row and state.
     const ALLOWED: (f64, f64) = (8e6, 8000.0);
     let allowed = ALLOWED.0 + ALLOWED.1 * (sample.data().rows() * model.states()) as f64;
-    (allowed / (sample.cost(model) + STEP_OVERHEAD)) as usize
+    (allowed / (sample.cost(model) + update_cost(model))) as usize
 }
 
 /// An odd run would leave a thread idle.
