@@ -60,6 +60,51 @@ def test_acceleration_reaches_the_same_optimum_in_fewer_steps():
     assert fast.n_iter_ < slow.n_iter_ / 2
 
 
+def overlapping(kind):
+    """Rows from two states that are hard to tell apart, and a family for them."""
+    rng = np.random.default_rng(1)
+    states = np.repeat(np.arange(300) % 2, rng.geometric(0.2, 300))[:, None]
+    normal = rng.normal(0.5 * states, 1 + 0.2 * states, (len(states), 3))
+    return {
+        "correlated": (normal @ [[1, 10, 100], [0, 1, 10], [0, 0, 1]], hmmrs.Gaussian("full")),
+        "binary": ((normal > 0.25).astype(int), hmmrs.Bernoulli()),
+        "counts": (rng.poisson(3 + states, normal.shape), hmmrs.Poisson()),
+        "symbols": (np.digitize(normal.mean(axis=1), [-0.3, 0.25, 0.8]), hmmrs.Categorical()),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    ("kind", "pseudocount"),
+    [
+        *(
+            (kind, count)
+            for kind in ("correlated", "binary", "counts", "symbols")
+            for count in (0, 3)
+        ),
+        ("counts", {"rates": 5, "rates_sum": 10}),
+    ],
+)
+def test_acceleration_works_in_every_domain_and_under_priors(kind, pseudocount):
+    rows, family = overlapping(kind)
+    options = {"n_init": 1, "tol": 1e-9, "max_iter": 20_000, "pseudocount": pseudocount}
+    fast, slow = (hmmrs.HMM(2, family, accelerate=on, **options).fit(rows) for on in (True, False))
+    assert fast.history_[-1] == pytest.approx(slow.history_[-1], abs=1e-5)
+    assert fast.n_iter_ < slow.n_iter_ / 4
+
+
+def test_no_extrapolation_goes_below_a_floor():
+    stuck = np.concatenate([X[:200].ravel(), np.full(60, 1.0), X[200:].ravel()])
+    model = hmmrs.HMM(4, hmmrs.Gaussian(min_variance=1e-4)).fit(stuck)
+    assert model.emissions_.covars_.min() == 1e-4
+    assert min(restart.parameters["covars"].min() for restart in model.restarts_) == 1e-4
+
+
+def test_a_search_on_symbols_goes_on_longer_where_few_runs_agree():
+    plain, noise = np.digitize(X, [1.25, 3.75]), np.random.default_rng(0).integers(6, size=600)
+    easy, hard = (hmmrs.CategoricalHMM(3).fit(rows) for rows in (plain, noise))
+    assert 2 * len(easy.restarts_) < len(hard.restarts_)
+
+
 def test_tol_stops_at_the_first_small_gain():
     model = hmmrs.GaussianHMM(3, tol=0.01, **PLAIN).fit(FLAT)
     gains = np.diff(model.history_)

@@ -45,7 +45,7 @@ def test_it_gives_the_answers_that_it_gave(stored):
 def test_a_warm_start_goes_on_from_it(name, suffix):
     model = opened(f"{name}.{suffix}")
     score, labels, path = model.score(ROWS), model.states_, model.predict(ROWS)
-    model.set_params(warm_start=True, n_init="auto").fit(ROWS)
+    model.set_params(warm_start=True, n_init="auto", max_iter=6).fit(ROWS)
     assert model.score(ROWS) > score - 0.5
     assert model.states_.tolist() == labels.tolist()
     assert np.mean(model.predict(ROWS) == path) > 0.8

@@ -162,6 +162,12 @@ def test_nearly_every_seed_finds_the_best_optimum(reference, table, column, stat
     assert sum(model.fit(X).log_likelihood_ > best - 0.5 for model in models) >= 0.95 * seeds
 
 
+def test_nearly_every_seed_finds_the_best_of_many_optima_of_symbols(reference):
+    rolls = reference("casino")["roll"]
+    models = (hmmrs.CategoricalHMM(4, pseudocount=0, random_state=seed) for seed in range(20))
+    assert sum(model.fit(rolls).log_likelihood_ > -495.72 - 0.5 for model in models) >= 18
+
+
 def test_full_covariance_converges_on_sensors_with_gaps(reference):
     X = reference("air_quality", index_col="time", parse_dates=True)
     model = hmmrs.GaussianHMM(2, "full", n_init=1, tol=0.1).fit(X)
