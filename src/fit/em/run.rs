@@ -215,11 +215,8 @@ impl Run {
             self.extrapolator.extrapolate(structure, &m_step.constraints, &update)
         });
         let Some(mut values) = further.flatten() else { return self.fall_back(update) };
-        m_step.raise_spreads(
-            structure,
-            &least_variances(narrow, floors, values.len()),
-            &mut values,
-        );
+        let least = least_variances(narrow, floors, values.len());
+        m_step.raise_spreads(structure, &least, &mut values);
         match self.build(values) {
             Ok(model) => self.propose(Ok(model), Phase::Extrapolation { update }),
             Err(_) => self.fall_back(update),

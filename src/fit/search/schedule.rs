@@ -63,8 +63,8 @@ impl Schedule {
             Self {
                 rounds: &[(25, 4), (18, 8)],
                 variations: even(count / 2).max(count.min(12)),
-                generations: 32,
-                patience: 12,
+                generations: 48,
+                patience: 18,
                 arrivals: 20,
                 fresh_every: 3,
                 budget: symbol_budget(model, search.sample),
@@ -73,7 +73,7 @@ impl Schedule {
         } else if initializer.is_ordered() {
             // States move one at a time, and their neighbours take some steps to make room.
             Self {
-                rounds: &[(12, 2), (10, 4), (15, 8)],
+                rounds: &[(10, 2), (8, 4), (12, 8)],
                 optimism: 4.0,
                 variations: (2 * states).clamp(4, 16).min(2 * count),
                 worth: 1.0,
