@@ -48,8 +48,8 @@ impl Schedule {
         let is_cheap = count >= USUAL_STARTS && search.sample.cost(model) < CHEAP_STEP;
         let most = if is_cheap { MOST_VARIATIONS } else { count };
         let for_numbers = Self {
-            rounds: &[(5, 2), (4, 3), (4, 6), (6, 12)],
-            optimism: 2.0,
+            rounds: &[(7, 2), (8, 4), (15, 12)],
+            optimism: 3.0,
             variations: initializer.split_merges().clamp(count / 2, most),
             worth: 0.1,
             generations: 5,
@@ -81,10 +81,20 @@ impl Schedule {
                 patience: (states / 2).clamp(2, 4),
                 ..for_numbers
             }
+        } else if is_simple(search) {
+            Self { rounds: &[(5, 2), (4, 3), (4, 6), (6, 12)], optimism: 2.0, ..for_numbers }
         } else {
-            for_numbers
+            Self { patience: 2, ..for_numbers }
         }
     }
+}
+
+/// Whether the emissions have so few values that a run soon shows where it is bound. With more
+/// columns, lags or states, a short search loses optima.
+fn is_simple(search: Search) -> bool {
+    const MOST_VALUES: usize = 8;
+    search.problem.structure.parts.iter().map(|part| part.values.len()).sum::<usize>()
+        <= MOST_VALUES
 }
 
 /// Fewer starts where each costs more, so that the search stays a small multiple of one fit.
@@ -108,7 +118,9 @@ pub(super) fn start_count(
         }
         CHEAP_STEP.. => USUAL_STARTS,
         // Splitting and merging states finds more than further starts would.
-        _ if initializer.can_vary() && !initializer.is_ordered() && !is_mixture => USUAL_STARTS,
+        _ if initializer.can_vary() && !initializer.is_ordered() && is_simple(search) => {
+            USUAL_STARTS
+        }
         _ => MOST_STARTS,
     };
     affordable.min((RUNNING_VALUES / base.len()).max(2))
