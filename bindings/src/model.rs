@@ -270,7 +270,8 @@ impl Model {
         Stream::new(&self.0, self.0.stream(lag))
     }
 
-    fn resume(&self, state: &[u8]) -> PyResult<Stream> {
-        Ok(Stream::new(&self.0, self.0.resume(convert::unpack(state)?).map_err(exception)?))
+    fn resume_version_1(&self, state: &[u8]) -> PyResult<Stream> {
+        let stream = self.0.resume_version_1(convert::unpack(state)?);
+        Ok(Stream::new(&self.0, stream.map_err(exception)?))
     }
 }

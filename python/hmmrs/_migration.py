@@ -97,7 +97,7 @@ class Part(tuple[Any, ...]):
 
 
 def _resume(value: fitted.Fitted, state: bytes) -> Stream:
-    return Stream(value, value.model.resume(state))
+    return Stream(value, value.model.resume_version_1(state))
 
 
 def _record(report: Any) -> engine.Record:

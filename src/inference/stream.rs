@@ -18,6 +18,7 @@ use self::filtering::Filtering;
 use super::Forecast;
 use super::snapshots::plain;
 use super::survivors::Survivors;
+use crate::chain::Graph;
 use crate::error::{Result, ensure};
 use crate::model::Model;
 use crate::runtime::Runtime;
@@ -40,6 +41,16 @@ pub struct StreamState {
 impl StreamState {
     fn filtered_parts(&self) -> impl Iterator<Item = (f64, f64)> {
         self.filtered.as_chunks::<2>().0.iter().map(|&parts| parts.into())
+    }
+
+    /// The same in a larger graph, with its substates at these `places`, if it has so many.
+    pub(crate) fn spread(&self, places: &[usize], graph: &Graph) -> Option<Self> {
+        let own = self.filtered.as_chunks::<2>().0;
+        (own.len() == places.len() + graph.silent_states).then_some(())?;
+        let mut filtered = vec![[0.0; 2]; graph.nodes()];
+        places.iter().zip(own).for_each(|(&place, &parts)| filtered[place] = parts);
+        let survivors = self.survivors.spread(places, graph.substates())?;
+        Some(Self { filtered: filtered.into_flattened(), survivors, ..self.clone() })
     }
 }
 

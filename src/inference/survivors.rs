@@ -63,6 +63,23 @@ impl Survivors {
         *self = later;
     }
 
+    /// The same among more `substates`, with its own at these `places`, if it has so many.
+    pub fn spread(&self, places: &[usize], substates: usize) -> Option<Self> {
+        let rows = self.alive.len();
+        (self.scores.len() == places.len() && self.nodes.len() == rows * places.len())
+            .then_some(())?;
+        let mut scores = vec![f64::NEG_INFINITY; substates];
+        places.iter().zip(&self.scores).for_each(|(&place, &score)| scores[place] = score);
+        let mut nodes = vec![Node { parent: 0, holders: 0 }; rows * substates];
+        for (at, node) in self.nodes.iter().enumerate() {
+            let parent = *places.get(node.parent as usize)? as u32;
+            nodes[at / places.len() * substates + places[at % places.len()]] =
+                Node { parent, ..*node };
+        }
+        let (alive, decided) = (self.alive.clone(), self.decided.clone());
+        Some(Self { nodes: nodes.into(), alive, decided, ..Self::after(scores) })
+    }
+
     /// Whether this could have come from a chain with this graph. It may be from a file.
     pub fn fits(&self, graph: &Graph) -> bool {
         let (substates, rows) = (graph.substates(), self.alive.len());

@@ -149,6 +149,11 @@ impl Model {
 
     /// Rough nanoseconds of a forward pass over one row.
     pub(crate) fn cost(&self) -> f64 {
+        self.structure.cost(self.transitions_cost())
+    }
+
+    /// The part of that which the chain takes.
+    pub(crate) fn transitions_cost(&self) -> f64 {
         let graph = &self.chain.graph;
         let per_edge = if self.chain.is_varying() {
             2.0
@@ -157,7 +162,7 @@ impl Model {
         } else {
             0.5
         };
-        self.structure.cost(per_edge * graph.edge_count() as f64)
+        per_edge * graph.edge_count() as f64
     }
 
     /// The K x K expected transitions between states.

@@ -86,6 +86,8 @@ pub(super) struct Shape<'a> {
     is_left_right: bool,
     /// Nanoseconds a row.
     pub cost: f64,
+    /// Nanoseconds of the recursions over one step, however many lanes it fills.
+    step_cost: f64,
     cached_rows: usize,
     /// The longest segment that stays in the outer cache.
     held_rows: usize,
@@ -100,12 +102,14 @@ impl<'a> Shape<'a> {
     pub fn new(job: &Job<'a>, backward: bool, summary_len: usize) -> Self {
         let model = job.models[0];
         let (graph, step_bytes) = (&*model.chain.graph, step_bytes::<Scaled>(job));
+        let passes = if backward { 2.0 } else { 1.0 };
         Self {
             graph,
             backward,
             by_transfer: job.by_transfer,
             is_left_right: model.structure.chain.is_left_right(),
-            cost: model.cost() * if backward { 2.0 } else { 1.0 },
+            cost: model.cost() * passes,
+            step_cost: (graph.states as f64 + model.transitions_cost()) * LANES as f64 * passes,
             cached_rows: if backward { (CACHED_BYTES / step_bytes).max(256) } else { 2048 },
             held_rows: if backward { OUTER_CACHED_BYTES / step_bytes } else { usize::MAX },
             fix_up_rows: HELD_BYTES / (4 * step_bytes),
@@ -188,7 +192,10 @@ impl<'a> Shape<'a> {
         if can_fix_up && 2 * lane_rows <= 2 * length + 3 * overlap {
             return Ok(fix_up_groups());
         }
-        Ok((length + 2 * overlap < longest || longest > SHORT_SEQUENCE).then(|| {
+        // One lane has its rows scored at full width, so the overlaps of wide rows may not pay.
+        let cut_cost = self.cost * (1.0 + 2.0 * overlap as f64 / length as f64) / 2.0;
+        let pays = length + 2 * overlap < longest && cut_cost < self.cost + self.step_cost;
+        Ok((pays || longest > SHORT_SEQUENCE).then(|| {
             // A wider overlap on a long segment costs less than the odd boundary that fails.
             let overlap = overlap.max(length / (2 * OVERLAPS_PER_SEGMENT)).next_multiple_of(LANES);
             Group::pack(cut(data, segments, Some(overlap)), overlap)
