@@ -53,8 +53,8 @@ impl LocalEStep for Swept<'_> {
     }
 
     /// Models share the lanes where the data cannot fill them: if it is short, or if it is a few
-    /// sequences under a chain that never forgets, and too short to repay transfer matrices. With more states, one
-    /// shared matrix is faster than one to a lane.
+    /// sequences under a chain that never forgets, and too short to repay transfer matrices. With
+    /// more states, one shared matrix is faster than one to a lane.
     fn batch_len(&self, model: &Model) -> usize {
         let (chain, rows) = (&model.structure.chain, self.0.rows());
         let is_short = matches!((model.states(), rows), (..=4, ..=768) | (..=12, ..=192));

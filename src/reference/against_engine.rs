@@ -287,7 +287,10 @@ proptest! {
 
     #[test]
     fn long_durations_equal_the_reference(
-        case in prop_oneof![cases(Chain::SemiMarkov, 2..=3, 300), cases(Chain::PoissonStays, 2..=3, 300)],
+        case in prop_oneof![
+            cases(Chain::SemiMarkov, 2..=3, 300),
+            cases(Chain::PoissonStays, 2..=3, 300),
+        ],
         ages in 1..20usize,
     ) {
         check(&Case { ages, ..case }, &[(Event::Sojourns, ALL)])?;
