@@ -11,7 +11,7 @@ use crate::simd::semiring::Scaled;
 
 /// A smaller chance of reaching an age counts as zero, like anything else that underflows.
 const UNREACHED: f64 = 1e-305;
-/// Only a limit that the caller has set tracks ages that are less likely than this.
+/// Only a bounded family, or a limit that the caller has set, tracks ages less likely than this.
 const RARE: f64 = 1e-20;
 
 pub(crate) struct LifeTables {

@@ -216,7 +216,7 @@ impl Factored {
         let centres = if WIDTH > 0 { &residuals.centres[..WIDTH] } else { residuals.centres };
         let (len, inputs) = (out.len(), (Residuals { centres, ..residuals }, observed));
         // Eight registers of sums hide the latency of a fused multiply-add.
-        let wide = if S::f64s::LEN == LANES { len / 4 * 4 } else { 0 };
+        let wide = if register_lanes(simd) == LANES { len / 4 * 4 } else { 0 };
         for first in (0..wide).step_by(4) {
             self.put_tile::<_, 4>(simd, inputs, first, adds, out);
         }

@@ -14,7 +14,7 @@ use crate::simd::spare::Pooled;
 
 /// A step holds the source of each state's first age, oldest age and silent state, in that order.
 /// After all of those comes its best substate, if a sequence may end there.
-pub(super) const POINTERS: usize = 3;
+const POINTERS: usize = 3;
 
 /// A semi-Markov chain in logs.
 #[derive(Clone, Copy)]

@@ -42,6 +42,7 @@ pub(crate) struct Block {
     pub(super) transitions: Buffer,
     /// For [`super::cohorts`]: those before the first step, and what each step does in each state.
     pub(super) cohorts: Buffer,
+    /// [`super::ages`] keeps its back-pointers here instead.
     pub(super) flows: Buffer,
 }
 

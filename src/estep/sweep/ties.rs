@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::u64x8;
 
 use super::Block;
-use crate::chain::kernel::{Substates, in_lanes};
+use crate::chain::kernel::{Substates, TransitionWeights, in_lanes};
 use crate::chain::{Chain, Weights};
 use crate::simd::lanes::*;
 use crate::simd::semiring::{MaxPlus, Semiring};
@@ -44,18 +44,21 @@ impl Ties {
     ) -> bool {
         let filtered = block.filtered.view::<Lanes>(block.len() * self.substates);
         let stride = if self.constant.is_empty() { self.edges.len() } else { 0 };
-        let varying = block.transitions.view::<MaxPlus>(block.len() * stride);
+        let transitions = TransitionWeights::<MaxPlus>::of(
+            &self.constant,
+            &block.transitions,
+            stride,
+            block.len(),
+        );
         let lengths =
             Lanes(per_lane(|lane| segments.get(lane).map_or(0.0, |rows| rows.len() as f64)));
         dispatch!(level, |simd| {
             let mut is_close = Mask::splat(simd, false);
             for (step, scores) in filtered.chunks_exact(self.substates).enumerate() {
                 let next = u64x8::load_array(simd, *path.get(step + 1).unwrap_or(&later));
-                let weights =
-                    if stride == 0 { &self.constant[..] } else { &varying[step * stride..] };
                 let ended = Mask::from_bitmask(simd, block.starts[step + 1].into());
                 let mut top = TopTwo::new(simd);
-                for (&(from, to), weight) in self.edges.iter().zip(weights) {
+                for (&(from, to), weight) in self.edges.iter().zip(transitions.at(step)) {
                     let score = scores[from].load(simd) + weight.ln(simd);
                     top.offer(next.simd_eq(to as u64) & !ended, score);
                 }
