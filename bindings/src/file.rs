@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hmmrs::file::{
-    Class, ClassifierFile, DiscretizerFile, Document, ModelFile, Schema, Settings, States,
+    Class, ClassifierFile, DiscretizerFile, Document, Feed, ModelFile, Schema, Settings, States,
     StreamFile, Value,
 };
 use pyo3::prelude::*;
@@ -33,6 +33,7 @@ struct ModelBody {
 struct StreamBody {
     model: ModelBody,
     state: Py<Stream>,
+    feed: Plain<Option<Feed>>,
 }
 
 #[derive(FromPyObject, IntoPyObject)]
@@ -76,9 +77,9 @@ fn from_python(contents: &Bound<PyDict>) -> PyResult<Document> {
     Ok(match kind.extract::<String>()?.as_str() {
         "model" => Document::Model(body.extract::<ModelBody>()?.into()),
         "stream" => {
-            let StreamBody { model, state } = body.extract()?;
+            let StreamBody { model, state, feed } = body.extract()?;
             let state = state.get().state(body.py())?;
-            Document::Stream(StreamFile { model: model.into(), state })
+            Document::Stream(StreamFile { model: model.into(), state, feed: feed.0 })
         }
         "classifier" => {
             let ClassifierBody { classes, settings } = body.extract()?;
@@ -100,7 +101,8 @@ fn to_python(py: Python, document: Document) -> PyResult<Bound<PyDict>> {
         Document::Model(file) => [("model", ModelBody::from(file))].into_py_dict(py),
         Document::Stream(file) => {
             let stream = Stream::new(&file.model.model, file.resume().map_err(exception)?);
-            let body = StreamBody { model: file.model.into(), state: Py::new(py, stream)? };
+            let (state, feed) = (Py::new(py, stream)?, Plain(file.feed));
+            let body = StreamBody { model: file.model.into(), state, feed };
             [("stream", body)].into_py_dict(py)
         }
         Document::Classifier(ClassifierFile { classes, settings }) => {

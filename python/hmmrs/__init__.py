@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _migration as _migration
-from ._chains import LogisticTransitions
+from ._chains import ContinuousTransitions, LogisticTransitions
 from ._families import (
     Bernoulli,
     Beta,
@@ -70,6 +70,7 @@ __all__ = [
     "BoundaryWarning",
     "Categorical",
     "CategoricalHMM",
+    "ContinuousTransitions",
     "ConvergenceWarning",
     "DataWarning",
     "Exponential",

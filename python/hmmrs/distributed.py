@@ -24,7 +24,7 @@ from ._data.schema import Schema
 from ._data.sequences import Sequences
 from ._data.tables import read_table
 from ._model.hmm import HMM
-from ._model.training import Training
+from ._model.training import Extent, Training
 from ._resources import reporter, threads
 from ._spec import matching
 from ._spec.spec import Spec
@@ -44,6 +44,7 @@ def fit(
     groups: Key | None = None,
     y: Key | None = None,
     sample_weight: Any = None,
+    ended: Key | bool | None = None,
 ) -> Model:
     """Fit `model` to the partitions placed end to end, and return it. A failure changes nothing.
 
@@ -56,10 +57,11 @@ def fit(
         groups: The column that holds the sequence of each row. No id may be in two partitions.
         y: The column that holds each row's state, or a set of states, where it is known.
         sample_weight: How many times each sequence counts, in the order of the partitions.
+        ended: With `endprob`, whether the sequences ended, or the column that says so of each.
     """
     if not isinstance(model, HMM):
         raise TypeError(f"model is {model!r}: expected a model such as hmmrs.GaussianHMM(3)")
-    for name, key in (("groups", groups), ("y", y)):
+    for name, key in (("groups", groups), ("y", y), ("ended", ended)):
         if not isinstance(key, str | int | np.integer | None):
             raise TypeError(f"{name} must name a column, since the rows stay on the workers")
     try:
@@ -72,7 +74,7 @@ def fit(
     known = previous.schema if previous else None
     if previous:
         matching.check_unchanged(spec, previous.spec, previous.schema)
-    reader = _Reader(spec, groups, y, known)
+    reader = _Reader(spec, groups, known.label_name if y is None and known else y, ended, known)
     if groups is None and known and known.group_name in list(getattr(partitions, "columns", ())):
         reader = replace(reader, groups=known.group_name)
     sources = _sources(partitions, reader.groups)
@@ -85,19 +87,20 @@ def fit(
             spec,
             schema if previous else matching.with_codes(spec, schema, tallies),
             tallies,
-            max(outline.longest for outline in outlines),
-            _labels(outlines) if y is not None else None,
+            Extent.total([outline.extent for outline in outlines]),
+            _labels(outlines) if reader.y is not None else None,
             previous,
             seed=checks.seed(model.random_state),
         )
         weights = _split_weights(sample_weight, outlines, parts, reader)
         call = Call(1 if model.n_jobs is None else threads(model.n_jobs))
-        summaries = parts.gather(_summary, reader, training, call, each=weights)
+        checked = parts.gather(_summary, reader, training, call, each=weights)
+        summaries, rows = map(list, zip(*checked, strict=True))
         parts = replace(parts, futures=parts.submit(_encode, reader, training, each=weights))
         trainer = training.trainer(summaries)
         # As a future it reaches each worker once, rather than with every task.
         shared = client.submit(_Job, training, call, summaries, pure=False)
-        subsamples = parts.submit(_subsample, each=_split_windows(trainer.windows(), outlines))
+        subsamples = parts.submit(_subsample, each=_split_windows(trainer.windows(), rows))
         fit = trainer.finish(
             client.submit(_screen, shared, subsamples, pure=False).result(),
             lambda request: parts.gather(_expect, shared, request),
@@ -114,13 +117,22 @@ class _Reader:
     spec: Spec
     groups: Key | None
     y: Key | None
+    ended: Key | bool | None
     # The schema of the fit that this one continues.
     known: Schema | None
 
     def read(self, X: Data, weights: Floats | None = None) -> Sequences:
         width = None if self.known else self.spec.width()
         found = read_sequences(
-            X, None, self.groups, width, y=self.y, known=self.known, picks=self.spec.picks
+            X,
+            None,
+            self.groups,
+            width,
+            y=self.y,
+            ended=self.ended,
+            known=self.known,
+            clock=self.spec.clock,
+            picks=self.spec.picks,
         )
         return replace(found, weights=weights)
 
@@ -129,9 +141,8 @@ class _Reader:
 class _Outline:
     """What the client learns of a partition before it is encoded."""
 
-    rows: int
+    extent: Extent
     sequences: int
-    longest: int
     schema: Schema
     labels: list[Any]
     is_grouped: bool
@@ -261,9 +272,9 @@ def _split_weights(
     return np.split(read_weights(sample_weight, int(ends[-1]), ids), ends[:-1])
 
 
-def _split_windows(windows: Windows | None, outlines: list[_Outline]) -> list[Indices]:
+def _split_windows(windows: Windows | None, rows: list[int]) -> list[Indices]:
     """Turn rows of the whole data into rows of each partition. No window crosses a sequence."""
-    edges = np.cumsum([0, *(outline.rows for outline in outlines)])
+    edges = np.cumsum([0, *rows])
     spans = np.column_stack([edges[:-1], edges[1:]]) if windows is None else np.array(windows)
     shares = np.split(spans, spans[:, 0].searchsorted(edges[1:-1]))
     return [share - first for share, first in zip(shares, edges, strict=False)]
@@ -288,14 +299,11 @@ def _outline(X: Data, reader: _Reader) -> _Outline | None:
     schema = (
         reader.known.regrouped(found) if reader.known else matching.schema_for(reader.spec, found)
     )
-    return _Outline(
-        found.table.rows, found.count, found.longest, schema, seen, found.ids is not None
-    )
+    return _Outline(Extent.of(reader.spec, found), found.count, schema, seen, found.ids is not None)
 
 
 def _ids(X: Data, reader: _Reader) -> list[Any]:
-    codes, values = columns.coded(reader.read(X).ids)  # type: ignore[arg-type]
-    return list(map(values.__getitem__, codes.tolist()))
+    return reader.read(X).names()
 
 
 def _refuse_shared_ids(numbers: list[int], ids: list[list[Any]]) -> None:
@@ -315,14 +323,15 @@ def _tally(X: Data, reader: _Reader, schema: Schema) -> matching.Tally:
 
 
 def _encode(X: Data, reader: _Reader, training: Training, weights: Floats | None) -> Batch:
-    return training.batch(reader.read(X, weights))
+    return training.lay_out(reader.read(X, weights))[1]
 
 
 def _summary(
     X: Data, reader: _Reader, training: Training, call: Call, weights: Floats | None
-) -> bytes:
-    found = reader.read(X, weights)
-    return training.summary(found, training.batch(found), call)
+) -> tuple[bytes, int]:
+    """Return the summary, and the number of rows that the engine reads."""
+    grid, batch = training.lay_out(reader.read(X, weights))
+    return training.summary(grid, batch, call), len(batch.blocks[0])
 
 
 def _aligned(batch: Batch) -> Batch:
@@ -349,4 +358,4 @@ def _expect(batch: Batch, job: _Job, request: bytes) -> bytes:
 
 
 def _score(batch: Batch, job: _Job, model: engine.Model) -> float:
-    return model.score(job.training.unlabelled(_aligned(batch)), job.call)
+    return job.training.unlabelled_score(model, _aligned(batch), job.call)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import _checks as checks
 from ._data.columns import as_numbers
+from ._data.grid import Grid
 from ._data.reading import read_sequences
 from ._data.sequences import Sequences
 from ._hmmrs import Model
@@ -56,7 +57,7 @@ def forward_backward(
     """
     model, batch, found = _prepare(log_densities, startprob, transmat, lengths, groups)
     call = call_with(n_jobs)
-    with found.placing_errors():
+    with Grid(found).placing_errors():
         score, posteriors = model.posteriors(batch, call)
     return Smoothed(score, found.aligned(posteriors), model.transition_counts(batch, call))
 
@@ -72,6 +73,6 @@ def viterbi(
 ) -> tuple[float, Any]:
     """Return the joint log-probability of the best path for (N, K) log-densities, and that path."""
     model, batch, found = _prepare(log_densities, startprob, transmat, lengths, groups)
-    with found.placing_errors():
+    with Grid(found).placing_errors():
         score, path = model.decode(batch, call_with(n_jobs))
     return score, found.aligned(path)

@@ -32,7 +32,10 @@ pub struct Bins {
 impl DiscretizerFile {
     pub(super) fn check(&self) -> Result<()> {
         self.schema.check()?;
-        ensure!(self.bins.len() == self.schema.columns.len(), "its bins do not match its columns");
+        ensure!(
+            !self.bins.is_empty() && self.bins.len() == self.schema.columns.len(),
+            "its bins do not match its columns"
+        );
         for Bins { edges, labels, hysteresis } in &self.bins {
             ensure!(
                 edges.iter().all(|edge| edge.is_finite()) && edges.is_sorted(),

@@ -12,6 +12,7 @@ mod model;
 mod record;
 mod schema;
 mod stream;
+mod time;
 mod value;
 mod version1;
 
@@ -26,7 +27,8 @@ pub use record::{FitRecord, Start};
 pub use schema::{Field, Schema, Unknown};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-pub use stream::StreamFile;
+pub use stream::{Feed, StreamFile};
+pub use time::{Span, Time};
 pub use value::{Settings, Value};
 
 use crate::error::{Error, Result};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::Value;
+use super::{Time, Value};
 use crate::error::{Result, ensure};
 use crate::limits::MAX_SYMBOLS;
 
@@ -12,7 +12,8 @@ use crate::limits::MAX_SYMBOLS;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     /// The model's columns, in order. After them it reads, for each that has [`Field::levels`], an
-    /// indicator of each level but the first.
+    /// indicator of each level but the first. In continuous time, the interval comes last. A model
+    /// that reads nothing has one column all the same.
     pub columns: Vec<Field>,
     /// The number of columns in the table, apart from the `reserved`.
     pub width: usize,
@@ -26,6 +27,12 @@ pub struct Schema {
     pub group_name: Option<String>,
     /// The position of that column in the training table.
     pub group_column: Option<usize>,
+    /// The times of the rows, if the model reads any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+    /// For a model that emits nothing: the name of the column that held its labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_name: Option<String>,
 }
 
 /// One column that is read.
@@ -64,10 +71,12 @@ impl Field {
 }
 
 impl Schema {
-    /// The number of columns that the model reads, with the indicators.
+    /// The number of columns that the model reads, with the indicators and any interval.
     pub(super) fn encoded_width(&self) -> usize {
         let levels = self.columns.iter().filter_map(|column| column.levels.as_ref());
-        self.columns.len() + levels.map(|levels| levels.len().saturating_sub(1)).sum::<usize>()
+        let indicators: usize = levels.map(|levels| levels.len().saturating_sub(1)).sum();
+        let interval = self.time.as_ref().is_some_and(|time| time.continuous);
+        (self.columns.len() + indicators + usize::from(interval)).max(1)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -75,7 +84,7 @@ impl Schema {
         let positions: BTreeSet<_> = self.columns.iter().map(|column| column.position).collect();
         ensure!(
             positions.len() == count
-                && positions.last().is_some_and(|&last| last < self.width)
+                && positions.last().is_none_or(|&last| last < self.width)
                 && self.width <= MAX_SYMBOLS,
             "the positions of its columns do not match its width"
         );
@@ -94,6 +103,6 @@ impl Schema {
             self.reserved.iter().chain(&self.group_column).all(|&at| at < whole),
             "its columns of groups or labels lie outside its width"
         );
-        Ok(())
+        self.time.iter().try_for_each(|time| time.check(count))
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ModelFile;
-use crate::error::Result;
+use super::{ModelFile, Value};
+use crate::error::{Result, ensure};
 use crate::{Stream, StreamState};
 
 /// A stream, with the model that it runs.
@@ -13,16 +13,50 @@ pub struct StreamFile {
     pub model: ModelFile,
     /// The [`Stream::state`].
     pub state: StreamState,
+    /// How rows reach it, if they have times or labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<Feed>,
+}
+
+/// What lies between the rows that a user passes and those that a stream reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Feed {
+    /// Whether the stream runs on the model [marked](crate::Model::marked) for gaps.
+    pub gaps: bool,
+    /// Whether it runs on the model [labelled](crate::Model::labelled) with weights.
+    pub labels: bool,
+    /// The last time stamp, if there is one.
+    pub last: Value,
+    /// The rows that were passed, which leaves out the blank ones put into gaps.
+    pub passed: usize,
+    /// The stream's rows whose decided states have been taken.
+    pub taken: usize,
+    /// The first row and the length of each run of blank rows that is not yet taken.
+    pub blanks: Vec<(usize, usize)>,
 }
 
 impl StreamFile {
-    /// The stream, ready for its next row.
+    /// The stream, ready for its next row. That has the columns which any [`Self::feed`] adds.
     pub fn resume(&self) -> Result<Stream> {
-        self.model.model.resume(self.state.clone())
+        let mut model = self.model.model.clone();
+        if self.feed.as_ref().is_some_and(|feed| feed.gaps) {
+            model = model.marked(true, false)?;
+        }
+        if self.feed.as_ref().is_some_and(|feed| feed.labels) {
+            model = model.labelled(true)?;
+        }
+        model.resume(self.state.clone())
     }
 
     pub(super) fn check(&self) -> Result<()> {
         self.model.check()?;
-        self.resume().map(drop)
+        let rows = self.resume()?.rows();
+        let Some(Feed { passed, taken, blanks, .. }) = &self.feed else { return Ok(()) };
+        let ends = blanks.iter().map(|&(first, count)| first.saturating_add(count));
+        ensure!(
+            ends.chain([*passed, *taken]).all(|end| end <= rows),
+            "its gaps do not match its rows"
+        );
+        Ok(())
     }
 }

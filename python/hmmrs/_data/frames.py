@@ -98,6 +98,23 @@ def values_of(frame: Any, label: Any) -> Any:
     return native.values if isinstance(native.dtype, np.dtype) else native.array
 
 
+def times_of(series: Any) -> tuple[Array, Any] | None:
+    """Return a narwhals series of dates or spans as NumPy's, in UTC, with any time zone."""
+    native = series.to_native()
+    if str(getattr(native, "dtype", "")).startswith("period"):
+        return native.dt.to_timestamp().to_numpy(), None
+    if series.dtype not in (nw.Datetime, nw.Date, nw.Duration):
+        return None
+    zone = None
+    if getattr(series.dtype, "time_zone", None):
+        known = series.drop_nulls() if series.null_count() else series
+        zone = known[:1].to_list()[0].tzinfo if len(known) else None
+    if series.implementation.is_pandas_like():
+        unit = getattr(series.dtype, "time_unit", "D")
+        return native.to_numpy(f"{'m' if series.dtype == nw.Duration else 'M'}8[{unit}]"), zone
+    return native.to_numpy(), zone
+
+
 def _exact_numbers(series: Any) -> Array:
     """Return integers or decimals as floats, unless that would round or merge any as ids."""
     if series.dtype.is_decimal():

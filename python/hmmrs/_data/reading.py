@@ -5,11 +5,14 @@ from typing import Any
 from .. import _checks as checks
 from .._hmmrs import MAX_FEATURES
 from .._types import Data
+from .clock import Clock
 from .dates import check_columns, check_index
+from .ends import by_sequence, read_ended
 from .groups import group, read_lengths, read_weights
 from .schema import Schema
 from .sequences import Sequences
-from .tables import read_table
+from .stamps import read_stamps
+from .tables import position, read_table
 from .targets import read_labels
 
 
@@ -21,7 +24,9 @@ def read_sequences(
     *,
     y: Any = None,
     weights: Any = None,
+    ended: Any = None,
     known: Schema | None = None,
+    clock: Clock | None = None,
     picks: bool = False,
     method: str = "score",
 ) -> Sequences:
@@ -34,27 +39,63 @@ def read_sequences(
         width: The number of columns that are expected, which settles what nested lists mean.
         y: What is known of the states.
         weights: How many times each sequence counts.
+        ended: Which sequences ended.
         known: The schema of an earlier fit, whose groups split `X` if nothing else does.
+        clock: The times that put each sequence in order, unless `known` has them.
         picks: Whether only some columns will be read, so that there may be any number.
         method: The caller's method, for messages.
     """
-    found = X if isinstance(X, Sequences) else _split(X, lengths, groups, width, known, picks)
+    clock = known.clock if known else clock
+    if isinstance(X, Sequences):
+        found = X
+    else:
+        found = _split(X, lengths, groups, width, known, clock, picks)
+        if y is None and known and known.label_name in (found.table.names or ()):
+            y = known.label_name
     if y is not None:
         found.labels = read_labels(y, found, method)
     if weights is not None:
         found.weights = read_weights(weights, found.count, found.ids)
+    flags = None if ended is None else read_ended(ended, found)
+    # This comes last, since a position counts only the columns that the rest have left.
+    if clock and found.times is None:
+        at = known.locate(found)[known.time] if known else _time_column(found, clock)
+        rows = found.sort(read_stamps(found.table, at, "row {} of X".format))
+        if rows is not None and flags is not None and len(flags) > found.count:
+            flags = flags[rows]
+        found.intervals(clock)
+    if flags is not None:
+        found.ended = by_sequence(flags, found)
     return found
 
 
+def _time_column(found: Sequences, clock: Clock) -> int:
+    table, named = found.table, set(found.reserved) - set(found.implied)
+    at = table.position(clock.key, "time")
+    if str(clock.key) in (table.names or ()):
+        return at
+    kept = [each for each in range(table.width) if each not in named]
+    return kept[position(at, None, len(kept), "time")]
+
+
 def _split(
-    X: Data, lengths: Any, groups: Any, width: int | None, known: Schema | None, picks: bool
+    X: Data,
+    lengths: Any,
+    groups: Any,
+    width: int | None,
+    known: Schema | None,
+    clock: Clock | None,
+    picks: bool,
 ) -> Sequences:
     if lengths is not None and groups is not None:
         raise ValueError("pass lengths or groups, not both")
     is_split = lengths is not None or groups is not None
     width = known.width if known and width is None else width
     table = read_table(X, 0 if is_split else width)
-    if table.rows == 0 or table.width == 0:
+    if clock:
+        table = clock.among_columns(table, known.names if known else None)
+    # A model that picks its columns may need none.
+    if table.rows == 0 or (table.width == 0 and (known.positions if known else not picks)):
         raise ValueError("X is empty: pass at least one row and one column")
     # Before any step for each column. Two of them may be the groups and the labels.
     if table.width > MAX_FEATURES + 2 and not (picks or (known and known.picks(table))):
@@ -72,6 +113,8 @@ def _split(
         found.implied += found.reserved
         # One group is one sequence, which has a forecast rather than a list of them.
         found.lengths = found.lengths if found.count > 1 else None
+    if clock:
+        return found
     check_index(found)
     # A model that reads every column as numbers refuses dates in any order.
     if not (known and known.takes_matrix and table.width - len(found.reserved) <= known.width):

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array, Batch, Floats, Key
+from .._types import Array, Floats, Key
 from . import columns
 from .alphabet import Alphabet
+from .clock import Clock
 from .columns import Column
 from .levels import as_levels, indicators
 from .sequences import Sequences
@@ -21,7 +22,8 @@ class Schema:
     """The engine's columns, in order.
 
     Each is found in a table by its name where both have names, and otherwise by its position among
-    the `width` columns that are not groups or labels. After them come the indicators of `levels`.
+    the `width` columns that are not groups or labels. After them come the indicators of `levels`,
+    and then any `interval`.
     """
 
     positions: list[int]
@@ -39,17 +41,45 @@ class Schema:
     reserved: tuple[int, ...] = ()
     group_name: str | None = None
     group_column: int | None = None
+    # Which of the columns holds the time, and how that is measured.
+    clock: Clock | None = None
+    # For a model that emits nothing: the column that held its labels in the fit.
+    label_name: str | None = None
+
+    @cached_property
+    def time(self) -> int:
+        """Which of the engine's columns is that of the times, or -1."""
+        return self.index(self.clock.key) if self.clock else -1
+
+    @cached_property
+    def interval(self) -> int | None:
+        """In continuous time, the engine's last column, which has the time into each row."""
+        is_continuous = self.clock and self.clock.is_continuous
+        return len(self.positions) + len(self.indicated) if is_continuous else None
+
+    @cached_property
+    def engine_width(self) -> int:
+        """The number of the engine's columns. It needs one, even if nothing reads it."""
+        return len(self.positions) + len(self.indicated) + (self.interval is not None) or 1
+
+    @cached_property
+    def covariates(self) -> list[int]:
+        """The columns that are covariates."""
+        unread = {*self.emitted, -1 if self.clock and self.clock.is_covariate else self.time}
+        return [at for at in range(len(self.positions)) if at not in unread]
 
     @cached_property
     def takes_matrix(self) -> bool:
         """Whether a numeric array of the right width can go to the engine as it is."""
-        return not self._recoded and self.positions == list(range(self.width))
+        is_plain = bool(self.emitted) and not self._recoded
+        return is_plain and self.positions == list(range(self.width))
 
     @cached_property
     def _recoded(self) -> set[int]:
         """The columns in which a number does not stand for itself."""
         symbols = self.alphabets.items()
-        return {*self.levels, *(at for at, a in symbols if not a.is_range or a.unknown != "raise")}
+        coded = (at for at, own in symbols if not own.is_range or own.unknown != "raise")
+        return {*self.levels, *coded, *([self.time] if self.clock else [])}
 
     @cached_property
     def _runs(self) -> list[slice]:
@@ -89,6 +119,8 @@ class Schema:
 
     def name(self, index: int) -> str | int:
         """Return the name of one of the engine's columns, or else its position."""
+        if index >= len(self.positions) + len(self.indicated):
+            return "interval"
         if index >= len(self.positions):
             at, level = self.indicated[index - len(self.positions)]
             return f"{self.name(at)}={level}"
@@ -102,8 +134,9 @@ class Schema:
         """Return the emitted columns that hold numbers, of which there must be some."""
         found = [at for at in self.emitted if at not in self.alphabets]
         if not found:
+            what = "only symbols, which have no order" if self.emitted else "nothing"
             raise ValueError(
-                f"this model emits only symbols, which have no order and so no {purpose}"
+                f"this model emits {what} and so {'has ' * (not self.emitted)}no {purpose}"
             )
         return found
 
@@ -137,7 +170,7 @@ class Schema:
         """Return where each of the engine's columns, up to the indicators, is in a table."""
         table = found.table
         by_name = self.names and table.names and (self.unnamed or table.names != self.names)
-        if table.width == self.width and not (found.reserved or by_name):
+        if not self.positions or (table.width == self.width and not (found.reserved or by_name)):
             return self.positions
         named = set(found.reserved) - set(found.implied)
         # No more is set aside than must be, as a column may equal the labels by chance.
@@ -148,7 +181,9 @@ class Schema:
             if places := self._among(table, aside):
                 return places
         hint = "rows are time and columns are features"
-        if table.lengths is not None and table.width == 1:
+        if self.clock and table.width - len(found.reserved) == self.width - 1:
+            hint = f"one of them is the time, {self.clock.key!r}"
+        elif table.lengths is not None and table.width == 1:
             hint = "a list of arrays is several sequences, so stack rows with np.array(X)"
         elif table.width == 1:
             hint = "a flat array is one column, so write one row as X.reshape(1, -1)"
@@ -171,15 +206,15 @@ class Schema:
             return [places[position] for position in self.positions]
         return list(available) if self.names and count == len(self.names) else None
 
-    def batch(self, found: Sequences, labels: Array | None = None) -> Batch:
-        """Return data as the engine reads it, with any block of labels last."""
-        blocks = self.encode(found)
-        return Batch(blocks if labels is None else [*blocks, labels], found.lengths, found.weights)
-
-    def encode(self, found: Sequences) -> list[Array]:
-        """Return the engine's blocks of columns."""
+    def encode(self, found: Sequences, intervals: Floats | None = None) -> list[Array]:
+        """Return the engine's blocks of columns. A stream passes `intervals` of its own."""
         places, blocks, read = self.locate(found), [], {}
+        if not places:
+            return [_blank(found)]
         for run in self._runs:
+            if run.start == self.time and self.time not in self.covariates:
+                blocks.append(_blank(found))
+                continue
             block = None if run.start in self._recoded else found.block(places[run])
             if block is not None:
                 blocks.append(columns.as_numbers(block))
@@ -193,11 +228,12 @@ class Schema:
                     if is_ready
                     else self.encode_column(at, column, found)
                 )
-        return blocks + [
-            self._indicators(at, own, read[at], found, "X")
-            for at, own in self.levels.items()
-            if own.size > 1
-        ]
+        for at, own in self.levels.items():
+            if own.size > 1:
+                blocks.append(self._indicators(at, own, read[at], found, "X"))
+        if self.clock and self.clock.is_continuous:
+            blocks.append(found.intervals(self.clock) if intervals is None else intervals)
+        return blocks
 
     def _codes(
         self, index: int, own: Alphabet, column: Column, found: Sequences, name: str
@@ -233,7 +269,7 @@ class Schema:
                 )
             ) from None
 
-    def decode(self, table: Floats) -> Array:
+    def decode(self, table: Floats, times: Array | None = None) -> Array:
         """Return the engine's rows as the model would be given them, with symbols for codes."""
         found = [
             self.alphabets[at].decode(column.astype(np.intp)) if at in self.alphabets else column
@@ -244,11 +280,15 @@ class Schema:
             found[at] = own.array[np.nan_to_num(codes).astype(np.intp)]
             if np.isnan(codes).any():
                 found[at] = np.where(np.isnan(codes), np.array(None), found[at])
+        if times is not None:
+            # Among objects, NumPy would turn dates in nanoseconds into bare counts.
+            is_boxed = times.dtype.kind in "mM" and len(found) > 1
+            found[self.time] = np.fromiter(times, object) if is_boxed else times
         kinds = {column.dtype.kind for column in found}
         places = list(range(len(found))) if self.names else self.positions
-        width = len(found) if self.names else self.width
-        if not (self.alphabets or self.levels) and places == list(range(width)):
-            return table
+        width = len(found) if self.names or not found else self.width
+        if not (self.alphabets or self.levels or self.clock) and places == list(range(width)):
+            return table[:, :width]
         mixed = np.float64 if kinds <= set("fi") else object
         rows = (
             np.full((len(table), width), np.nan, mixed)
@@ -259,21 +299,17 @@ class Schema:
             rows[:, place] = column
         return rows
 
-    def covariate_table(self, future: Sequences) -> Floats:
-        """Return future covariates, given alone or in full rows, among the engine's columns."""
-        wanted = [at for at in range(len(self.positions)) if at not in self.emitted]
-        if not wanted:
-            raise ValueError("future= is for covariates, and this model has none: leave it out")
-        if self.names and future.table.names:
-            places = [future.table.position(self.names[at], "future") for at in wanted]
-        elif future.table.width == len(wanted):
-            places = list(range(len(wanted)))
-        else:
-            places = [place for at, place in enumerate(self.locate(future)) if at in wanted]
-        table = np.full((future.table.rows, len(self.positions) + len(self.indicated)), np.nan)
-        for at, place in zip(wanted, places, strict=True):
-            column = future.column(place)
+    def covariate_table(self, future: Sequences, places: dict[int, int]) -> Floats:
+        """Return the engine's columns, with the covariates that are at some `places` of a table."""
+        table = np.full((future.table.rows, self.engine_width), np.nan)
+        for at in places.keys() & self.covariates:
+            column = future.column(places[at])
             table[:, at] = self.encode_column(at, column, future, "future")
             if own := self.levels.get(at):
                 table[:, self.terms([at])] = self._indicators(at, own, column, future, "future")
         return table
+
+
+def _blank(found: Sequences) -> Array:
+    """Return a column for the engine that nothing reads."""
+    return np.full(found.table.rows, np.nan, np.float32)

@@ -1,7 +1,5 @@
 """What reading gives: a table split into sequences, which can line results up with its rows."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,8 +7,10 @@ import numpy as np
 
 from .._types import Array, Floats, Indices
 from . import columns
+from .clock import Clock
 from .columns import Coded, Column
 from .labels import Labels
+from .stamps import Stamps
 from .tables import Table
 
 
@@ -20,7 +20,7 @@ class Sequences:
 
     table: Table
     lengths: Indices | None
-    # The table's rows in the order of their sequences, if groups are interleaved.
+    # The table's rows in the order of their sequences, if groups interleave or times are unsorted.
     order: Indices | None
     # Each sequence's id, if they came from groups.
     ids: Column | None
@@ -36,7 +36,13 @@ class Sequences:
     group_column: int | None = None
     # Whether the model that will read this knows its columns, whatever else the table holds.
     is_settled: bool = False
+    # The name of the column of labels, if the call gave it.
+    label_name: str | None = None
+    times: Stamps | None = None
+    # Whether each sequence ended, if the call said.
+    ended: Array | None = None
     _coded: dict[int, Coded] = field(default_factory=dict, init=False)
+    _intervals: dict[Clock, Floats] = field(default_factory=dict, init=False)
 
     @property
     def count(self) -> int:
@@ -69,6 +75,36 @@ class Sequences:
         """The number of those columns."""
         return self.table.width - len(set(self.reserved))
 
+    def names(self) -> list[Any]:
+        """Return each sequence's id, or else its number."""
+        if self.ids is None:
+            return list(range(self.count))
+        codes, values = columns.coded(self.ids)
+        return list(map(values.__getitem__, codes.tolist()))
+
+    def sort(self, times: Stamps) -> Indices | None:
+        """Put each sequence in the order of the table's `times`. Return any new order of rows."""
+        times, rows = times if self.order is None else times.take(self.order), None
+        is_back = times.counts[1:] < times.counts[:-1]
+        is_back[self.firsts[1:] - 1] = False
+        if is_back.any():
+            rows = np.argsort(times.counts)
+            if self.count > 1:
+                # The narrowest type lets NumPy sort by radix.
+                numbers = self.by_row(np.arange(self.count, dtype=np.min_scalar_type(self.count)))
+                rows = rows[np.argsort(numbers[rows], kind="stable")]
+            self.order = rows if self.order is None else self.order[rows]
+            self.labels, times = self.labels and self.labels.take(rows), times.take(rows)
+        self.times = times
+        return rows
+
+    def intervals(self, clock: Clock) -> Floats:
+        """Return the steps or the units of time into each row, which is 1 into a first row."""
+        if clock not in self._intervals:
+            assert self.times is not None
+            self._intervals[clock] = clock.intervals(self.times, self.firsts, self.place)
+        return self._intervals[clock]
+
     def set_aside(self, key: Any, purpose: str) -> int:
         """Return the position of a named or numbered column, which is then not data."""
         at = self.table.position(key if isinstance(key, str) else int(key), purpose)
@@ -77,7 +113,7 @@ class Sequences:
 
     def subset(self, rows: Indices, lengths: Indices | None) -> "Sequences":
         """Return some rows, counted in the order of the sequences, as data of their own."""
-        labels = self.labels and self.labels.take(rows)
+        labels, times = self.labels and self.labels.take(rows), self.times and self.times.take(rows)
         table, rows = self.table, rows if self.order is None else self.order[rows]
         matrix = None if table.matrix is None else table.matrix[rows]
         part = Table(
@@ -87,12 +123,15 @@ class Sequences:
             table.names,
             matrix,
         )
-        return Sequences(part, lengths, None, None, self.reserved, self.implied, labels)
+        return Sequences(
+            part, lengths, None, None, self.reserved, self.implied, labels, times=times
+        )
 
     def select(self, chosen: Array) -> "Sequences":
         """Return the sequences that a boolean mask chooses."""
         part = self.subset(np.flatnonzero(self.by_row(chosen)), self.sizes[chosen])
         part.weights = None if self.weights is None else self.weights[chosen]
+        part.ended = None if self.ended is None else self.ended[chosen]
         return part
 
     def by_row(self, values: Array) -> Array:
@@ -104,19 +143,6 @@ class Sequences:
         weights = self.by_row(np.ones(self.count) if self.weights is None else self.weights)
         counted = ~np.isnan(scores) & (weights > 0) & (True if rows is None else rows)
         return float((scores[counted] * weights[counted]).sum()), float(weights[counted].sum())
-
-    def placing_errors(self) -> contextlib.AbstractContextManager[None]:
-        """Add the group and the table's row to an error that the engine places in a sequence."""
-        return contextlib.nullcontext() if self.ids is None else self._placing_errors()
-
-    @contextlib.contextmanager
-    def _placing_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            if "row" in (fields := vars(error)):
-                error.args = (f"{error}{self._in_table(fields['sequence'], fields['row'])}",)
-            raise
 
     def column(self, position: int) -> Column:
         """Return one of the table's columns."""
@@ -142,7 +168,7 @@ class Sequences:
         if self.order is not None:
             restored = np.empty_like(results)
             restored[self.order] = results
-            return restored
+            results = restored
         lengths = self.table.lengths
         if lengths is None:
             return results
@@ -157,13 +183,13 @@ class Sequences:
         """Describe a row, counted in the order of the sequences."""
         sequence = int(self.firsts.searchsorted(row, side="right")) - 1
         within = row - int(self.firsts[sequence])
-        return f"sequence {sequence}, row {within}{self._in_table(sequence, within)}"
+        return f"sequence {sequence}, row {within}{self.in_table(sequence, within)}"
 
-    def _in_table(self, sequence: int, row: int) -> str:
-        """Say where a row of a group is in the table."""
-        if self.ids is None or self.lengths is None:
-            return ""
-        codes, values = columns.coded(columns.take(self.ids, slice(sequence, sequence + 1)))
-        row += int(self.lengths[:sequence].sum())
+    def in_table(self, sequence: int, row: int) -> str:
+        """Say where a row of a sequence is in the table, if that needs saying."""
+        row += int(self.firsts[sequence])
         passed = row if self.order is None else self.order[row]
+        if self.ids is None or self.lengths is None:
+            return "" if self.order is None else f" (row {passed} of X)"
+        codes, values = columns.coded(columns.take(self.ids, slice(sequence, sequence + 1)))
         return f" (group {values[codes[0]]!r}, row {passed} of X)"

@@ -43,6 +43,8 @@ class Table:
     source: Any = None
     # All the rows as one narwhals table or series, where they are that.
     frame: Any = None
+    # The last column, if it stands for a level of the index.
+    level_column: int | None = None
 
     def position(self, key: Key, purpose: str) -> int:
         """Return where a named or numbered column is."""
@@ -390,6 +392,8 @@ def _from_sequences(items: Sequence[Any]) -> Table:
 
     lengths = np.array([part.rows for part in parts])
     table = Table(int(lengths.sum()), first.width, column, first.names, lengths=lengths)
+    if all(part.index is not None for part in parts):
+        table.index = [part.index for part in parts]
     if any(part.dates is not None for part in parts):
         table.dates = np.concatenate(
             [np.zeros(part.rows) if part.dates is None else part.dates for part in parts]

@@ -22,7 +22,9 @@ def read_labels(y: Any, found: Sequences, method: str) -> Labels:
     table = found.table
     is_name = isinstance(y, str) and (table.names or len(y) != table.rows)
     if is_name or isinstance(y, numbers.Integral):
-        return Labels(columns.coded(_frozen(found.column(found.set_aside(y, "y")))))
+        at = found.set_aside(y, "y")
+        found.label_name = table.names[at] if table.names else None
+        return Labels(columns.coded(_frozen(found.column(at))))
     y = _end_to_end(y, table.lengths)
     is_by_row = hasattr(y, "__len__") and getattr(y, "ndim", 1) > 0 and len(y) == table.rows
     if is_by_row and _lists_sets(y):

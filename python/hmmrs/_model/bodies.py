@@ -38,8 +38,9 @@ def decode_fitted(body: Body, codec: Codec) -> Fitted:
     spec = Spec(codec.arguments(KINDS["model"], body["settings"]["fitted_with"]))
     fitted = Fitted(spec, schema, model, labels, states["sorted"], states["order"], body["fit"])
     # The engine has checked all but the settings, which must lead to a model with these values.
-    values = fitted.as_fitted().parameters()
-    implied = spec.for_engine(schema, labels.size, values)
+    original = fitted.as_fitted()
+    values = original.parameters()
+    implied = spec.for_engine(schema, labels, values, earlier=original.spec())
     engine.Model(implied, values)
     if _shape(implied) != _shape(described):
         raise ValueError("they describe another model")
@@ -48,14 +49,14 @@ def decode_fitted(body: Body, codec: Codec) -> Fitted:
 
 def is_only_values(body: Body, fitted: Fitted) -> bool:
     """Say whether a model from the Rust crate knows nothing that given values could not say."""
-    stated = fitted.spec.for_engine(fitted.schema, fitted.states.size, fitted.parameters)
+    stated = fitted.spec.for_engine(fitted.schema, fitted.states, fitted.parameters)
     learned = [value for key, value in fitted.described.items() if key not in stated]
     return not (body["schema"] or any(learned))
 
 
 def _shape(spec: Described) -> list[Any]:
     parts = [(part["columns"], innermost(part)["kind"]) for part in spec["emissions"]]
-    return [spec["transitions"]["kind"], *parts]
+    return [spec["transitions"]["kind"], spec["width"], *parts]
 
 
 def _by_position(spec: Described, emitted: list[int]) -> Schema:

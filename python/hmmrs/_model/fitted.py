@@ -9,23 +9,26 @@ import numpy as np
 
 from .. import _checks as checks
 from .. import _hmmrs as engine
-from .._chains import durations
+from .._chains import ContinuousTransitions, durations
 from .._configured import public
 from .._data.alphabet import Alphabet
-from .._data.reading import read_sequences
+from .._data.grid import Grid, prefers_jumps
 from .._data.schema import Schema
 from .._data.sequences import Sequences
 from .._families import Component, Family
 from .._spec.matching import assumed_schema
 from .._spec.options import fit_options
 from .._spec.spec import Spec, innermost
-from .._types import Call, Data, Described, Floats, Options, Parameters
+from .._types import Call, Described, Floats, Options, Parameters
 from .._warnings import BoundaryWarning, NotFittedError, warn
+from .marks import Marks, Needs, cross_gaps, steps_of
 
 T = TypeVar("T")
 
 # The reasons for which a run ends at a maximum.
 CONVERGED = ("tol", "param_tol")
+
+PLAIN, SCORE = Needs(), Needs(ends=True)
 
 
 @public
@@ -83,7 +86,7 @@ class Fitted:
             schema, states = assumed_schema(spec), spec.state_labels()
             given = spec.given(states.size)
             try:
-                model = engine.Model(spec.for_engine(schema, states.size, given), given)
+                model = engine.Model(spec.for_engine(schema, states, given), given)
                 return cls(spec, schema, model, states)
             except ValueError as error:
                 if vars(error).get("kind") != "missing_values":
@@ -109,9 +112,14 @@ class Fitted:
         return {name: read_only(value) for name, value in self.model.parameters().items()}
 
     @cached_property
-    def _labelled(self) -> dict[bool, engine.Model]:
-        """The models that read labels after their own columns, by whether those are weights."""
-        return {}
+    def _marked(self) -> dict[Marks, engine.Model]:
+        return {Marks(): self.model}
+
+    def marked(self, marks: Marks) -> engine.Model:
+        """Return the model that reads some more columns after its own."""
+        if marks not in self._marked:
+            self._marked[marks] = marks.on(self.model)
+        return self._marked[marks]
 
     def as_fitted(self) -> engine.Model:
         """Return the model with its states numbered as the spec has them."""
@@ -144,58 +152,63 @@ class Fitted:
             raise ValueError(f"names must list one name for each of the {self.states.size} states")
         return replace(self, states=Alphabet(names, name="state_names"), sorted=False)
 
-    def ask(self, query: Callable[..., T], found: Sequences, call: Call, *more: Any) -> T:
-        """Call a method of the engine's model on data that has been read."""
-        model, labels = self.model, None
-        if found.labels:
-            are_weights = found.labels.are_weights(self.states)
-            if are_weights not in self._labelled:
-                self._labelled[are_weights] = model.labelled(are_weights)
-            model = self._labelled[are_weights]
-            labels = found.labels.encode(self.states, None, are_weights, found.place)
-        with found.placing_errors():
-            return query(model, self.schema.batch(found, labels), call, *more)
+    def _lay_out(self, found: Sequences, needs: Needs) -> tuple[Grid, Marks]:
+        spec, grid = self.spec, Grid(found)
+        spec.check_ended(found.ended)
+        steps = steps_of(spec, found) if needs.gaps else None
+        if steps is not None and (blanks := steps.sum() - len(steps)):
+            can_jump = self.model.jumps and not needs.every_step
+            jumps = can_jump and prefers_jumps(len(steps), blanks, is_fit=False)
+            reach = max(self.model.look_back, needs.ahead) if jumps else None
+            cross_gaps(spec, grid, steps, reach, needs.every_step)
+        weights = found.labels.are_weights(self.states) if found.labels else None
+        return grid, Marks(grid.jumps is not None, needs.ends and spec.has_ends, weights)
 
-    def row_scores(self, found: Sequences, call: Call) -> Floats:
+    def ask(
+        self,
+        query: Callable[..., T],
+        found: Sequences,
+        call: Call,
+        *more: Any,
+        needs: Needs = PLAIN,
+    ) -> tuple[T, Grid]:
+        """Call a method of the engine's model on data, and return how its rows were laid out."""
+        grid, marks = self._lay_out(found, needs)
+        batch = marks.batch(self.schema, grid, self.states)
+        with grid.placing_errors():
+            return query(self.marked(marks), batch, call, *more), grid
+
+    def row_scores(self, found: Sequences, call: Call, needs: Needs = PLAIN) -> Floats:
         """Return each row's score, in the order of the sequences."""
-        scores = self.ask(engine.Model.score_rows, found, call)
+        scores, grid = self.ask(engine.Model.score_rows, found, call, needs=needs)
+        scores = grid.passed(scores)
         if found.labels and found.labels.are_weights(self.states):
             # The engine takes equal weights for an observation, though they say nothing.
-            is_blank = np.isnan(self.row_scores(replace(found, labels=None), call))
+            is_blank = np.isnan(self.row_scores(replace(found, labels=None), call, needs))
             scores[is_blank & ~found.labels.is_known()] = np.nan
         return scores
 
     def standard_errors(self, found: Sequences, call: Call) -> Parameters:
         """Return the errors, which are found with the states as the constraints number them."""
-        model, labels = self.as_fitted(), None
-        options = self.options() | {"resume": model.parameters()}
-        if found.labels:
-            are_weights = found.labels.are_weights(self.states)
-            labels = found.labels.encode(self.states, self.order, are_weights, found.place)
-            options |= {"labels": self.described["width"], "label_weights": are_weights}
-        with found.placing_errors():
-            errors, reasons = model.standard_errors(self.schema.batch(found, labels), call, options)
+        model, (grid, marks) = self.as_fitted(), self._lay_out(found, SCORE)
+        options = self.options() | marks.options(self.schema.engine_width)
+        options["resume"] = model.parameters()
+        batch = marks.batch(self.schema, grid, self.states, self.order)
+        with grid.placing_errors():
+            errors, reasons = model.standard_errors(batch, call, options)
         if reasons:
             more = f"; and {len(reasons) - 10} more" * (len(reasons) > 10)
             warn(f"some standard errors are NaN: {'; '.join(reasons[:10])}{more}", BoundaryWarning)
         return self.ordered(errors)
 
-    def future(self, future: Data, rows: int) -> Floats | None:
-        """Check that rows to come can be drawn, and return their covariates for the engine."""
+    def check_trials(self) -> None:
+        """Refuse to draw rows with more trials than the engine can."""
         for index, part in enumerate(self.spec.parts):
             if part.learns_trials and self._trials(index) is None:
                 raise ValueError(
                     "the training rows total more than the 2**32 - 1 trials that can be drawn: "
                     "give Multinomial its n_trials"
                 )
-        if future is None:
-            return None
-        table = self.schema.covariate_table(read_sequences(future, width=0, picks=True))
-        if len(table) != rows:
-            raise ValueError(
-                f"future has {len(table)} rows: pass one for each of the {rows} to come"
-            )
-        return table
 
     def _trials(self, index: int) -> int | None:
         trials: int = innermost(self.described["emissions"][index])["trials"]
@@ -219,7 +232,8 @@ class Fitted:
         names = [self.schema.name(at) for at in described.get("columns", ())]
         lags = [f"{name}[t-{lag + 1}]" for lag in range(spec.get("lags", 0)) for name in names]
         covariates = [str(self.schema.name(at)) for at in spec["covariates"]]
-        return [*["intercept"] * spec.get("intercept", True), *lags, *covariates]
+        has_intercept = spec.get("intercept", spec["kind"] != "Continuous")
+        return [*["intercept"] * has_intercept, *lags, *covariates]
 
     def _explain(self, component: Component, described: Described) -> None:
         """Give a copy that has covariates their levels, and the names of its terms."""
@@ -248,17 +262,24 @@ class Fitted:
             return None
         values = {name: self.parameters[f"transitions.{name}"] for name in own._names()}
         found = (own._renumbered(self.order) if self.order else own)._holding(values)
-        self._explain(found, self.described["transitions"])
+        described = self.described["transitions"]
+        if isinstance(found, ContinuousTransitions):
+            found.exact = [self.states.symbols[state] for state in described["exact"]]
+            found.origin = described.get("origin") or None
+        self._explain(found, described)
         return found
 
     def transmat(self) -> Floats:
-        """Return the transition matrix, at the covariates' training means if it depends on them."""
+        """Return the matrix of one row or unit of time, at any covariates' training means."""
         if "transmat" in self.parameters:
             return self.parameters["transmat"]
-        row = np.full((1, self.described["width"]), np.nan)
-        for column in self.described["transitions"].get("covariates", ()):
-            row[0, column] = self.record.column_means[column] if self.record else 0
-        return read_only(self.model.transition_matrices(row, Call(1))[0])
+        moves, rows = self.described["transitions"], np.full((2, self.schema.engine_width), np.nan)
+        if columns := moves.get("covariates"):
+            means = self.record and np.take(self.record.column_means, columns)
+            rows[:, columns] = (moves.get("origin") or 0) if means is None else means
+        if self.schema.interval is not None:
+            rows[:, self.schema.interval] = 1
+        return read_only(self.model.transition_matrices(rows, Call(1))[1])
 
     def durations(self) -> Any:
         """Return any duration families, holding their values."""

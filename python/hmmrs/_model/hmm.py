@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .. import _hmmrs as engine
-from .._chains import TransitionModel
+from .._chains import ContinuousTransitions, TransitionModel
 from .._configured import KINDS, Configured, constructor, copied, snapshot
 from .._data.columns import READ_IN_PLACE
+from .._data.grid import Grid
 from .._data.reading import read_sequences
 from .._data.sequences import Sequences
 from .._families import Family
@@ -25,8 +26,11 @@ from .._types import Array, Batch, Call, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
 from .bodies import decode_fitted, encode_fitted, is_only_values
 from .diagnostics import warn_of_durations, warn_of_fit
-from .fitted import CONVERGED, Fitted, Restart, read_only
-from .forecast import Forecast
+from .fitted import CONVERGED, PLAIN, SCORE, Fitted, Restart, read_only
+from .forecast import forecasts
+from .future import Future
+from .marks import Needs
+from .questions import Limit, run_limits, time_question
 from .stream import Stream
 from .training import Training, Whole
 
@@ -38,7 +42,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Emissions = Family | Mapping[Any, Family]
-Limit = int | Mapping[Any, int] | None
 
 
 @constructor()
@@ -57,12 +60,18 @@ class HMM(Stored, Configured, kind="model"):
     Args:
         n_states: The number of states, unless given values or `y` show it.
         emissions: One family for all columns, or a dict from a column (a name, a position or a
-            tuple of them) to a family.
+            tuple of them) to a family. An empty dict emits nothing, and models `y` alone.
+        time: The column or index level of the rows' times, which put each sequence in order.
+        step: The spacing of those times: a number, text like "1min" or a timedelta. An absent step
+            is then a gap.
         startprob: (K,) probabilities, or "stationary" to tie them to the transitions.
-        transmat: (K, K) probabilities, from row to column.
+        transmat: (K, K) probabilities, from row to column, with one more axis for each `order`.
+        endprob: "fit", or each state's chance that the sequence ends after a row.
+        order: How many of the last states the next depends on.
         topology: "left-right" (any later state) or "linear" (stay or next), which start in state 0
             unless told; or a (K, K) boolean mask of the allowed moves.
-        transitions: `LogisticTransitions`, for moves that depend on covariates.
+        transitions: `LogisticTransitions`, for moves that depend on covariates, or
+            `ContinuousTransitions`, for rows at irregular times.
         durations: A count family, or a list with a family or None for each state. A stay then
             lasts 1 plus a draw from it, and `transmat` picks another state.
         duration_limit: The stay beyond which the chance of leaving is constant. By default it
@@ -91,8 +100,12 @@ class HMM(Stored, Configured, kind="model"):
     n_states: int | None = None
     emissions: Emissions | None = None
     _: KW_ONLY
+    time: str | int | None = None
+    step: Any = None
     startprob: ArrayLike | Literal["stationary"] | None = None
     transmat: ArrayLike | None = None
+    endprob: ArrayLike | Literal["fit"] | None = None
+    order: int = 1
     topology: ArrayLike | Literal["left-right", "linear"] | None = None
     transitions: TransitionModel | None = None
     durations: Family | Sequence[Family | None] | None = None
@@ -166,6 +179,7 @@ class HMM(Stored, Configured, kind="model"):
         *,
         lengths: Any = None,
         groups: Any = None,
+        ended: Any = None,
     ) -> "Self":
         """Estimate the parameters. A failed or interrupted fit leaves the model as it was.
 
@@ -180,6 +194,8 @@ class HMM(Stored, Configured, kind="model"):
             lengths: The number of rows in each sequence.
             groups: The sequence of each row, or the name of a column of them. Later calls use such
                 a column too, unless they are told another split.
+            ended: With `endprob`, which sequences did end: True (the default), False, one flag for
+                each, or a column. The others are censored. Scores take it too.
         """
         if monitor is not None and not callable(monitor):
             raise TypeError(f"monitor is {monitor!r}: expected a function of the model")
@@ -195,7 +211,9 @@ class HMM(Stored, Configured, kind="model"):
             width,
             y=y,
             weights=sample_weight,
+            ended=ended,
             known=previous.schema if previous else None,
+            clock=spec.clock,
             picks=spec.picks,
             method="fit",
         )
@@ -220,23 +238,18 @@ class HMM(Stored, Configured, kind="model"):
             patience=checks.whole(5 if patience is None else patience, "patience", 1),
             textbook=self._textbook,
         )
-        batch = training.batch(found)
 
-        def watch(model: Model) -> float:
+        def watch(fitted: Fitted) -> float:
             candidate = self._with()
-            candidate._fitted = training.fitted(model)
+            candidate._fitted = fitted
             value = monitor and monitor(candidate)
             if not isinstance(value, SupportsFloat):
                 raise TypeError(f"monitor returned {value!r}: expected a number")
             return float(value)
 
         with reporter(self.progress) as report:
-            call = Call(threads(self.n_jobs), report)
-            trainer = training.trainer([training.summary(found, batch, call)])
-            with found.placing_errors():
-                fit = trainer.fit(batch, call, None if monitor is None else watch)
-            fitted = training.finished(fit, lambda own: own.score(training.unlabelled(batch), call))
-        return self._keep(fitted, trainer.counts)
+            result = training.run(found, Call(threads(self.n_jobs), report), monitor and watch)
+        return self._keep(*result)
 
     def _resumed(self) -> Fitted | None:
         return self._fitted if checks.one_of(self.warm_start, "warm_start", (True, False)) else None
@@ -283,8 +296,26 @@ class HMM(Stored, Configured, kind="model"):
 
     @property
     def transmat_(self) -> Floats:
-        """The (K, K) transitions, from row to column. With covariates, at their training means."""
+        """The (K, K) transitions, from row to column. With covariates, at their training means.
+
+        With a higher `order` there is an axis for each past state, oldest first. In continuous time
+        they are over one unit.
+        """
         return self._ready().transmat()
+
+    @property
+    def endprob_(self) -> Floats:
+        """Each state's chance that the sequence ends after a row."""
+        if not self._ready().spec.has_ends:
+            raise AttributeError('endprob_ exists only for a model with endprob="fit", or values')
+        return self._ready().parameters["endprob"]
+
+    @property
+    def intensities_(self) -> Floats:
+        """The (K, K) rates of `ContinuousTransitions`, with rows that sum to 0."""
+        if not isinstance(moves := self.transitions_, ContinuousTransitions):
+            raise AttributeError("intensities_ exists only for a model with ContinuousTransitions")
+        return moves.intensities_
 
     @property
     def emissions_(self) -> Any:
@@ -293,7 +324,7 @@ class HMM(Stored, Configured, kind="model"):
 
     @property
     def transitions_(self) -> Any:
-        """The fitted covariate transitions, if there are any."""
+        """The fitted model of the transitions, if there is one."""
         return self._ready().transitions()
 
     @property
@@ -374,33 +405,39 @@ class HMM(Stored, Configured, kind="model"):
         *more: Any,
         y: Any = None,
         weights: Any = None,
-    ) -> tuple[T, Sequences | None]:
+        ended: Any = None,
+        needs: Needs = PLAIN,
+    ) -> tuple[T, Grid | None]:
         """Call a method of the engine's model on `X`, and return how `X` was read."""
         fitted = self._ready()
         schema, call = fitted.schema, call_with(self.n_jobs)
         # A clean array skips the reader, whose cost would show in a call on a few rows.
         if (
             type(X) is np.ndarray
-            and lengths is groups is y is weights is None
+            and lengths is groups is y is weights is ended is None
             and schema.takes_matrix
+            and not (fitted.spec.has_ends and needs.ends)
             and X.dtype in READ_IN_PLACE
             and (X.shape[1:] == (schema.width,) or (X.ndim == 1 and schema.width == 1))
             and X.flags.aligned
         ):
             return query(fitted.model, X, call, *more), None
-        found = self._read(X, y, weights, lengths, groups)
-        return fitted.ask(query, found, call, *more), found
+        found = self._read(X, y, weights, lengths, groups, ended)
+        return fitted.ask(query, found, call, *more, needs=needs)
 
-    def _read(self, X: Data, y: Any, weights: Any, lengths: Any, groups: Any) -> Sequences:
-        return read_sequences(X, lengths, groups, y=y, weights=weights, known=self._ready().schema)
+    def _read(
+        self, X: Data, y: Any, weights: Any, lengths: Any, groups: Any, ended: Any = None
+    ) -> Sequences:
+        known = self._ready().schema
+        return read_sequences(X, lengths, groups, y=y, weights=weights, ended=ended, known=known)
 
-    def _rows(self, found: Sequences) -> Floats:
+    def _rows(self, found: Sequences, needs: Needs = SCORE) -> Floats:
         """Return each row's score, in the order of the sequences."""
-        return self._ready().row_scores(found, call_with(self.n_jobs))
+        return self._ready().row_scores(found, call_with(self.n_jobs), needs)
 
     def _evidence(self, found: Sequences) -> tuple[float, float]:
         """Return the log-likelihood, and the weighted number of rows that it rests on."""
-        return self.score(found), found.total(self._rows(found))[1]
+        return self.score(found), found.total(self._rows(found, PLAIN))[1]
 
     def score(
         self,
@@ -410,23 +447,28 @@ class HMM(Stored, Configured, kind="model"):
         *,
         lengths: Any = None,
         groups: Any = None,
+        ended: Any = None,
     ) -> float:
         """Return the total log-likelihood, which is -inf if a sequence is impossible."""
-        return self._ask(Model.score, X, lengths, groups, y=y, weights=sample_weight)[0]
+        return self._ask(
+            Model.score, X, lengths, groups, y=y, weights=sample_weight, ended=ended, needs=SCORE
+        )[0]
 
     def score_sequences(
-        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None, ended: Any = None
     ) -> Floats:
         """Return the log-likelihood of each sequence, in order of first appearance."""
-        return self._ask(Model.score_sequences, X, lengths, groups, y=y)[0]
+        return self._ask(Model.score_sequences, X, lengths, groups, y=y, ended=ended, needs=SCORE)[
+            0
+        ]
 
     def score_samples(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
     ) -> Any:
         """Return each row's log-likelihood given the earlier ones, or NaN if it is unobserved."""
-        if y is not None:
+        if y is not None or self._ready().schema.label_name:
             labelled = self._read(X, y, None, lengths, groups)
-            return labelled.aligned(self._rows(labelled))
+            return labelled.aligned(self._rows(labelled, PLAIN))
         scores, found = self._ask(Model.score_rows, X, lengths, groups)
         return _aligned(found, scores)
 
@@ -452,19 +494,20 @@ class HMM(Stored, Configured, kind="model"):
         `min_gap` is the fewest rows between two runs of a state. A run cut by the edge of a
         sequence is exempt from its minimum.
         """
-        fitted, limits = self._ready(), None
+        fitted, limits, needs = self._ready(), None, PLAIN
         if not (min_duration is None and max_duration is None and min_gap is None):
-            named = {"min_duration": min_duration, "max_duration": max_duration, "min_gap": min_gap}
-            limits = {name: _by_state(fitted, name, limit) for name, limit in named.items()}
-        (score, path), found = self._ask(Model.decode, X, lengths, groups, limits, y=y)
+            limits = run_limits(fitted.states, min_duration, max_duration, min_gap)
+            needs = Needs(every_step="limits on runs")
+        (score, path), found = self._ask(Model.decode, X, lengths, groups, limits, y=y, needs=needs)
         return score, _aligned(found, fitted.states.decode(path))
 
     def decode_nbest(
         self, X: Data, n: int, *, y: Any = None, lengths: Any = None, groups: Any = None
     ) -> list[tuple[float, Any]]:
         """Return the `n` best `(log_prob, path)` over all of `X`, or as many as are possible."""
+        n, needs = checks.whole(n, "n", 1), Needs(every_step="decode_nbest")
         (scores, paths), found = self._ask(
-            Model.best_paths, X, lengths, groups, checks.whole(n, "n", 1), y=y
+            Model.best_paths, X, lengths, groups, n, y=y, needs=needs
         )
         paths = self._ready().states.decode(paths)
         return [(score, _aligned(found, path)) for score, path in zip(scores, paths, strict=True)]
@@ -482,10 +525,7 @@ class HMM(Stored, Configured, kind="model"):
         """Return (n, N) paths drawn from the posterior."""
         n, seed = checks.whole(n, "n", 1), checks.seed(random_state)
         paths, found = self._ask(Model.sample_paths, X, lengths, groups, n, seed, y=y)
-        by_row = _aligned(found, self._ready().states.decode(paths).T)
-        return (
-            [part.T for part in by_row] if isinstance(by_row, list) else np.moveaxis(by_row, -1, 0)
-        )
+        return _aligned_each(found, self._ready().states.decode(paths))
 
     def predict_proba(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
@@ -498,9 +538,8 @@ class HMM(Stored, Configured, kind="model"):
         self, X: Data, ahead: int = 0, *, y: Any = None, lengths: Any = None, groups: Any = None
     ) -> Any:
         """Return the (N, K) probabilities at each row t given the rows up to t - `ahead`."""
-        filtered, found = self._ask(
-            Model.filter, X, lengths, groups, checks.whole(ahead, "ahead"), y=y
-        )
+        needs = Needs(ahead=ahead) if (ahead := checks.whole(ahead, "ahead")) else PLAIN
+        filtered, found = self._ask(Model.filter, X, lengths, groups, ahead, y=y, needs=needs)
         return _aligned(found, filtered)
 
     def reach_proba(
@@ -522,6 +561,26 @@ class HMM(Stored, Configured, kind="model"):
         chances, found = self._ask(Model.reach, X, lengths, groups, states, steps, y=y)
         return _aligned(found, chances)
 
+    def time_to(
+        self,
+        X: Data,
+        state: Any = None,
+        q: ArrayLike | None = None,
+        *,
+        y: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+    ) -> Any:
+        """Return each row's mean time until the end, or until `state`, from the rows so far.
+
+        It counts rows, steps or units of continuous time, and is inf if that may never happen.
+        `state` is a label, or a list of labels to mean any of them. With `q` these are quantiles,
+        on a first axis if `q` has one.
+        """
+        states, levels, is_one = time_question(self._ready().states, state, q)
+        times, found = self._ask(Model.time_to, X, lengths, groups, states, levels, y=y)
+        return _aligned(found, times[0]) if is_one else _aligned_each(found, times)
+
     def aic(
         self,
         X: Data,
@@ -530,9 +589,10 @@ class HMM(Stored, Configured, kind="model"):
         *,
         lengths: Any = None,
         groups: Any = None,
+        ended: Any = None,
     ) -> float:
         """Return Akaike's information criterion. Lower is better."""
-        score = self.score(X, y, sample_weight, lengths=lengths, groups=groups)
+        score = self.score(X, y, sample_weight, lengths=lengths, groups=groups, ended=ended)
         return 2 * self.n_parameters_ - 2 * score
 
     def bic(
@@ -543,16 +603,18 @@ class HMM(Stored, Configured, kind="model"):
         *,
         lengths: Any = None,
         groups: Any = None,
+        ended: Any = None,
     ) -> float:
         """Return the Bayesian information criterion, counting observed rows. Lower is better."""
 
         def measure(model: Model, batch: Batch, call: Call) -> tuple[float, float]:
             return model.score(batch, call), model.observed_rows(batch, call)
 
-        if y is None and sample_weight is None:
+        spec = self._ready().spec
+        if y is sample_weight is ended is None and spec.parts and not spec.has_ends:
             (score, rows), _ = self._ask(measure, X, lengths, groups)
         else:
-            score, rows = self._evidence(self._read(X, y, sample_weight, lengths, groups))
+            score, rows = self._evidence(self._read(X, y, sample_weight, lengths, groups, ended))
         return self.n_parameters_ * math.log(max(rows, 1)) - 2 * score
 
     def residuals(self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None) -> Any:
@@ -576,7 +638,8 @@ class HMM(Stored, Configured, kind="model"):
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
     ) -> Any:
         """Return the (N, K, K) transition matrices of the moves into each row."""
-        matrices, found = self._ask(Model.transition_matrices, X, lengths, groups, y=y)
+        query, needs = Model.transition_matrices, Needs(gaps=False)
+        matrices, found = self._ask(query, X, lengths, groups, y=y, needs=needs)
         return _aligned(found, matrices)
 
     def standard_errors(
@@ -587,18 +650,19 @@ class HMM(Stored, Configured, kind="model"):
         *,
         lengths: Any = None,
         groups: Any = None,
+        ended: Any = None,
     ) -> Parameters:
         """Return each parameter's standard errors, from the observed information on `X`.
 
         A fixed value has 0. One at a boundary has NaN, and a `BoundaryWarning` gives the reason.
         """
-        found = self._read(X, y, sample_weight, lengths, groups)
+        found = self._read(X, y, sample_weight, lengths, groups, ended)
         return self._ready().standard_errors(found, call_with(self.n_jobs))
 
     def forecast(
         self,
         X: Data,
-        steps: int,
+        steps: int | None = None,
         *,
         y: Any = None,
         lengths: Any = None,
@@ -607,22 +671,14 @@ class HMM(Stored, Configured, kind="model"):
     ) -> Any:
         """Return a `Forecast` of the `steps` rows after `X`, or a list with one for each sequence.
 
-        A model with covariates needs their next `steps` rows as `future`.
+        `future` has the covariates of those rows, and in continuous time their times, which are
+        otherwise one unit apart. It is one table for all sequences, or has rows for each.
         """
-        fitted, steps = self._ready(), checks.whole(steps, "steps", 1)
-        table = fitted.future(future, steps)
-
-        def ask(model: Model, batch: Batch, call: Call) -> list[Any]:
-            if table is None or model is fitted.model:
-                return model.forecast(batch, call, steps, table)
-            # The future's table has the columns of the labels too, though they are not read.
-            unknown = np.zeros((steps, *batch.blocks[-1].shape[1:]))
-            return model.forecast(batch, call, steps, np.column_stack([table, unknown]))
-
-        ends, found = self._ask(ask, X, lengths, groups, y=y)
-        call = call_with(self.n_jobs)
-        forecasts = [Forecast(end, fitted, call) for end in ends]
-        return forecasts[0] if found is None or found.lengths is None else forecasts
+        fitted, found = self._ready(), self._read(X, y, None, lengths, groups)
+        each = forecasts(
+            fitted, found, Future(fitted, future, steps, found), call_with(self.n_jobs)
+        )
+        return each[0] if found.lengths is None else each
 
     def sample(
         self, n: int, random_state: Seed = None, *, future: Data = None
@@ -630,22 +686,26 @@ class HMM(Stored, Configured, kind="model"):
         """Return one simulated sequence of `n` rows, (n, D), and its states.
 
         A model with covariates needs `n` rows of them as `future`, and returns those columns too.
+        So it does its times, which `future` may give. With `endprob` it may end in fewer rows.
         """
-        fitted, n = self._ready(), checks.whole(n, "n", 1)
-        table, states = fitted.model.sample(n, fitted.future(future, n), checks.seed(random_state))
-        return fitted.schema.decode(table), fitted.states.decode(states)
+        fitted, seed = self._ready(), checks.seed(random_state)
+        rows = Future(fitted, future, checks.whole(n, "n", 1))
+        table, states = fitted.model.sample(
+            rows.steps, rows.table(fitted.schema.engine_width), seed
+        )
+        return fitted.schema.decode(table, rows.times(len(table))), fitted.states.decode(states)
 
     def stream(self, lag: int | None = None) -> Stream:
         """Start a live sequence. Its decided states are exact, unless `lag` bounds their delay."""
         fitted, lag = self._ready(), None if lag is None else checks.whole(lag, "lag")
-        return Stream(fitted, fitted.model.stream(lag), self.n_jobs)
+        return Stream._begun(fitted, lag, self.n_jobs)
 
     def stationary_distribution(self) -> Floats:
         """Return the long-run share of rows in each state. It is an error if that is not unique."""
         return self._ready().model.stationary_distribution()
 
     def expected_durations(self) -> Floats:
-        """Return the mean number of rows in a stay in each state, inf if it is never left."""
+        """Return the mean rows, or units of time, of a stay in each state: inf if it never ends."""
         return self._ready().model.expected_durations()
 
     def summary(self) -> "Summary":
@@ -683,15 +743,11 @@ def model_from(body: Body, codec: Codec) -> HMM:
     return kind._from_body(body, codec)
 
 
-def _aligned(found: Sequences | None, results: Array) -> Any:
+def _aligned(found: Grid | None, results: Array) -> Any:
     return results if found is None else found.aligned(results)
 
 
-def _by_state(fitted: Fitted, name: str, limit: Limit) -> dict[int, int]:
-    if limit is None:
-        return {}
-    by_label = limit if isinstance(limit, Mapping) else dict.fromkeys(fitted.states.symbols, limit)
-    return {
-        fitted.states.index(label, name): checks.whole(rows, name)
-        for label, rows in by_label.items()
-    }
+def _aligned_each(found: Grid | None, results: Array) -> Any:
+    """Align results whose rows are on the last of two axes."""
+    by_row = _aligned(found, results.T)
+    return [part.T for part in by_row] if isinstance(by_row, list) else np.moveaxis(by_row, -1, 0)

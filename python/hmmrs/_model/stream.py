@@ -1,24 +1,29 @@
 """A live sequence."""
 
+import datetime
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._configured import public
 from .._data import columns
 from .._data.levels import level
 from .._data.reading import read_sequences
+from .._data.stamps import instant
 from .._data.tables import is_frame
 from .._resources import call_with
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Data, Floats
 from .bodies import decode_fitted, encode_fitted
+from .feed import Feed
 from .fitted import Fitted
 from .forecast import Forecast
+from .future import Future
+from .questions import time_question
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
@@ -34,24 +39,45 @@ class Stream(Stored):
 
     _document = "stream"
 
-    def __init__(self, fitted: Fitted, stream: engine.Stream, n_jobs: int | None = None) -> None:
-        self._fitted, self._stream, self._n_jobs = fitted, stream, n_jobs
+    def __init__(
+        self,
+        fitted: Fitted,
+        stream: engine.Stream,
+        n_jobs: int | None = None,
+        feed: Feed | None = None,
+    ) -> None:
+        self._fitted, self._stream, self._n_jobs, self._feed = fitted, stream, n_jobs, feed
         self._schema = schema = fitted.schema
         self._takes_value = schema.takes_matrix and schema.width == 1
         self._codes = schema.alphabets[0].codes if schema.width == 1 and schema.alphabets else {}
 
+    @classmethod
+    def _begun(cls, fitted: Fitted, lag: int | None, n_jobs: int | None) -> "Stream":
+        feed = Feed.of(fitted)
+        model = fitted.marked(feed.marks) if feed else fitted.model
+        return cls(fitted, model.stream(lag), n_jobs, feed)
+
     def _body(self, codec: Codec) -> Body:
-        return {"model": encode_fitted(self._fitted, codec), "state": self._stream}
+        feed = self._feed and self._feed.encode(codec)
+        return {"model": encode_fitted(self._fitted, codec), "state": self._stream, "feed": feed}
 
     @classmethod
     def _attributes(cls, body: Body, codec: Codec) -> dict[str, Any]:
-        return vars(Stream(decode_fitted(body["model"], codec), body["state"]))
+        fitted = decode_fitted(body["model"], codec)
+        feed, fresh = body["feed"] and Feed.decode(body["feed"], codec), Feed.of(fitted)
+        if (feed and feed.marks) != (fresh and fresh.marks):
+            raise ValueError("its times do not match its model")
+        return vars(Stream(fitted, body["state"], None, feed))
 
-    def update(self, row: Any) -> Floats:
+    def update(self, row: Any, *, time: Any = None, y: Any = None) -> Floats:
         """Add one row and return the (K,) probabilities of the states given all rows so far.
 
         A row is a value, a list or array of them, or a dict by column name. None is a missing row.
+        For a model with `time`, the row has its time stamp, or that is passed beside it. For one
+        with no emissions, `y` is what is known of the state, unless the row has the fit's column.
         """
+        if self._feed or time is not None or y is not None:
+            return self._update_fed(row, time, y)
         kind = type(row)
         if kind in _NUMBERS and self._takes_value:
             return self._stream.update_value(row)
@@ -68,10 +94,51 @@ class Stream(Stored):
             and _NUMBERS.issuperset(map(type, values))
         ):
             return self._stream.update_row(values)
-        return self._stream.update_row(self._encode(values))
+        return self._stream.update_row(self._encode(self._values(values)))
 
-    def _encode(self, row: Any) -> list[float]:
-        alphabets, values = self._schema.alphabets, self._values(row)
+    def _update_fed(self, row: Any, time: Any, y: Any) -> Floats:
+        schema, feed = self._schema, self._feed
+        self._check_labels(y)
+        if feed is None or (time is not None and not schema.clock):
+            raise ValueError("time= needs a model with time=, the column of its time stamps")
+        if y is None and not schema.emitted:
+            fields = row._asdict() if hasattr(row, "_asdict") else row
+            if hasattr(fields, "items"):
+                y = fields.get(schema.label_name)
+            elif len(schema.positions) == (time is not None):
+                # Such a row has nothing to hold but its label.
+                row, y = None, row
+        values = self._values(row, time) if schema.positions else []
+        if schema.emitted:
+            now = values[schema.time]
+            if columns.is_missing(now):
+                raise self._refusal(schema.time, now, "every row needs its time")
+            own = values.copy()
+            own[schema.time] = now if schema.time in schema.covariates else np.nan
+            found = feed.update(self._fitted, self._stream, self._encode(own), instant(now))
+            if found is not None:
+                return found
+        filtered: Floats = self.extend(self._as_rows(values), y=None if y is None else _alone(y))[0]
+        return filtered
+
+    def _as_rows(self, values: list[Any]) -> Data:
+        """Return the values of the engine's columns as a table of one row."""
+        schema = self._schema
+        if schema.names:
+            pairs = zip(schema.names, values, strict=True)
+            return {name: np.fromiter([value], object) for name, value in pairs}
+        table = np.full((1, schema.width), None)
+        table[0, schema.positions] = np.fromiter(values, object)
+        return table
+
+    def _check_labels(self, y: Any) -> None:
+        if y is not None and self._schema.emitted:
+            raise ValueError(
+                "a stream takes y only for a model with no emissions: use filter(X, y=)"
+            )
+
+    def _encode(self, values: list[Any]) -> list[float]:
+        alphabets = self._schema.alphabets
         terms: list[float] = []
         for at, own in self._schema.levels.items():
             code = own.code(level(values[at]))
@@ -99,17 +166,20 @@ class Stream(Stored):
         column = self._schema.label(at)
         return ValueError(f"row {self.n_rows} has {value!r} in column {column}: {remedy}")
 
-    def _values(self, row: Any) -> list[Any]:
-        """Return one value for each of the engine's columns."""
+    def _values(self, row: Any, time: Any = None) -> list[Any]:
+        """Return one value for each of the engine's columns, with any `time` among them."""
         schema = self._schema
         if columns.is_missing(row):
-            return [None] * len(schema.positions)
+            return [time if at == schema.time else None for at in range(len(schema.positions))]
         if is_frame(row) and hasattr(row, "columns"):
             raise TypeError("update takes one row: pass a table to extend")
         if hasattr(row, "_asdict") and schema.names:
             row = row._asdict()
         if isinstance(row, Mapping) or (hasattr(row, "items") and schema.names):
             named = {str(name): value for name, value in row.items()}
+            if schema.clock and schema.names:
+                _add_time(named, schema.names[schema.time], time, getattr(row, "name", None))
+                time = None
             if schema.names and not schema.unnamed:
                 if absent := [name for name in schema.names if name not in named]:
                     raise ValueError(
@@ -127,43 +197,69 @@ class Stream(Stored):
             or getattr(row, "ndim", 1) == 0
         )
         values = [row] if is_one or (type(row) is tuple and row in self._codes) else list(row)
+        if time is not None:
+            is_whole = len(values) + 1 == schema.width
+            values.insert(schema.positions[schema.time] if is_whole else schema.time, time)
         if len(values) == schema.width:
             return [values[position] for position in schema.positions]
         if schema.names and len(values) == len(schema.names):
             return values
         raise ValueError(
             f"a row has {len(values)} values but the model reads {schema.width}: "
-            "pass several rows to extend"
+            + ("one is the time" if schema.clock else "pass several rows to extend")
         )
 
-    def extend(self, rows: Data) -> Floats:
+    def extend(self, rows: Data, *, y: Any = None) -> Floats:
         """Add rows and return their (N, K) filtered probabilities. If one is refused, all are."""
+        self._check_labels(y)
         if hasattr(rows, "__len__") and len(rows) == 0:
             return np.empty((0, self._fitted.states.size))
-        found = read_sequences(rows, width=0, known=self._schema)
+        found, call = (
+            read_sequences(rows, width=0, y=y, known=self._schema),
+            call_with(self._n_jobs),
+        )
         if found.lengths is not None:
             if found.ids is not None or (found.lengths != self._schema.width).any():
                 raise ValueError(
                     "a stream is one sequence: pass the rows of one group, as one array or table"
                 )
-            found = read_sequences(np.array(rows))
+            found = read_sequences(np.array(rows), y=y, known=self._schema)
+        if self._feed:
+            filtered: Floats = found.aligned(
+                self._feed.extend(self._fitted, self._stream, found, call)
+            )
+            return filtered
         blocks = self._schema.encode(found)
         table = blocks[0] if len(blocks) == 1 and blocks[0].ndim == 2 else np.column_stack(blocks)
-        return self._stream.extend(np.asarray(table, np.float64), call_with(self._n_jobs))
+        return self._stream.extend(np.asarray(table, np.float64), call)
 
-    def forecast(self, steps: int, *, future: Data = None) -> Forecast:
-        """Return the `Forecast` of the next `steps` rows, with `future` as their covariates."""
-        steps = checks.whole(steps, "steps", 1)
-        found = self._stream.forecast(steps, self._fitted.future(future, steps))
-        return Forecast(found, self._fitted, call_with(self._n_jobs))
+    def forecast(self, steps: int | None = None, *, future: Data = None) -> Forecast:
+        """Return the `Forecast` of the next `steps` rows, with `future` as for a model's."""
+        fitted, feed = self._fitted, self._feed
+        rows, width = Future(fitted, future, steps), fitted.schema.engine_width
+        if feed:
+            width += feed.marks.gaps + fitted.states.size * bool(feed.marks.weights)
+        found = self._stream.forecast(rows.steps, rows.table(width, 0, feed.last if feed else None))
+        return Forecast(found, fitted, call_with(self._n_jobs))
+
+    def time_to(self, state: Any = None, q: ArrayLike | None = None) -> Any:
+        """Return the mean time from the last row until the end or `state`, or its quantiles."""
+        states, levels, is_one = time_question(self._fitted.states, state, q)
+        times = self._stream.time_to(states, levels)
+        return float(times[0]) if is_one else times
+
+    def _labels(self, states: Array) -> Array:
+        return self._fitted.states.decode(
+            self._feed.without_blanks(states) if self._feed else states
+        )
 
     def decided(self) -> Array:
         """Return the states of the best path that have become final since the last call."""
-        return self._fitted.states.decode(self._stream.decided())
+        return self._labels(self._stream.decided())
 
     def flush(self) -> Array:
         """Return the states of all rows not yet returned, by the path that is best now."""
-        return self._fitted.states.decode(self._stream.flush())
+        return self._labels(self._stream.flush())
 
     @property
     def log_likelihood(self) -> float:
@@ -178,4 +274,21 @@ class Stream(Stored):
     @property
     def n_rows(self) -> int:
         """The number of rows so far."""
-        return self._stream.rows
+        return self._feed.passed if self._feed else self._stream.rows
+
+
+def _alone(y: Any) -> Array:
+    """Return one row's weights, or its label or set of them, as the `y` of a table."""
+    return np.array([y]) if isinstance(y, list | np.ndarray) else np.fromiter([y], object)
+
+
+def _add_time(row: dict[str, Any], name: str, time: Any, label: Any) -> None:
+    """Give a row its time: that passed beside it, or else the date that pandas labels it with."""
+    if time is not None:
+        if name in row and row[name] != time:
+            raise ValueError(f"time is {time!r} but the row has {row[name]!r}: give only one")
+        row[name] = time
+    elif name not in row:
+        label = row.pop("Index", label)
+        if isinstance(label, datetime.date | datetime.timedelta) or hasattr(label, "to_timestamp"):
+            row[name] = label

@@ -2,13 +2,15 @@
 
 import contextlib
 import html
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._chains import LogisticTransitions
+from .._chains import ContinuousTransitions, LogisticTransitions
 from .._configured import public
+from .._data.clock import Clock
 from .._spec.spec import Part
 from .._types import Floats
 from .fitted import CONVERGED, Fitted
@@ -64,7 +66,11 @@ class Summary:
                 f"{agreeing} of {len(starts)} starts ended within {_SAME_OPTIMUM} of it; "
                 f"{dropped} were dropped early",
             ]
+        if clock := fitted.schema.clock:
+            lines.append(f"rows are taken in the order of {_text(repr(clock.key))}{_pace(clock)}")
         overview = {"start": fitted.parameters["startprob"]}
+        if fitted.spec.has_ends:
+            overview["end"] = fitted.parameters["endprob"]
         with contextlib.suppress(ValueError):
             overview["long-run share"] = fitted.model.stationary_distribution()
         with contextlib.suppress(ValueError):
@@ -105,12 +111,44 @@ class Summary:
         return '<div class="tex2jax_ignore mathjax_ignore">' + "".join(blocks) + "</div>"
 
 
+def _pace(clock: Clock) -> str:
+    if clock.is_continuous:
+        return f", in continuous time with a unit of {clock.unit or '1 (a day, for dates)'}"
+    return f", in steps of {clock.step}" if clock.step else ""
+
+
+def histories(labels: list[Any], transmat: Floats, most: int) -> tuple[list[str], Floats]:
+    """Return the first rows of a transition matrix of any order, and the past states of each."""
+    pasts = itertools.islice(itertools.product(map(str, labels), repeat=transmat.ndim - 1), most)
+    return [", ".join(past) for past in pasts], transmat.reshape(-1, len(labels))[:most]
+
+
+def _continuous_tables(labels: list[Any], moves: ContinuousTransitions) -> list[_Table]:
+    rates, at = moves.intensities_, "their origin" if moves.origin is not None else "0"
+    title = "Intensities, from row to column" + f", with the covariates at {at}" * bool(
+        moves.terms_
+    )
+    tables = [_table(title, labels, labels, rates)]
+    if moves.terms_:
+        rows = [f"{labels[i]} to {labels[j]}" for i, j in np.argwhere(rates > 0)]
+        with np.errstate(over="ignore"):
+            ratios = np.exp(moves.coef_[rates > 0])
+        tables.append(_table("Hazard ratios", rows, moves.terms_, ratios))
+    return tables
+
+
 def _chain_tables(fitted: Fitted) -> list[_Table]:
     labels, transitions = fitted.states.symbols, fitted.transitions()
     is_at_means = bool(fitted.record and transitions and transitions._covariates())
-    title = "Transitions, from row to column" + ", at the mean covariates" * is_at_means
-    tables = [_table(title, labels, labels, fitted.transmat())]
-    if isinstance(transitions, LogisticTransitions):
+    is_continuous = isinstance(transitions, ContinuousTransitions)
+    title = f"Transitions{' over one unit' * is_continuous}, from row to column"
+    title += ", at the mean covariates" * is_at_means
+    title += ", with the oldest state first" * (fitted.spec.settings.order > 1)
+    pasts, transmat = histories(labels, fitted.transmat(), _SHOWN + 1)
+    tables = [_table(title, pasts, labels, transmat)]
+    if is_continuous:
+        tables[:0] = _continuous_tables(labels, transitions)
+    elif isinstance(transitions, LogisticTransitions):
         moves = [(i, j) for i in range(len(labels)) for j in range(len(labels)) if i != j]
         rows = [f"{labels[i]} to {labels[j]}" for i, j in moves]
         tables.append(

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import _hmmrs as engine
 from .._data.alphabet import Alphabet
+from .._data.grid import Grid, prefers_jumps
 from .._data.labels import Labels
 from .._data.schema import Schema
 from .._data.sequences import Sequences
@@ -15,6 +16,7 @@ from .._spec.options import fit_options
 from .._spec.spec import Spec
 from .._types import Batch, Call
 from .fitted import Fitted
+from .marks import Marks, cross_gaps, steps_of
 
 
 class Whole(NamedTuple):
@@ -28,8 +30,32 @@ class Whole(NamedTuple):
     def of(cls, spec: Spec, found: Sequences, call: Call) -> "Whole":
         """Find the symbols, the levels and the resolution of all of this data."""
         training = Training.on(spec, found)
-        summary = training.summary(found, training.batch(found), call)
+        summary = training.summary(*training.lay_out(found), call)
         return cls(training.schema, engine.floors(summary))
+
+
+class Extent(NamedTuple):
+    """The size of some data."""
+
+    rows: int
+    # The absent steps, and the steps in the longest sequence.
+    blanks: float
+    longest: int
+
+    @classmethod
+    def of(cls, spec: Spec, found: Sequences) -> "Extent":
+        """Measure data in memory."""
+        rows = found.table.rows
+        if (steps := steps_of(spec, found)) is None:
+            return cls(rows, 0, found.longest)
+        sizes = np.add.reduceat(steps, found.firsts)
+        return cls(rows, sizes.sum() - rows, int(sizes.max()))
+
+    @classmethod
+    def total(cls, parts: list["Extent"]) -> "Extent":
+        """Add up the partitions of some data."""
+        rows, blanks, longest = zip(*parts, strict=True)
+        return cls(sum(rows), sum(blanks), max(longest))
 
 
 def _resumed_labels(spec: Spec, previous: Fitted) -> Alphabet:
@@ -55,7 +81,7 @@ class Training:
         spec: Spec,
         schema: Schema,
         tallies: list[matching.Tally],
-        longest: int,
+        extent: Extent,
         labels: Labels | None,
         previous: Fitted | None,
         **options: Any,
@@ -65,17 +91,22 @@ class Training:
         self.order, self.was_sorted = (
             (previous.order, previous.sorted) if previous else (None, False)
         )
+        if not (spec.parts or labels or spec.has_ends):
+            raise ValueError("a model with no emissions is fitted to its states: pass them as y=")
+        resume = earlier = None
         if previous:
-            self.states, resume = _resumed_labels(spec, previous), previous.as_fitted().parameters()
+            self.states, before = _resumed_labels(spec, previous), previous.as_fitted()
+            resume, earlier = before.parameters(), before.spec()
         else:
-            self.states, resume = spec.state_labels(labels.seen() if labels else None), None
-        count = self.states.size
-        given = spec.given(count)
-        self.described = spec.for_engine(schema, count, (resume or {}) | given, longest)
-        self.options = fit_options(spec.settings, given) | options
-        self.options["resume"] = resume
-        self.options["labels"] = self.described["width"] if labels else None
-        self.options["label_weights"] = bool(labels and labels.are_weights(self.states))
+            self.states = spec.state_labels(labels.seen() if labels else None)
+        given = spec.given(self.states.size)
+        values = (resume or {}) | given
+        self.described = spec.for_engine(schema, self.states, values, extent.longest, earlier)
+        jumps = prefers_jumps(*extent[:2], is_fit=True) and engine.gap_rules(self.described)[0]
+        weights = labels.are_weights(self.states) if labels else None
+        self.marks = Marks(jumps, spec.has_ends, weights)
+        self.options = fit_options(spec.settings, given) | options | {"resume": resume}
+        self.options |= self.marks.options(schema.engine_width)
         # For each emission with a rare code, the codes of the symbols seen once.
         self.rare: dict[int, list[int]] = {}
         for index, emission in enumerate(self.described["emissions"]):
@@ -101,24 +132,28 @@ class Training:
         tallies = [matching.tally(spec, schema, found, is_new)]
         if is_new:
             schema = matching.with_codes(spec, schema, tallies)
-        return cls(spec, schema, tallies, found.longest, found.labels, previous, **options)
+        extent = Extent.of(spec, found)
+        return cls(spec, schema, tallies, extent, found.labels, previous, **options)
 
-    def batch(self, found: Sequences) -> Batch:
-        """Return data as the engine reads it."""
-        if not found.labels:
-            return self.schema.batch(found)
-        are_weights = self.options["label_weights"]
-        labels = found.labels.encode(self.states, self.order, are_weights, found.place)
-        return self.schema.batch(found, labels)
+    def lay_out(self, found: Sequences) -> tuple[Grid, Batch]:
+        """Return one partition as the engine reads it."""
+        self.spec.check_ended(found.ended)
+        grid = Grid(found)
+        if (steps := steps_of(self.spec, found)) is not None:
+            reach = engine.gap_rules(self.described)[1] if self.marks.gaps else None
+            cross_gaps(self.spec, grid, steps, reach)
+        return grid, self.marks.batch(self.schema, grid, self.states, self.order)
 
-    def unlabelled(self, batch: Batch) -> Batch:
-        """Return a batch without its labels."""
-        return batch if self.options["labels"] is None else batch._replace(blocks=batch.blocks[:-1])
-
-    def summary(self, found: Sequences, batch: Batch, call: Call) -> bytes:
+    def summary(self, grid: Grid, batch: Batch, call: Call) -> bytes:
         """Have the engine check and summarise one partition."""
-        with found.placing_errors():
+        with grid.placing_errors():
             return engine.summarize(self.described, self.options, batch, call)
+
+    def unlabelled_score(self, model: engine.Model, batch: Batch, call: Call) -> float:
+        """Return the log-likelihood of one partition without its labels."""
+        if self.marks.weights is not None:
+            batch = batch._replace(blocks=batch.blocks[:-1])
+        return self.marks._replace(weights=None).on(model).score(batch, call)
 
     def trainer(self, summaries: list[bytes]) -> engine.Trainer:
         """Return the engine's trainer, given the summary of each partition."""
@@ -126,6 +161,17 @@ class Training:
         return engine.Trainer(
             self.described, self.options, summaries, rare=self.rare, trials=trials
         )
+
+    def run(
+        self, found: Sequences, call: Call, monitor: Callable[[Fitted], float] | None
+    ) -> tuple[Fitted, list[int]]:
+        """Fit to data in memory. Return the result, and how many values each column had."""
+        grid, batch = self.lay_out(found)
+        trainer = self.trainer([self.summary(grid, batch, call)])
+        with grid.placing_errors():
+            fit = trainer.fit(batch, call, monitor and (lambda model: monitor(self.fitted(model))))
+        fitted = self.finished(fit, lambda model: self.unlabelled_score(model, batch, call))
+        return fitted, trainer.counts
 
     def fitted(
         self, model: engine.Model, is_sorted: bool = False, record: engine.Record | None = None
@@ -137,6 +183,7 @@ class Training:
 
     def finished(self, fit: engine.Fit, rescore: Callable[[engine.Model], float]) -> Fitted:
         """Return the result. `rescore` gives a model's likelihood of the data without labels."""
-        differs = self.rare or self.options["labels"] is not None
+        # With no emissions, the labels are the data.
+        differs = self.rare or (self.marks.weights is not None and self.spec.parts)
         record = fit.record.rescored(rescore(fit.model)) if differs else fit.record
         return self.fitted(fit.model, fit.sorted, record)

@@ -1,4 +1,4 @@
-"""A model's start, topology and transitions, as the engine's spec has them."""
+"""A model's start, topology, transitions and ends, as the engine's spec has them."""
 
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -7,23 +7,54 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._chains import TransitionModel, durations
+from .._chains import ContinuousTransitions, TransitionModel, durations
+from .._data.clock import Clock
+from .._data.spans import read_span
 from .._families import Columns, Family
-from .._types import Array, Described, Parameters
+from .._types import Array, Described, Key, Parameters
 
 
 def transitions(settings: SimpleNamespace) -> TransitionModel | None:
     """Return any model of the transitions."""
     if not isinstance(settings.transitions, TransitionModel | None):
         raise TypeError(
-            "transitions must be hmmrs.LogisticTransitions or None: give a matrix as transmat="
+            "transitions must be hmmrs.LogisticTransitions, hmmrs.ContinuousTransitions or None: "
+            "give a matrix as transmat="
         )
     return settings.transitions
 
 
+def clock(settings: SimpleNamespace, covariates: list[Key]) -> Clock | None:
+    """Return how the model tells the time, if it does."""
+    time, step, moves = settings.time, settings.step, settings.transitions
+    is_continuous = isinstance(moves, ContinuousTransitions)
+    if time is None:
+        if is_continuous or step is not None:
+            asker = "ContinuousTransitions" if is_continuous else "step"
+            raise ValueError(f"{asker} needs time=, the column or index level of the times")
+        return None
+    if not isinstance(time, str | int | np.integer):
+        raise TypeError(
+            f"time is a {type(time).__name__}: expected the name or position of a column of X, or "
+            "the name of an index level"
+        )
+    if is_continuous and step is not None:
+        raise ValueError("step does not combine with ContinuousTransitions, which needs no grid")
+    (key,) = checks.keys(time, "time")
+    unit = moves.unit if is_continuous else None
+    return Clock(
+        key,
+        None if step is None else read_span(step, "step"),
+        is_continuous,
+        None if unit is None else read_span(unit, "unit"),
+        key in covariates,
+    )
+
+
 def stated_states(settings: SimpleNamespace) -> int | None:
     """Return the number of states, if something given about the chain shows it."""
-    for value in (settings.transmat, settings.startprob, settings.topology, settings.durations):
+    for name in ("transmat", "startprob", "endprob", "topology", "durations"):
+        value = getattr(settings, name)
         is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
         if is_sized and not isinstance(value, str):
             return len(value)
@@ -46,6 +77,10 @@ def given(settings: SimpleNamespace, states: int) -> Parameters:
         found["startprob"] = np.eye(1, states)[0]
     if settings.transmat is not None:
         found["transmat"] = checks.floats(settings.transmat, "transmat")
+    if isinstance(settings.endprob, str):
+        checks.one_of(settings.endprob, "endprob", ("fit",))
+    elif settings.endprob is not None:
+        found["endprob"] = checks.floats(settings.endprob, "endprob")
     if moves := transitions(settings):
         found |= {f"transitions.{name}": value for name, value in moves._given().items()}
     elif settings.durations is not None:
@@ -63,8 +98,19 @@ def describe(
     if settings.durations is None and settings.duration_limit is not None:
         raise ValueError("duration_limit needs durations=")
     kind: Described = {"kind": "Constant"}
-    if moves := transitions(settings):
+    moves, order = transitions(settings), checks.whole(settings.order, "order", 1)
+    if order > 1:
+        if moves or settings.durations is not None:
+            other = type(moves).__name__ if moves else "durations"
+            raise ValueError(f"order={order} does not combine with {other}: use one or the other")
+        kind = {"kind": "HigherOrder", "order": order}
+    elif moves:
         name = type(moves).__name__
+        if isinstance(moves, ContinuousTransitions) and settings.endprob is not None:
+            raise ValueError(
+                f"endprob is a chance for each row, so it does not combine with {name}: add an "
+                "absorbing state for the end, and list it in exact="
+            )
         if settings.durations is not None:
             raise ValueError(f"{name} does not combine with durations: use one or the other")
         if settings.transmat is not None:
@@ -78,7 +124,8 @@ def describe(
         kind = durations.describe(settings.durations, limit, states, values, longest)
     allowed = _allowed(settings.topology, states)
     topology = None if allowed is None else np.argwhere(allowed).tolist()
-    return {"transitions": kind, "topology": topology, "stationary": is_stationary}
+    ends = {} if settings.endprob is None else {"ends": True}
+    return {"transitions": kind, "topology": topology, "stationary": is_stationary} | ends
 
 
 def _allowed(topology: Any, states: int) -> Array | None:

@@ -4,8 +4,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import _checks as checks
 from .._data.alphabet import Alphabet, sorted_symbols, symbol_counts
+from .._data.clock import UNNAMED
 from .._data.levels import Seen, read_levels, settled
 from .._data.schema import Schema
 from .._data.sequences import Sequences
@@ -40,6 +43,8 @@ def schema_for(spec: Spec, found: Sequences) -> Schema:
         reserved=tuple(sorted(reserved)),
         group_name=found.group_name,
         group_column=found.group_column,
+        label_name=None if spec.parts else found.label_name,
+        unnamed=int(bool(spec.clock and table.names and table.names[0] == UNNAMED and spec.parts)),
     )
 
 
@@ -65,12 +70,13 @@ def _resolve(
     )
     if names is None or len(positions) == width:
         positions.sort()
-    schema = Schema(positions, names and [names[at] for at in positions], width, [], **fields)
+    names = [names[at] for at in positions] if names and positions else None
+    schema = Schema(positions, names, width, [], clock=spec.clock, **fields)
     columns = spec.columns(schema)
     schema.emitted.extend(sorted(at for own in columns for at in own))
     if not all(columns):
         raise ValueError(
-            "X has no column left to emit once groups, labels and covariates are set aside"
+            "X has no column left to emit once groups, labels, times and covariates are set aside"
         )
     if len(set(schema.emitted)) < len(schema.emitted):
         raise ValueError("a column appears twice among the emissions: give each one family")
@@ -145,6 +151,10 @@ def _alphabet(family: Categorical, counts: dict[Any, int]) -> Alphabet:
     return Alphabet(sorted_symbols(counts) or [0], unknown)
 
 
+def _exact(spec: Spec) -> list[Any]:
+    return list(np.ravel(np.array(getattr(spec.transitions, "exact", ()), object)))
+
+
 def check_unchanged(spec: Spec, before: Spec, schema: Schema) -> None:
     """Refuse a warm start whose columns or codes are not those of the fit that it continues."""
 
@@ -156,6 +166,10 @@ def check_unchanged(spec: Spec, before: Spec, schema: Schema) -> None:
         raise ValueError(
             "warm_start cannot change the columns that are emitted, or the covariates: "
             "fit once with warm_start=False"
+        )
+    if spec.clock != before.clock or _exact(spec) != _exact(before):
+        raise ValueError(
+            "warm_start cannot change time, step, unit or exact: fit once with warm_start=False"
         )
     families = _categoricals(spec, schema)
     differs = families.keys() != schema.alphabets.keys()

@@ -63,12 +63,22 @@ def arguments_of(
         each and _component(each, values, f"durations.{state}.", schema)
         for state, each in enumerate(chain.get("durations", ()))
     ]
-    is_modelled = chain["kind"] not in ("Constant", "SemiMarkov")
+    is_modelled = chain["kind"] not in ("Constant", "SemiMarkov", "HigherOrder")
+    clock = schema.clock
+    if (chain["kind"] == "Continuous") != (schema.interval is not None):
+        raise NotImplementedError("in continuous time, its schema must name a column of times")
+    if clock and clock.is_continuous:
+        exact = [labels.symbols[state] for state in chain["exact"]]
+        chain = chain | {"exact": exact, "unit": clock.unit and clock.unit.argument}
     return {
         "n_states": len(states),
         "emissions": family if is_whole else emissions,
         "startprob": "stationary" if spec["stationary"] else values["startprob"],
         "transmat": values.get("transmat"),
+        "endprob": values.get("endprob"),
+        "order": chain.get("order", 1),
+        "time": clock and clock.key,
+        "step": clock and clock.step and clock.step.argument,
         "topology": None if moves is None else [[(i, j) in moves for j in states] for i in states],
         "transitions": _component(chain, values, "transitions.", schema) if is_modelled else None,
         "durations": durations or None,

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from .. import _checks as checks
+from .._chains import ContinuousTransitions
 from .._data.alphabet import Alphabet, sorted_symbols
 from .._data.levels import stated_levels
 from .._data.schema import Schema
@@ -40,8 +41,8 @@ class Part:
 def _parts(emissions: Any) -> list[Part]:
     if not isinstance(emissions, Mapping):
         return [Part(emissions)]
-    if not emissions or None in emissions:
-        raise ValueError("emissions must map at least one column to a family")
+    if None in emissions:
+        raise ValueError("emissions must map columns to families, and None is not a column")
     return [Part(family, key) for key, family in emissions.items()]
 
 
@@ -61,11 +62,19 @@ class Spec:
         owners = [*(part.inner for part in self.parts), *filter(None, [self.transitions])]
         self.covariates = [key for owner in owners for key in owner._covariates()]
         self.levels = stated_levels(owners)
+        self.clock = chain.clock(settings, self.covariates)
+        self.has_ends = settings.endprob is not None
         # Every column that is asked for by name or position, once.
         emitted = [key for part in self.parts for key in part.keys]
-        self.keys = list(dict.fromkeys(emitted + self.covariates))
+        times = [self.clock.key] if self.clock else []
+        self.keys = list(dict.fromkeys(emitted + self.covariates + times))
         # Whether it reads only those, rather than having one family emit all the rest.
-        self.picks = self.parts[0].key is not None
+        self.picks = isinstance(settings.emissions, Mapping)
+
+    def check_ended(self, ended: Any) -> None:
+        """Refuse to be told which sequences ended, unless they can."""
+        if ended is not None and not self.has_ends:
+            raise ValueError('ended= needs a model of how sequences end: give it endprob="fit"')
 
     def width(self) -> int | None:
         """Return the number of columns, if the model shows it without data."""
@@ -118,9 +127,18 @@ class Spec:
         return found
 
     def for_engine(
-        self, schema: Schema, states: int, values: Parameters, longest: int = 1
+        self,
+        schema: Schema,
+        labels: Alphabet,
+        values: Parameters,
+        longest: int = 1,
+        earlier: Described | None = None,
     ) -> Described:
-        """Return the engine's spec. `values` and the `longest` sequence size a table of stays."""
+        """Return the engine's spec. `values` and the `longest` sequence size a table of stays.
+
+        The `earlier` spec that the values belong to settles what they rest on: the origin of the
+        covariates, and the exact states, whose labels may have changed since.
+        """
 
         def terms(keys: list[Key]) -> list[int]:
             return schema.terms(list(map(schema.index, keys)))
@@ -131,9 +149,15 @@ class Spec:
                 terms, schema.alphabets[own[0]].size if part.categorical else 0
             )
             emissions.append({"name": part.name, "columns": own, "family": family})
-        width = len(schema.positions) + len(schema.indicated)
-        is_plain = not (schema.names or schema.levels) and width == schema.width
-        return chain.describe(self.settings, terms, states, values, longest) | {
+        width, states = schema.engine_width, labels.size
+        described = chain.describe(self.settings, terms, states, values, longest)
+        if isinstance(moves := self.transitions, ContinuousTransitions):
+            own, before = described["transitions"], (earlier or {}).get("transitions")
+            own["interval"] = schema.interval
+            own["exact"] = before["exact"] if before else moves._exact(labels)
+            own["origin"] = before.get("origin", []) if before else own["origin"]
+        is_plain = not (schema.names or schema.levels or schema.clock) and width == schema.width
+        return described | {
             "states": states,
             "width": width,
             "emissions": emissions,

@@ -72,7 +72,7 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
     _document = "classifier"
 
     def _read(
-        self, sequences: Data, lengths: Any, groups: Any, known: Schema | None = None
+        self, sequences: Data, lengths: Any, groups: Any, ended: Any, known: Schema | None = None
     ) -> Sequences:
         if (
             isinstance(sequences, list | tuple)
@@ -80,9 +80,12 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
             and lengths is groups is None
         ):
             sequences, lengths = "".join(sequences), list(map(len, sequences))
-        picks = known is None and self.model._spec().picks
+        spec = None if known else self.model._spec()
+        clock, picks = (spec.clock, spec.picks) if spec else (None, False)
         # Here a list of plain lists can only be sequences.
-        return read_sequences(sequences, lengths, groups, 1, known=known, picks=picks)
+        return read_sequences(
+            sequences, lengths, groups, 1, ended=ended, known=known, clock=clock, picks=picks
+        )
 
     def _schema(self) -> Schema:
         if not hasattr(self, "models_"):
@@ -90,10 +93,19 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
         return next(iter(self.models_.values()))._ready().schema
 
     def fit(
-        self, sequences: Data, labels: Any, *, lengths: Any = None, groups: Any = None
+        self,
+        sequences: Data,
+        labels: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        ended: Any = None,
     ) -> "Self":
-        """Fit a model to each class. `labels` has one entry per sequence, or is a column."""
-        found = self._read(sequences, lengths, groups)
+        """Fit a model to each class. `labels` has one entry per sequence, or is a column.
+
+        `ended` is as for `HMM.fit`, here and in the other methods.
+        """
+        found = self._read(sequences, lengths, groups, ended)
         coded = _read_labels(labels, found)
         classes = Alphabet(sorted_symbols(symbol_counts(coded)), name="classes")
         codes = classes.encode(coded, lambda at, label: f"labels[{at}] is {label!r}").astype(
@@ -112,10 +124,10 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
         return self
 
     def predict_log_proba(
-        self, sequences: Data, *, lengths: Any = None, groups: Any = None
+        self, sequences: Data, *, lengths: Any = None, groups: Any = None, ended: Any = None
     ) -> Floats:
         """Return the (sequences, classes) log-probabilities."""
-        found = self._read(sequences, lengths, groups, self._schema())
+        found = self._read(sequences, lengths, groups, ended, self._schema())
         joint = np.column_stack(
             [model.score_sequences(found) for model in self.models_.values()]
         ) + np.log(self.class_prior_)
@@ -127,22 +139,34 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
             )
         return joint - total
 
-    def predict_proba(self, sequences: Data, *, lengths: Any = None, groups: Any = None) -> Floats:
+    def predict_proba(
+        self, sequences: Data, *, lengths: Any = None, groups: Any = None, ended: Any = None
+    ) -> Floats:
         """Return the (sequences, classes) probabilities."""
-        return np.exp(self.predict_log_proba(sequences, lengths=lengths, groups=groups))
-
-    def predict(self, sequences: Data, *, lengths: Any = None, groups: Any = None) -> Array:
-        """Return the most probable class of each sequence."""
-        best: Array = self.predict_log_proba(sequences, lengths=lengths, groups=groups).argmax(
-            axis=1
+        return np.exp(
+            self.predict_log_proba(sequences, lengths=lengths, groups=groups, ended=ended)
         )
+
+    def predict(
+        self, sequences: Data, *, lengths: Any = None, groups: Any = None, ended: Any = None
+    ) -> Array:
+        """Return the most probable class of each sequence."""
+        best: Array = self.predict_log_proba(
+            sequences, lengths=lengths, groups=groups, ended=ended
+        ).argmax(axis=1)
         return self.classes_[best]
 
     def score(
-        self, sequences: Data, labels: Any, *, lengths: Any = None, groups: Any = None
+        self,
+        sequences: Data,
+        labels: Any,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        ended: Any = None,
     ) -> float:
         """Return the share of sequences that are classified correctly."""
-        found = self._read(sequences, lengths, groups, self._schema())
+        found = self._read(sequences, lengths, groups, ended, self._schema())
         codes, values = _read_labels(labels, found)
         predicted = self.predict(found)
         return float(np.mean(np.fromiter(values, object)[codes] == predicted))

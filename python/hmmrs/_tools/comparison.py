@@ -1,6 +1,8 @@
 """Finds the values that several models all score, so that they are compared like with like."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from .._data import columns
 from .._data.alphabet import symbol_counts
 from .._data.sequences import Sequences
 from .._families import Family
+from .._hmmrs import Model
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
 from .._spec.matching import schema_for
@@ -26,6 +29,14 @@ _DISCRETE = (
 
 def refuse_unlike(models: Sequence[HMM], found: Sequences) -> None:
     """Refuse models whose likelihoods are of different columns, or in different units."""
+    specs = [model._spec() for model in models]
+    if len({spec.clock and spec.clock.key for spec in specs}) > 1:
+        raise ValueError("the models differ in time=: give them all the same column of times")
+    if len({spec.has_ends for spec in specs}) > 1:
+        raise ValueError(
+            "only some of the models have endprob, and so score the lengths of the sequences: "
+            "these cannot be compared, so give it to all or to none"
+        )
     first, *others = (_measures(model, found) for model in models)
     names = found.table.names or range(found.table.width)
     for number, other in enumerate(others, 1):
@@ -85,29 +96,37 @@ def common_rows(models: Sequence[HMM], found: Sequences, call: Call) -> Array | 
 
 def _scored(fitted: Fitted, found: Sequences, call: Call) -> dict[int, Array]:
     """Return which values count in a model's score, for each column of the table that it emits."""
+    places = fitted.schema.locate(found)
+    scored, grid = fitted.ask(partial(_scored_in, fitted), replace(found, labels=None), call)
+    return {places[at]: grid.passed(rows) for at, rows in scored.items()}
+
+
+def _scored_in(fitted: Fitted, model: Model, batch: Batch, call: Call) -> dict[int, Array]:
+    """Return the same by the engine's rows and columns."""
     schema = fitted.schema
-    values = [column for block in schema.encode(found) for column in np.atleast_2d(block.T)]
-    places, blank = schema.locate(found), np.full(found.table.rows, np.nan, np.float32)
+    values = [column for block in batch.blocks for column in np.atleast_2d(block.T)]
+    blank, every = np.full(len(values[0]), np.nan, np.float32), np.ones(len(values[0]), bool)
+    sizes = np.array([len(blank)]) if batch.lengths is None else batch.lengths
     scored: dict[int, Array] = {}
     for emission in fitted.described["emissions"]:
         family, own = innermost(emission), emission["columns"]
         lags, covariates = family.get("lags", 0), family.get("covariates", [])
-        rows = np.ones(found.table.rows, bool)
+        rows = every
         if lags or covariates:
             # Other parts are blanked, since they could score a row that this one passes over.
             others = set(schema.emitted).difference(own, covariates)
             blocks = [blank if at in others else column for at, column in enumerate(values)]
-            rows = ~np.isnan(fitted.model.score_rows(Batch(blocks, found.lengths), call))
+            rows = ~np.isnan(model.score_rows(Batch(blocks, batch.lengths), call))
             # One that emits a covariate cannot be, and would hide the leading rows.
-            rows &= _count_so_far(found, np.ones(len(rows), bool)) > lags
+            rows &= _count_so_far(sizes, every) > lags
             for at in covariates:
-                rows &= _count_so_far(found, ~np.isnan(values[at])) > 0
-        scored |= {places[at]: rows & ~np.isnan(values[at]) for at in own}
+                rows &= _count_so_far(sizes, ~np.isnan(values[at])) > 0
+        scored |= {at: rows & ~np.isnan(values[at]) for at in own}
     return scored
 
 
-def _count_so_far(found: Sequences, flags: Array) -> Array:
+def _count_so_far(sizes: Array, flags: Array) -> Array:
     """Return how many rows of its sequence, up to and including each row, are flagged."""
     total = flags.cumsum()
-    counts: Array = total - found.by_row((total - flags)[found.firsts])
+    counts: Array = total - np.repeat((total - flags)[sizes.cumsum() - sizes], sizes)
     return counts

@@ -67,6 +67,7 @@ def select(
     sample_weight: Any = None,
     lengths: Any = None,
     groups: Any = None,
+    ended: Any = None,
 ) -> Selection:
     """Fit copies of `model`, or of each model in a list, with each of `n_states`, and pick one.
 
@@ -78,7 +79,8 @@ def select(
     given the rows before it, by a fit on those rows.
 
     The models must emit the same columns. Every figure covers the rows that they all score alike,
-    which leaves out those that only some need as lags. `y` and `sample_weight` are as for `fit`.
+    which leaves out those that only some need as lags. `y`, `sample_weight` and `ended` are as for
+    `fit`.
     """
     if criterion is None:
         criterion = "bic" if cv is None else "cv"
@@ -86,10 +88,19 @@ def select(
     candidates = _candidates(model, n_states)
     spec, n_jobs = candidates[0]._spec(), candidates[0].n_jobs
     found = read_sequences(
-        X, lengths, groups, spec.width(), y=y, weights=sample_weight, picks=spec.picks
+        X,
+        lengths,
+        groups,
+        spec.width(),
+        y=y,
+        weights=sample_weight,
+        ended=ended,
+        clock=spec.clock,
+        picks=spec.picks,
     )
     has_folds = criterion == "cv" or cv is not None
-    folds = _folds(found, checks.whole(5 if cv is None else cv, "cv", 2)) if has_folds else []
+    count = checks.whole(5 if cv is None else cv, "cv", 2)
+    folds = _folds(found, count, spec.has_ends) if has_folds else []
     if not isinstance(model, HMM):
         refuse_unlike(candidates, found)
 
@@ -161,7 +172,7 @@ def _held_out(fitted: HMM, fold: _Fold, rows: Array | None, whole: Whole) -> flo
     return scored.total(model._rows(scored), counted)[0]
 
 
-def _folds(found: Sequences, count: int) -> list[_Fold]:
+def _folds(found: Sequences, count: int, has_ends: bool) -> list[_Fold]:
     if found.count == 1:
         rows = found.table.rows
         if rows <= count:
@@ -170,6 +181,10 @@ def _folds(found: Sequences, count: int) -> list[_Fold]:
             replace(found.subset(np.arange(end), None), weights=found.weights)
             for end in np.linspace(0, rows, count + 2).astype(int)[1:]
         ]
+        if has_ends:
+            # Only the whole can have ended.
+            for head in heads:
+                head.ended = found.ended if head is heads[-1] else np.zeros(1, bool)
         return [
             (before, through, np.arange(through.table.rows), before.table.rows)
             for before, through in itertools.pairwise(heads)

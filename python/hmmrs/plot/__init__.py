@@ -16,6 +16,7 @@ from ._residuals import residuals
 from ._selection import selection
 from ._states import states
 from ._style import state_colors
+from ._time_to import time_to
 from ._transitions import transitions
 
 __all__ = [
@@ -26,5 +27,6 @@ __all__ = [
     "selection",
     "state_colors",
     "states",
+    "time_to",
     "transitions",
 ]

@@ -44,6 +44,8 @@ def emissions(
         raise ValueError("y, lengths and groups describe X: pass X too, or leave them out")
     fitted = fitted_model(model)._ready()
     schema, specs = fitted.schema, fitted.described["emissions"]
+    if not specs:
+        raise ValueError("this model emits nothing: draw its transitions or its states")
     part_of = {at: index for index, spec in enumerate(specs) for at in spec["columns"]}
     families = [part.inner for part in fitted.spec.parts]
     # One heat map shows all the columns of these families.

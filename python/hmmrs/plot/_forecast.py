@@ -10,6 +10,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
 from .. import _checks as checks
+from .._data.spans import NUMBER
+from .._data.stamps import DAY
+from .._model.future import Future
 from .._model.hmm import HMM
 from .._types import Data, Floats
 from ._style import INK, MUTED, PLAIN, legend_above, palette, panels, state_names
@@ -53,6 +56,8 @@ def forecast(
     shown = chosen_column(schema, column, numeric)
     ahead, filtered = model.forecast(data, steps, future=future), model.filter(data)[past]
     recent, x = replace(line, x=line.x[past]), _next_times(line, steps)
+    if schema.clock and (clock_times := _clock_times(model, line, steps, future)) is not None:
+        x = clock_times
 
     stack = panels(ax, (8, 4.2 if shown else 2.6), [2.6, 1] if shown else [1])
     for at in shown:
@@ -97,3 +102,17 @@ def _next_times(line: Timeline, steps: int) -> Floats:
     pace = (recent[-1] - recent[0]) / max(len(recent) - 1, 1) or 1
     times: Floats = line.x[-1] + pace * np.arange(1, steps + 1)
     return times
+
+
+def _clock_times(model: HMM, line: Timeline, steps: int, future: Data) -> Floats | None:
+    """Return where the next rows go, if the model's step or unit says and the axis is its time."""
+    clock, times = line.schema.clock, line.data.times
+    if not (clock and times and line.is_own and (clock.step or clock.is_continuous)):
+        return None
+    intervals = np.ones(steps)
+    table = Future(model._ready(), future, steps).table(line.schema.engine_width, 0, times.at(-1))
+    if table is not None and clock.is_continuous:
+        intervals = table[:, -1]
+    size, kind = clock.span(times.kind).mean
+    found: Floats = line.x[-1] + intervals.cumsum() * (size if kind == NUMBER else size / DAY)
+    return found

@@ -14,7 +14,12 @@ _MOST_WRITTEN = 12
 
 
 def heatmap(
-    ax: Axes, table: Floats, rows: Sequence[Any], columns: Sequence[Any], signed: bool = False
+    ax: Axes,
+    table: Floats,
+    rows: Sequence[Any],
+    columns: Sequence[Any],
+    signed: bool = False,
+    scale: str | None = None,
 ) -> None:
     """Draw probabilities, or `signed` numbers: written in the cells if few, else with a scale."""
     top = float(np.abs(table).max()) or 1
@@ -30,7 +35,9 @@ def heatmap(
     ax.spines[:].set_visible(False)
     ax.grid(False)
     if max(table.shape) > _MOST_WRITTEN:
-        ax.figure.colorbar(image, ax=ax, label="Coefficient" if signed else "Probability")
+        ax.figure.colorbar(
+            image, ax=ax, label=scale or ("Coefficient" if signed else "Probability")
+        )
         return
     digits = 3 if table.shape[1] <= 6 else 2
     for (row, column), value in np.ndenumerate(table):

@@ -46,8 +46,8 @@ def states(
         path: States to shade, or the name of a column of them. By default, `model.predict(X)`, or
             if `proba` is "filtered", each row's likeliest state given the rows so far.
         columns: The columns to draw, a panel each. By default, the first four.
-        time: Dates or numbers for the axis, or the name of a column of them. By default, a pandas
-            index or a column of dates, if it runs forward.
+        time: Dates or numbers for the axis, or the name of a column of them. By default, the
+            model's `time`, a pandas index or a column of dates, if it runs forward.
         sequence: The group id or number of one sequence to draw. By default, all end to end.
         y: What is known of the states, which the path and the probabilities are then given.
         lengths: The number of rows in each sequence.
@@ -76,6 +76,8 @@ def states(
 
     lanes = [schema.alphabets[at].size if at in schema.alphabets else 0 for at in shown]
     heights = [max(2.4 if len(shown) == 1 else 1.3, 0.15 * min(n, MOST_TICKS)) for n in lanes]
+    # With nothing emitted, the path has a strip of its own.
+    heights = heights or [0.5]
     heights += [0.22] * (truth is not None) + [min(0.2 * len(labels), 2.4)] * bool(proba)
     stack = panels(ax, (9, sum(heights) + 0.9), heights)
     bands = _mean_colors(shaded, labels + others, rgb, starts)
@@ -86,9 +88,11 @@ def states(
         else:
             line.trace(panel, column, INK)
         panel.set_ylabel(column_name(schema, at, X), **PLAIN)
+    if not shown:
+        _draw_strips(stack[0], bounds, bands[None], ["Path"])
     if truth is not None:
         strip = _mean_colors(truth, labels + others, rgb, starts)
-        _draw_strips(stack[len(shown)], bounds, strip[None], ["True"])
+        _draw_strips(stack[len(shown) or 1], bounds, strip[None], ["True"])
     if probabilities is not None:
         means = np.add.reduceat(probabilities, starts).T / np.diff(starts, append=len(line.x))
         shades = 1 - means[..., None] * (1 - rgb[: len(labels), None])

@@ -38,6 +38,8 @@ class Timeline:
     label: str = "Row"
     has_dates: bool = False
     zone: Any = None
+    # Whether the axis is the model's own time.
+    is_own: bool = False
 
     @classmethod
     def of(
@@ -50,7 +52,7 @@ class Timeline:
         time: Any = None,
         y: Any = None,
     ) -> "Timeline":
-        """Read the data. Times are those given, or else a pandas index or a column of dates."""
+        """Read the data. Times are those given, the model's, or those that a table has."""
         schema = fitted_model(model)._ready().schema
         found = model._read(X, y, None, lengths, groups)
         rows, data = slice(None), replace(found, table=replace(found.table, lengths=None))
@@ -62,7 +64,9 @@ class Timeline:
         elif found.order is not None:
             data = found.subset(np.arange(found.table.rows), found.lengths)
         line = cls(found, rows, data, schema, np.arange(data.table.rows, dtype=np.float64))
-        if time is None:
+        if time is None and schema.clock:
+            line._take_stamps()
+        elif time is None:
             line._find_times(X)
         elif not line._take_times(time):
             raise ValueError(
@@ -85,6 +89,18 @@ class Timeline:
         """Return one of the model's columns as numbers, or as the codes of its symbols."""
         column = self.data.column(self.schema.locate(self.data)[index])
         return self.schema.encode_column(index, column, self.data).astype(np.float64, copy=False)
+
+    def _take_stamps(self) -> None:
+        """Use the model's own times, unless several sequences share them."""
+        assert self.data.times is not None
+        values, zone = self.data.times
+        if not (values[1:] >= values[:-1]).all():
+            return
+        name, kind = self.schema.name(self.schema.time), values.dtype.kind
+        self.has_dates, self.zone, self.is_own = kind == "M", zone, True
+        self.label = {"M": "", "m": "Days"}.get(kind, name if isinstance(name, str) else "Time")
+        values = values / np.timedelta64(1, "D") if kind == "m" else values
+        self.x = _days(values) if self.has_dates else values.astype(np.float64)
 
     def _find_times(self, X: Data) -> None:
         index = getattr(X, "index", None)
@@ -154,7 +170,11 @@ class Timeline:
         if not joined:
             ax.plot(self.x, values, ".", color=color, markersize=4 if len(values) < 500 else 1.2)
             return
-        breaks = self.data.firsts[1:]
+        breaks, clock = self.data.firsts[1:], self.schema.clock
+        if clock and clock.step:
+            # A forecast draws only the last rows.
+            steps = self.data.intervals(clock)[-len(values) :]
+            breaks = np.union1d(breaks, np.flatnonzero(steps > 1))
         x, values = np.insert(self.x, breaks, np.nan), np.insert(values, breaks, np.nan)
         ax.plot(x, values, color=color, linewidth=1 if len(x) < 500 else 0.5)
         # A value between two gaps is on no line.

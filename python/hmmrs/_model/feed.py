@@ -1,0 +1,121 @@
+"""What a stream keeps beside the engine's state, when its rows have times or labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import _hmmrs as engine
+from .._data import columns
+from .._data.clock import Clock
+from .._data.grid import Grid, renumber
+from .._data.labels import Labels
+from .._data.sequences import Sequences
+from .._data.spans import NANOSECONDS, NUMBER
+from .._data.stamps import Instant, Stamps
+from .._storage.values import Codec
+from .._types import Array, Call, Floats
+from .fitted import Fitted
+from .marks import Marks, cross_gaps
+
+
+@dataclass(eq=False)
+class Feed:
+    """Passes rows to the engine's stream, with the gaps between them, and hides the blank ones."""
+
+    marks: Marks
+    last: Instant | None = None
+    # The rows that were passed, and the engine's rows whose states have been taken.
+    passed: int = 0
+    taken: int = 0
+    # The engine's first row and the length of each run of blank rows that is not yet taken.
+    blanks: list[tuple[int, int]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> "Feed | None":
+        """Start one, if this model needs it. With no emissions, the labels are all it can read."""
+        clock, parts = fitted.schema.clock, fitted.spec.parts
+        jumps = bool(clock and clock.step and fitted.model.jumps)
+        return cls(Marks(jumps, False, None if parts else True)) if clock or not parts else None
+
+    def encode(self, codec: Codec) -> dict[str, Any]:
+        """Return the engine's `file::Feed`."""
+        # Later rows bring their own time zone.
+        last = self.last and [self.last.kind, self.last.number]
+        marks = {"gaps": self.marks.gaps, "labels": self.marks.weights is not None}
+        counts = {"passed": self.passed, "taken": self.taken, "blanks": self.blanks}
+        return marks | counts | {"last": codec.encode(last)}
+
+    @classmethod
+    def decode(cls, stored: dict[str, Any], codec: Codec) -> "Feed":
+        """Return what `encode` was given."""
+        marks, last = Marks(stored["gaps"], False, stored["labels"] or None), stored["last"]
+        blanks = list(map(tuple, stored["blanks"]))
+        return cls(
+            marks, last and Instant(*codec.decode(last)), stored["passed"], stored["taken"], blanks
+        )
+
+    def update(
+        self, fitted: Fitted, stream: engine.Stream, row: list[float], now: Instant
+    ) -> Floats | None:
+        """Add one encoded row and return its probabilities, unless its time needs `extend`."""
+        clock = fitted.schema.clock
+        if not clock or (interval := self._plain_interval(clock, now)) is None:
+            return None
+        try:
+            found = stream.update_row(row + [interval] * (clock.is_continuous or self.marks.gaps))
+        except ValueError as error:
+            if "row" in vars(error):
+                renumber(error, self.passed)
+            raise
+        self.last, self.passed = now, self.passed + 1
+        return found
+
+    def _plain_interval(self, clock: Clock, now: Instant) -> float | None:
+        """Return the time since the last row, if it is plainly in order and leaves no gap."""
+        last = self.last
+        if last is None or last.kind != now.kind or last.number >= now.number:
+            return None
+        span, elapsed = clock.span(now.kind), now.number - last.number
+        if clock.step:
+            return 1 if elapsed == span.size and span.kind in (NUMBER, NANOSECONDS) else None
+        return float(elapsed / span.mean.size)
+
+    def extend(self, fitted: Fitted, stream: engine.Stream, found: Sequences, call: Call) -> Floats:
+        """Add rows that have been read, and return their probabilities in the order of time."""
+        clock, rows, intervals = fitted.schema.clock, found.table.rows, None
+        grid, start = Grid(found, (stream.rows, self.passed)), stream.rows
+        if clock and found.times:
+            intervals = self._intervals(clock, found.times, grid)
+            if clock.step:
+                reach = fitted.model.look_back if self.marks.gaps else None
+                cross_gaps(fitted.spec, grid, intervals, reach)
+        if self.marks.weights and not found.labels:
+            found.labels = Labels(columns.Coded(np.full(rows, -1), []))
+        blocks = self.marks.batch(fitted.schema, grid, fitted.states, None, intervals).blocks
+        with grid.placing_errors():
+            filtered = stream.extend(np.column_stack(blocks).astype(np.float64, copy=False), call)
+        if grid.places is not None:
+            sizes = np.diff(grid.places, prepend=-1) - 1
+            runs = np.column_stack([start + grid.places - sizes, sizes])[sizes > 0]
+            self.blanks += map(tuple, runs.tolist())
+        self.last, self.passed = found.times and found.times.at(-1), self.passed + rows
+        return grid.passed(filtered)
+
+    def _intervals(self, clock: Clock, times: Stamps, grid: Grid) -> Floats:
+        if self.last is None:
+            return grid.found.intervals(clock)
+        first = np.zeros(1, np.intp)
+        return clock.intervals(times.after(self.last), first, lambda row: grid.place(row - 1))[1:]
+
+    def without_blanks(self, states: Array) -> Array:
+        """Take the engine's next decided states, and return those of the rows that were passed."""
+        first, self.taken = self.taken, self.taken + len(states)
+        if not self.blanks or self.blanks[0][0] >= self.taken:
+            return states
+        is_passed = np.ones(len(states), bool)
+        for start, size in self.blanks:
+            is_passed[max(start - first, 0) : start + size - first] = False
+        self.blanks = [run for run in self.blanks if sum(run) > self.taken]
+        kept: Array = states[is_passed]
+        return kept

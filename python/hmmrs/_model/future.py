@@ -1,0 +1,137 @@
+"""The rows to come in a forecast or a sample: their covariates and their times."""
+
+import numpy as np
+
+from .. import _checks as checks
+from .._data.clock import Clock
+from .._data.groups import group
+from .._data.reading import read_sequences
+from .._data.sequences import Sequences
+from .._data.spans import NUMBER
+from .._data.stamps import DATES, NUMBERS, Instant, Stamps, read_stamps
+from .._types import Array, Data, Floats
+from .fitted import Fitted
+
+
+class Future:
+    """What `future=` says of the next `steps` rows, of all sequences alike or of each."""
+
+    def __init__(
+        self, fitted: Fitted, future: Data, steps: int | None, past: Sequences | None = None
+    ) -> None:
+        fitted.check_trials()
+        self._fitted, self._table, self._times = fitted, None, None
+        schema = fitted.schema
+        # The first of the table's rows for each sequence, if they have their own.
+        self._firsts: list[int] | None = None
+        if future is None or steps is not None:
+            self.steps = checks.whole(steps, "steps", 1)
+        if future is None:
+            if schema.interval is not None:
+                self._refuse_absent({})
+                self._table = np.full((self.steps, schema.engine_width), np.nan)
+                self._table[:, schema.interval] = 1
+            return
+        if not (schema.covariates or schema.clock):
+            raise ValueError("future= is for covariates, and this model has none: leave it out")
+        found = read_sequences(future, width=0, picks=True)
+        if schema.clock:
+            found.table = schema.clock.among_columns(found.table)
+        if past and past.count > 1 and found.table.rows != steps:
+            self._split(found, past)
+        rows = found.table.rows if self._firsts is None else int(found.sizes[0])
+        self.steps = steps or rows
+        if rows != self.steps or (self._firsts and (found.sizes != rows).any()):
+            raise ValueError(
+                f"future has {found.table.rows} rows: pass one for each of the {self.steps} to come"
+            )
+        places = self._locate(found)
+        self._refuse_absent(places)
+        self._table = schema.covariate_table(found, places)
+        if schema.time in places:
+            times = read_stamps(found.table, places[schema.time], "row {} of future".format)
+            self._times = times if found.order is None else times.take(found.order)
+        elif schema.interval is not None:
+            self._table[:, schema.interval] = 1
+
+    def _split(self, found: Sequences, past: Sequences) -> None:
+        """Give each sequence its own rows, if they come in a list or have its column of groups."""
+        name, table = past.group_name, found.table
+        if name is not None and (name in (table.names or ()) or name in table.levels):
+            group(found, name)
+        if found.count == 1:
+            return
+        names = past.names() if found.ids is not None else range(past.count)
+        firsts = dict(zip(found.names(), found.firsts.tolist(), strict=True))
+        if absent := [name for name in names if name not in firsts]:
+            raise ValueError(f"future has no rows for sequence {absent[0]!r}")
+        self._firsts = [firsts[name] for name in names]
+
+    def _locate(self, found: Sequences) -> dict[int, int]:
+        """Find the covariates and the times, given alone or in full rows, by engine's column."""
+        schema, table = self._fitted.schema, found.table
+        times = [schema.time] if schema.clock else []
+        wanted = sorted({*schema.covariates, *times})
+        if schema.names and table.names:
+            named = {at: schema.names[at] for at in wanted if schema.names[at] in table.names}
+            if not named:
+                table.position(schema.names[wanted[0]], "future")
+            return {at: table.position(name, "future") for at, name in named.items()}
+        alone = times if schema.interval is not None else []
+        for columns in (wanted, alone, schema.covariates):
+            if table.width == len(columns):
+                return {at: place for place, at in enumerate(columns)}
+        return {at: place for at, place in enumerate(schema.locate(found)) if at in wanted}
+
+    def _refuse_absent(self, places: dict[int, int]) -> None:
+        """In continuous time, the covariates of the transitions keep their last values."""
+        schema, parts = self._fitted.schema, self._fitted.spec.parts
+        emitting = [schema.index(key) for part in parts for key in part.inner._covariates()]
+        needed = schema.covariates if schema.interval is None else emitting
+        if absent := [at for at in needed if at not in places]:
+            raise ValueError(
+                f"future needs column {schema.label(absent[0])}, with a row for each step to come"
+            )
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether one table does for every sequence."""
+        return self._firsts is None and self._times is None
+
+    def table(self, width: int, sequence: int = 0, last: Instant | None = None) -> Floats | None:
+        """Return the engine's rows for a sequence whose `last` time is given, `width` wide."""
+        if self._table is None:
+            return None
+        schema, first = self._fitted.schema, self._firsts[sequence] if self._firsts else 0
+        rows = slice(first, first + self.steps)
+        table = np.zeros((self.steps, width))
+        table[:, : schema.engine_width] = self._table[rows]
+        if schema.clock and self._times:
+            intervals = _intervals(schema.clock, self._times.take(rows), last)
+            if schema.interval is not None:
+                table[:, schema.interval] = intervals
+        return table
+
+    def times(self, count: int) -> Array | None:
+        """Return the first times of a sample: those given, or else one step or unit apart."""
+        if self._times or not (clock := self._fitted.schema.clock):
+            return self._times.values[:count] if self._times else None
+        span = clock.step or clock.unit
+        is_dated = span is not None and span.kind != NUMBER
+        span = clock.span(DATES if is_dated else NUMBERS)
+        return (span.mean if clock.is_continuous else span).series(count)
+
+
+def _intervals(clock: Clock, times: Stamps, last: Instant | None) -> Floats:
+    lead = int(last is not None)
+    intervals = clock.intervals(
+        times if last is None else times.after(last),
+        np.zeros(1, np.intp),
+        lambda row: f"row {row - lead} of future",
+    )[lead:]
+    if clock.step and intervals.max() > 1:
+        raise ValueError(
+            f"future skips steps before its row {(intervals > 1).argmax()}: give a row for every "
+            "step, or leave out the times"
+        )
+    return intervals
