@@ -23,6 +23,18 @@ pub const MAX_DURATION: usize = 10_000;
 /// The most combinations of state and run length in a semi-Markov model or a limited decoding.
 pub const MAX_SUBSTATES: usize = 200_000;
 
+/// The most transitions of a higher-order chain, which has K^(order + 1).
+pub const MAX_HISTORY_MOVES: usize = 1 << 20;
+
+/// The most combinations of present and earlier states that an emission can tell apart.
+pub const MAX_HISTORIES: usize = 1 << 14;
+
+/// The most histories of a higher-order chain whose stationary distribution is worked out.
+pub const MAX_STATIONARY: usize = 512;
+
+/// The most substates of a chain that crosses a gap by a power of its matrix.
+pub const MAX_JUMPING: usize = 128;
+
 /// A sequence's rows times its combinations of state and run length, in decoding under limits.
 pub const MAX_LIMITED_WORK: u64 = 50_000_000_000;
 

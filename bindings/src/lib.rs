@@ -24,7 +24,7 @@ mod _hmmrs {
         file::{from_bytes, load, save, to_bytes},
         forecast::Forecast,
         lists::{codes, floats, lengths, numbers, row_codes},
-        model::Model,
+        model::{Model, gap_rules},
         record::Record,
         stream::Stream,
         trainer::{Fit, Trainer, floors, free_parameters, subsample, summarize},

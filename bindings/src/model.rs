@@ -61,6 +61,20 @@ impl Model {
         self.0.labelled(weights).map(Self).map_err(exception)
     }
 
+    fn marked(&self, gaps: bool, ends: bool) -> PyResult<Self> {
+        self.0.marked(gaps, ends).map(Self).map_err(exception)
+    }
+
+    #[getter]
+    fn jumps(&self) -> bool {
+        self.0.jumps()
+    }
+
+    #[getter]
+    fn look_back(&self) -> usize {
+        self.0.look_back()
+    }
+
     fn reordered(&self, order: Vec<usize>) -> PyResult<Self> {
         self.0.reordered(&order).map(Self).map_err(exception)
     }
@@ -173,6 +187,19 @@ impl Model {
         Ok(call.run(py, |runtime| self.0.reach(&data, &states, steps, runtime))?.into_pyarray(py))
     }
 
+    fn time_to<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Batch,
+        call: Call,
+        states: Option<Vec<usize>>,
+        levels: Option<Vec<f64>>,
+    ) -> PyResult<Matrix<'py>> {
+        let (data, states, levels) = (batch.data()?, states.as_deref(), levels.as_deref());
+        let times = call.run(py, |runtime| self.0.time_to(&data, states, levels, runtime))?;
+        Ok(times.into_pyarray(py))
+    }
+
     fn best_paths<'py>(
         &self,
         py: Python<'py>,
@@ -274,4 +301,10 @@ impl Model {
         let stream = self.0.resume_version_1(convert::unpack(state)?);
         Ok(Stream::new(&self.0, stream.map_err(exception)?))
     }
+}
+
+/// [`Model::jumps`] and [`Model::look_back`] for a model that has no values yet.
+#[pyfunction]
+pub fn gap_rules(spec: Plain<Spec>) -> PyResult<(bool, usize)> {
+    spec.0.gap_rules().map_err(exception)
 }

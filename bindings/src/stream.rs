@@ -113,6 +113,18 @@ impl Stream {
         self.lock(py)?.stream.forecast(steps, future).map(Forecast).map_err(exception)
     }
 
+    fn time_to<'py>(
+        &self,
+        py: Python<'py>,
+        states: Option<Vec<usize>>,
+        levels: Option<Vec<f64>>,
+    ) -> PyResult<Vector<'py>> {
+        let stream = &mut self.lock(py)?.stream;
+        let times = runtime()
+            .and_then(|runtime| stream.time_to(states.as_deref(), levels.as_deref(), &runtime));
+        Ok(PyArray1::from_vec(py, times.map_err(exception)?))
+    }
+
     #[getter]
     fn log_likelihood(&self, py: Python) -> PyResult<f64> {
         Ok(self.lock(py)?.stream.log_likelihood())

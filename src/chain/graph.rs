@@ -8,7 +8,10 @@ use super::Origins;
 /// Nodes are the substates, which emit, and then the silent states, which do not. A transition may
 /// pass through one silent state, so that many substates reach many others by few edges.
 pub(crate) struct Graph {
+    /// The states that have densities of their own. Each is one of the model's with a history.
     pub states: usize,
+    /// How many of those each of the model's states has: one, unless earlier states matter.
+    pub histories: usize,
     pub state_of: Vec<u32>,
     pub silent_states: usize,
     /// `None` joins every state to every state, in row-major order.
@@ -93,7 +96,17 @@ impl Graph {
         edges: Vec<(u32, u32)>,
     ) -> Self {
         let (links, origins) = Default::default();
-        Self { states, state_of, silent_states, edges: Some(edges), links, origins }
+        Self { states, histories: 1, state_of, silent_states, edges: Some(edges), links, origins }
+    }
+
+    /// The same where each run of so many states is one state of the model.
+    pub fn remembering(self, histories: usize) -> Self {
+        Self { histories, ..self }
+    }
+
+    /// Another graph on the same states.
+    pub fn with_edges(&self, state_of: Vec<u32>, silent: usize, edges: Vec<(u32, u32)>) -> Self {
+        Self::sparse(self.states, state_of, silent, edges).remembering(self.histories)
     }
 
     /// The graph of some transitions between states. It lists its edges where walking them beats a
@@ -142,6 +155,21 @@ impl Graph {
     #[inline(always)]
     pub fn state(&self, substate: usize) -> usize {
         self.state_of[substate] as usize
+    }
+
+    /// The number of states that the model reports.
+    #[inline(always)]
+    pub fn model_states(&self) -> usize {
+        self.states / self.histories
+    }
+
+    /// Which of those a substate is in.
+    #[inline(always)]
+    pub fn current(&self, substate: usize) -> usize {
+        match self.histories {
+            1 => self.state(substate),
+            histories => self.state(substate) / histories,
+        }
     }
 
     pub fn edge_count(&self) -> usize {
@@ -202,12 +230,12 @@ impl Graph {
         });
     }
 
-    /// Sums values over each state's substates.
-    pub fn fold(&self, by_substate: impl Iterator<Item = f64>, by_state: &mut [f64]) {
-        by_state.fill(0.0);
-        by_substate
-            .zip(&self.state_of)
-            .for_each(|(value, &state)| by_state[state as usize] += value);
+    /// Sums values over the substates of each of the model's states, or if there is room for them
+    /// of each history.
+    pub fn fold(&self, by_substate: impl Iterator<Item = f64>, sums: &mut [f64]) {
+        let merged = self.states / sums.len();
+        sums.fill(0.0);
+        by_substate.enumerate().for_each(|(at, value)| sums[self.state(at) / merged] += value);
     }
 }
 

@@ -3,13 +3,20 @@
 //! A [`Chain`] is a weighted [`Graph`] over *substates*. In a plain model each state has one.
 //! Durations and limits on run length expand a state into several, and need nothing else from the
 //! recursions. A [`ChainModel`] turns parameters into a chain, and statistics into parameters.
+//!
+//! Over the chain of a transition model may lie three *layers*, each of which makes a chain from
+//! any other: one for sequences that end, one that remembers earlier states, and one across gaps.
 
+mod ends;
+mod gaps;
 mod graph;
+mod history;
 mod initial;
 pub(crate) mod kernel;
 mod life_table;
 mod model;
 mod origins;
+mod powers;
 mod run_limits;
 mod transition;
 
@@ -17,8 +24,9 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use graph::{Graph, is_left_right};
+pub(crate) use history::unchanging;
 pub(crate) use life_table::{LifeTable, LifeTables};
-pub(crate) use model::{ChainModel, ChainStatistics};
+pub(crate) use model::{ChainModel, ChainStatistics, Layers};
 pub(crate) use origins::Origins;
 pub use run_limits::RunLimits;
 pub use transition::Transitions;
@@ -31,11 +39,23 @@ pub(crate) struct Chain {
     pub graph: Arc<Graph>,
     /// The probability of starting in each substate.
     pub start: Vec<f64>,
+    /// The same with a negligible share for substates that no sequence begins in. Scaled arithmetic
+    /// cannot tell a zero from an underflow, and would give up on it.
+    scaled_start: Option<Vec<f64>>,
     pub weights: Weights,
     /// The same transitions by sojourn, if they have durations.
     pub life_tables: Option<Arc<LifeTables>>,
     /// A dense constant chain's matrix in the layouts that products need: plain, then as logs.
     matrices: [OnceLock<kernel::Matrices>; 2],
+    /// The chain that this is a layer over.
+    under: Option<(Arc<Chain>, Layer)>,
+}
+
+enum Layer {
+    Ends,
+    /// For each edge, the one that it copies.
+    History(Arc<Vec<usize>>),
+    Gaps,
 }
 
 pub(crate) enum Weights {
@@ -59,24 +79,98 @@ impl Weights {
 }
 
 /// A transition matrix for each row, from the inputs of a transition model. In a block, each of its
-/// K² entries is a column that is `rows.chunks()` long.
+/// entries is a column that is `rows.chunks()` long.
 pub(crate) trait RowWeights: Send + Sync {
+    /// The rows of the matrix, for a model with so many states.
+    fn size(&self, states: usize) -> usize {
+        states
+    }
+
     /// The matrix for one row's inputs.
     fn matrix(&self, inputs: &[f64]) -> Vec<f64>;
 
     /// Writes the matrix out of each row, or its `logs`.
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]);
 
-    /// Its statistics begin with the K² expected counts of transitions.
+    /// Writes the logs that best paths take. They differ if a weight stands for many paths.
+    fn write_best(&self, rows: &Rows, out: &mut [Lanes]) {
+        self.write(rows, true, out);
+    }
+
+    /// Its statistics begin with the K² expected counts of transitions from row to row.
     fn statistics_len(&self) -> usize;
 
     /// Adds the statistics of `transitions`: the posterior of each transition out of each row.
     fn accumulate(&self, rows: &Rows, transitions: &[Lanes], statistics: &mut [f64]);
+
+    /// The K² expected moves, if the state may move more than once between two rows.
+    fn moves(&self, _statistics: &[f64]) -> Option<Vec<f64>> {
+        None
+    }
+
+    /// The probabilities of rows yet to be seen, if these weights are not those.
+    fn prospective(&self) -> Option<Arc<dyn RowWeights>> {
+        None
+    }
 }
 
 impl Chain {
     fn new(graph: Arc<Graph>, start: Vec<f64>, weights: Weights) -> Self {
-        Self { graph, start, weights, life_tables: None, matrices: Default::default() }
+        let (scaled_start, life_tables, matrices, under) = Default::default();
+        Self { graph, start, scaled_start, weights, life_tables, matrices, under }
+    }
+
+    /// A layer over another chain, with its start and its [`Self::scaled_start`].
+    fn over(
+        under: Self,
+        layer: Layer,
+        graph: Arc<Graph>,
+        (start, scaled_start): (Vec<f64>, Option<Vec<f64>>),
+        weights: Weights,
+    ) -> Self {
+        let under = Some((Arc::new(under), layer));
+        Self { scaled_start, under, ..Self::new(graph, start, weights) }
+    }
+
+    /// The start for scaled arithmetic.
+    pub fn start_when_scaled(&self) -> &[f64] {
+        self.scaled_start.as_ref().unwrap_or(&self.start)
+    }
+
+    /// The transition model's own chain, under all the layers.
+    pub fn base(self: &Arc<Self>) -> &Arc<Self> {
+        self.under.as_ref().map_or(self, |(under, _)| under.base())
+    }
+
+    /// The statistics of its transitions as those of [`Self::base`]. See [`gaps::step_counts`].
+    fn of_base<'a>(&self, statistics: Cow<'a, [f64]>, discounted: bool) -> Cow<'a, [f64]> {
+        let Some((under, layer)) = &self.under else { return statistics };
+        let statistics = match layer {
+            Layer::Gaps => gaps::step_counts(&under.graph, &statistics, discounted).into(),
+            Layer::History(edges) if !self.is_varying() => {
+                let mut counts = vec![0.0; under.graph.edge_count()];
+                edges.iter().zip(&*statistics).for_each(|(&edge, count)| counts[edge] += count);
+                counts.into()
+            }
+            _ => statistics,
+        };
+        under.of_base(statistics, discounted)
+    }
+
+    /// The chain with no layer for gaps, which takes one step at a time.
+    pub fn stepwise(self: &Arc<Self>) -> &Arc<Self> {
+        match &self.under {
+            Some((under, Layer::Gaps)) => under,
+            _ => self,
+        }
+    }
+
+    /// The chain whose weights are the probabilities of rows yet to be seen.
+    pub fn prospective(self: &Arc<Self>) -> Arc<Self> {
+        let Weights::Varying { by_row, entries } = &self.weights else { return self.clone() };
+        let Some(by_row) = by_row.prospective() else { return self.clone() };
+        let weights = Weights::Varying { by_row, entries: entries.clone() };
+        Arc::new(Self::new(self.graph.clone(), self.start.clone(), weights))
     }
 
     /// The probability of each edge for the transition into a row with these covariates.
@@ -128,15 +222,23 @@ impl Chain {
         if self.is_varying() { self.graph.edge_count() } else { 0 }
     }
 
-    /// The K x K expected transitions between states, from the statistics of the transitions.
+    /// The number of columns that its [`RowWeights`] write, if it has any.
+    pub fn entries_len(&self) -> usize {
+        let Weights::Varying { by_row, .. } = &self.weights else { return 0 };
+        by_row.size(self.graph.model_states()).pow(2)
+    }
+
+    /// The K x K expected transitions from row to row, from the statistics of the transitions.
     pub fn transition_counts<'a>(&self, statistics: &'a [f64]) -> Cow<'a, [f64]> {
-        let (graph, states) = (&self.graph, self.graph.states);
+        let (graph, states) = (&self.graph, self.graph.model_states());
         if graph.is_dense() || self.is_varying() {
             return Cow::Borrowed(&statistics[..states * states]);
         }
-        // Silent state `s` is the way out of state `s`, so a jump is counted as it leaves that.
-        let state =
-            |node: usize| node.checked_sub(graph.substates()).unwrap_or_else(|| graph.state(node));
+        // The silent states of state `s` are its way out, so a jump is counted as it leaves those.
+        let state = |node: usize| match node.checked_sub(graph.substates()) {
+            Some(silent) => silent / graph.histories,
+            None => graph.current(node),
+        };
         let mut counts = vec![0.0; states * states];
         for ((from, to), count) in
             graph.edges().zip(statistics).filter(|((_, to), _)| *to < graph.substates())
@@ -144,6 +246,16 @@ impl Chain {
             counts[state(from) * states + state(to)] += count;
         }
         Cow::Owned(counts)
+    }
+
+    /// The same with the moves that happen between rows, in gaps or in continuous time.
+    pub fn moves(self: &Arc<Self>, statistics: &[f64]) -> Vec<f64> {
+        let (base, statistics) = (self.base(), self.of_base(statistics.into(), false));
+        let unseen = match &base.weights {
+            Weights::Varying { by_row, .. } => by_row.moves(&statistics),
+            Weights::Constant(_) => None,
+        };
+        unseen.unwrap_or_else(|| base.transition_counts(&statistics).into_owned())
     }
 
     /// The length of the statistics of the transitions.

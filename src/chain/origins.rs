@@ -49,7 +49,7 @@ impl Origins {
             }
         }
         let state_of = pairs.iter().map(|&(_, substate)| base.state_of[substate]).collect();
-        Some(Self { graph: Arc::new(Graph::sparse(base.states, state_of, 0, ends)), pairs, edges })
+        Some(Self { graph: Arc::new(base.with_edges(state_of, 0, ends)), pairs, edges })
     }
 
     /// It gives any data the same likelihood as `base`, whose graph these are of.

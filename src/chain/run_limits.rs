@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Chain, Graph};
+use super::Chain;
 use crate::error::{Result, ensure};
 use crate::limits::MAX_SUBSTATES;
 
@@ -75,7 +75,7 @@ impl RunLimits {
 
     /// The chain of the paths within these limits, for sequences of up to `longest` rows.
     pub(crate) fn apply(&self, base: &Chain, longest: usize) -> Result<Chain> {
-        self.check(base.graph.states)?;
+        self.check(base.graph.model_states())?;
         let mut limits = self.clone();
         limits.max_duration.retain(|_, max| *max < longest);
         limits
@@ -91,7 +91,7 @@ impl RunLimits {
         let graph = &base.graph;
         let opening = (0..graph.substates()).filter(|&substate| base.start[substate] > 0.0);
         let mut nodes: Vec<_> =
-            opening.map(|substate| (substate, self.opening(graph.state(substate)))).collect();
+            opening.map(|substate| (substate, self.opening(graph.current(substate)))).collect();
         let openings = nodes.len();
         let mut found: HashMap<_, _> = nodes.iter().cloned().zip(0..).collect();
         let mut edges = Vec::new();
@@ -103,7 +103,7 @@ impl RunLimits {
                 let next = if is_silent {
                     Some(past.clone())
                 } else {
-                    self.extend(&past, graph.state(target))
+                    self.extend(&past, graph.current(target))
                 };
                 let Some(next) = next else { continue };
                 let to = *found.entry((target, next)).or_insert_with_key(|key| {
@@ -130,9 +130,8 @@ impl RunLimits {
             .iter()
             .map(|&node| if node < openings { base.start[nodes[node].0] } else { 0.0 });
         let weights = base.weights.of_edges(edges.iter().map(|edge| edge.2));
-        let product = Graph::sparse(
-            graph.states,
-            substates.iter().map(|&node| nodes[node].1.state as u32).collect(),
+        let product = graph.with_edges(
+            substates.iter().map(|&node| graph.state_of[nodes[node].0]).collect(),
             nodes.len() - substates.len(),
             edges.iter().map(|&(from, to, _)| (place[from], place[to])).collect(),
         );

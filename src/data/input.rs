@@ -19,9 +19,43 @@ pub(crate) struct Input {
     pub support: Support,
 }
 
+impl Support {
+    pub const OPENING: Self = {
+        let mut support = Self::COVARIATE;
+        support.high /= 2.0;
+        support
+    };
+    pub const INTERVAL: Self = {
+        let mut support = Self::COVARIATE;
+        support.low = 0.0;
+        support
+    };
+    pub const STEPS: Self = {
+        let mut support = Self::COUNT;
+        (support.high, support.optional) = (1e12, false);
+        support
+    };
+    pub const FLAG: Self = {
+        let mut support = Self::COUNT;
+        support.high = 1.0;
+        support
+    };
+}
+
 impl Input {
     pub fn new(column: usize, support: Support) -> Self {
         Self { column, lag: 0, support }
+    }
+
+    /// Whether it drives the transition out of its own row, so that a last row's is never used.
+    #[inline]
+    pub fn opens(&self) -> bool {
+        self.support == Support::OPENING
+    }
+
+    /// How many rows before a row it is read, for that row's density or the transition into it.
+    pub fn delay(&self) -> usize {
+        if self.opens() { 1 } else { self.lag.max(0) as usize }
     }
 
     /// What stands for a row outside the data, or shifted out of its sequence. Where a missing
@@ -57,7 +91,7 @@ impl Input {
         len: usize,
         visit: impl FnMut(Range<usize>),
     ) {
-        let lag = self.lag;
+        let lag = if self.opens() { -1 } else { self.lag };
         if lag != 0 {
             let bounds = data.bounds_in(first - lag.abs()..first + len as isize + lag.abs());
             let rows = bounds.map(|bound| bound + lag.min(0)..bound + lag.max(0));

@@ -38,6 +38,12 @@ pub(crate) trait Family: Send + Sync {
     /// The emitted columns, then anything that they depend on.
     fn inputs(&self) -> Vec<Input>;
 
+    /// The number of earlier states that its density depends on. A [`Density`] then has a state
+    /// for each history, numbered by the present state and the earlier ones as digits in base K.
+    fn memory(&self) -> usize {
+        0
+    }
+
     fn density(&self, values: &[f64]) -> Result<Box<dyn Density>>;
 
     fn statistics_len(&self) -> usize;

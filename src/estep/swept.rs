@@ -2,8 +2,8 @@
 
 use super::sweep::{Job, LaneLayout, Outcome, Pass, Score, Smoothed, Sweep};
 use super::{EStep, Expectation, LocalEStep};
-use crate::chain::Weights;
 use crate::chain::kernel::{Choice, Kernel, with_kernel};
+use crate::chain::{Chain, Weights};
 use crate::data::Data;
 use crate::error::Result;
 use crate::model::Model;
@@ -115,7 +115,7 @@ impl Pass for Gather {
                 .iter()
                 .map(|model| vec![0.0; model.statistics_len()])
                 .collect(),
-            starts: Pooled::filled(Lanes::ZERO, sweep.job.models[0].states()),
+            starts: Pooled::filled(Lanes::ZERO, sweep.job.models[0].chain.graph.states),
             transitions: Pooled::new(0),
         };
         let (chain, states) = (&tally.models[0].chain, tally.starts.len());
@@ -167,12 +167,7 @@ impl Tally<'_> {
             self.models.iter().zip(&mut self.statistics).zip(&**panels)
         {
             let weights = if layout.is_full() { &**posteriors } else { panel.all() };
-            model.accumulate(
-                self.level,
-                &block.loaded,
-                weights,
-                model.structure.statistics_mut(statistics).emissions,
-            );
+            model.accumulate(self.level, &block.loaded, weights, statistics);
         }
     }
 
@@ -193,11 +188,11 @@ impl Tally<'_> {
         if transitions.stride == 0 {
             return;
         }
-        dispatch!(self.level, |simd| self.layout.to_panels(
-            simd,
-            (&self.transitions, Order::by_step(edges)),
-            panels
-        ));
+        let chain = &self.models[0].chain;
+        let merged = merged_edges(chain, &self.transitions);
+        let grid = merged.as_deref().unwrap_or(&self.transitions);
+        let order = Order::by_step(chain.entries_len());
+        dispatch!(self.level, |simd| self.layout.to_panels(simd, (grid, order), panels));
         for ((model, statistics), panel) in
             self.models.iter().zip(&mut self.statistics).zip(&*panels)
         {
@@ -246,7 +241,15 @@ impl Tally<'_> {
         let mut totals: Vec<_> =
             self.statistics.iter_mut().map(|flat| first.structure.statistics_mut(flat)).collect();
         for (state, count) in self.starts.iter().enumerate() {
-            self.layout.fold(count, |model, count| totals[model].starts[state] += count);
+            self.layout.fold(count, |model, count| {
+                totals[model].starts[state / first.chain.graph.histories] += count;
+                totals[model]
+                    .first_histories
+                    .iter_mut()
+                    .skip(state)
+                    .take(1)
+                    .for_each(|n| *n += count);
+            });
         }
         for (edge, count) in transitions.iter().enumerate() {
             self.layout.fold(count, |model, count| totals[model].transitions[edge] += count);
@@ -260,6 +263,20 @@ impl Tally<'_> {
         }
         self.statistics
     }
+}
+
+/// A grid by edge as one by entry of a varying matrix, if some edges share one.
+fn merged_edges(chain: &Chain, grid: &[Lanes]) -> Option<Pooled<Lanes>> {
+    let (Weights::Varying { entries, .. }, len) = (&chain.weights, chain.entries_len()) else {
+        return None;
+    };
+    (entries.len() != len).then(|| {
+        let mut merged = Pooled::filled(Lanes::ZERO, grid.len() / entries.len() * len);
+        for (sums, counts) in merged.chunks_exact_mut(len).zip(grid.chunks_exact(entries.len())) {
+            entries.iter().zip(counts).for_each(|(&at, count)| add_to(&mut sums[at].0, &count.0));
+        }
+        merged
+    })
 }
 
 #[inline(always)]

@@ -288,12 +288,14 @@ fn per_unit(structure: &Structure, free: &[bool]) -> Vec<f64> {
 
 fn prior_counts(structure: &Structure, options: &FitOptions) -> Result<Vec<Prior>> {
     let (states, mut prior) = (structure.spec.states, vec![Prior::default(); structure.len()]);
+    let is_hidden = structure.parts.iter().any(|part| !part.blocks.is_empty());
     let valid = |count: f64| count.is_finite() && count >= 0.0;
     ensure!(valid(options.pseudocount.unwrap_or(0.0)), "pseudocount must be zero or more");
     ensure!(valid(options.stickiness), "stickiness must be zero or more");
     for block in structure.blocks.iter().filter(|block| block.domain.is_probability()) {
         // One training sequence should not make the first state of all new data certain.
-        let default = if block.role == Role::Start { 1.0 / states as f64 } else { FAINT };
+        let default =
+            if block.role == Role::Start && is_hidden { 1.0 / states as f64 } else { FAINT };
         prior[block.range()]
             .fill(Prior { count: options.pseudocount.unwrap_or(default), sum: 0.0 });
     }

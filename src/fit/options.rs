@@ -32,7 +32,8 @@ pub struct FitOptions {
     pub upper: Parameters,
     /// An earlier fit to continue from, as the only start. Its zeros are not structural.
     pub resume: Option<Parameters>,
-    /// The Dirichlet count on every allowed probability. `None` is 1e-8, and 1/K on the start.
+    /// The Dirichlet count on every allowed probability. `None` is 1e-8, and 1/K on the start. At
+    /// a higher order it also backs rare histories off to shorter ones.
     pub pseudocount: Option<f64>,
     /// Counts for named parameters, each one number or of the parameter's shape. Gaussian `means`
     /// and `covars` and Poisson `rates` take pseudo-observations, whose sum is named like
@@ -40,7 +41,11 @@ pub struct FitOptions {
     pub pseudocounts: Parameters,
     /// A further count on staying in each state.
     pub stickiness: f64,
-    /// The column that holds the state where it is known. It must be one past the model's own.
+    /// Whether the data has the column of [`Model::marked`] for gaps.
+    pub gaps: bool,
+    /// Whether it has the one for sequences that ended.
+    pub ended: bool,
+    /// The column that holds the state where it is known. It must come after all those.
     pub labels: Option<usize>,
     /// Whether `labels` is instead the first of K columns, which hold the log of a weight on each
     /// state.
@@ -86,6 +91,8 @@ impl Default for FitOptions {
             pseudocount: None,
             pseudocounts: Parameters::new(),
             stickiness: 0.0,
+            gaps: false,
+            ended: false,
             labels: None,
             label_weights: false,
             starts: None,
@@ -103,9 +110,10 @@ impl Default for FitOptions {
 }
 
 impl FitOptions {
-    /// The spec with any labels as one more emission.
+    /// The spec that reads all the columns of the data, with any labels as one more emission.
     pub(super) fn labelled(&self, spec: &Spec) -> Spec {
-        if self.labels.is_some() { spec.labelled(self.label_weights) } else { spec.clone() }
+        let spec = spec.marked(self.gaps, self.ended);
+        if self.labels.is_some() { spec.labelled(self.label_weights) } else { spec }
     }
 
     pub(super) fn settle_tolerance(&mut self, observed_values: usize) {

@@ -40,7 +40,10 @@ impl Problem {
             ensure!(floor > 0.0 && floor.is_finite(), "floors must be positive");
             *scale = Scale { floor, variance: scale.variance.max(floor), ..*scale };
         }
-        let spec = survey.informed(spec, &options)?;
+        let mut spec = survey.informed(spec, &options)?;
+        if !options.given.contains_key("transitions.intensities") {
+            spec.transitions.settle_origin(&extent.scales);
+        }
         let structure = Structure::new(options.labelled(&spec), &options.given, &extent)?;
         ensure!(
             options.starts.unwrap_or(1).saturating_mul(structure.len()) <= MAX_VALUES,
@@ -50,8 +53,11 @@ impl Problem {
         let constraints = Constraints::new(&structure, &options)?;
         let (base, open) = starting_values(&structure, &options, &constraints)?;
         if open.contains(&true) && !options.is_textbook() && options.floors.is_none() {
-            check_enough_rows(&structure, &base, observed.min(survey.rows()), extent.longest)?;
+            let skips = options.gaps || spec.transitions.is_continuous();
+            let longest = if skips { usize::MAX } else { extent.longest };
+            check_enough_rows(&structure, &base, observed.min(survey.rows()), longest)?;
         }
+        check_exact_states(&structure, &options, &constraints)?;
         let evidence = evidence(&survey, &options);
         let m_step =
             MStep::new(constraints, evidence, !options.is_textbook(), options.resume.is_some());
@@ -177,13 +183,36 @@ fn check_options(spec: &Spec, options: &FitOptions, survey: &Survey) -> Result<u
         "sample_weight is zero for every sequence: there is nothing to fit"
     );
     let (counts, emitted) = (survey.counts(), spec.emissions.iter().flat_map(|part| &part.columns));
-    let observed = emitted.filter_map(|&column| counts.get(column)).sum();
+    ensure!(
+        !spec.emissions.is_empty() || options.labels.is_some(),
+        "a model with no emissions is fitted to its states: pass y"
+    );
+    let labels = options.labels.iter().filter(|_| spec.emissions.is_empty());
+    let observed = emitted.chain(labels).filter_map(|&column| counts.get(column)).sum();
     ensure!(observed > 0, "every value in X is missing: there is nothing to fit");
     ensure!(
         survey.has_usable_row,
         "no row has all the earlier rows that lags asks for: lower lags, or pass longer sequences"
     );
     Ok(observed)
+}
+
+/// An exact state is entered only where the others are ruled out, so something has to do that.
+fn check_exact_states(
+    structure: &Structure,
+    options: &FitOptions,
+    Constraints { map, .. }: &Constraints,
+) -> Result<()> {
+    let emitting = structure.blocks.iter().filter(|block| block.role.is_emission());
+    let mut chances = emitting.filter(|block| block.domain.is_probability());
+    ensure!(
+        structure.chain.transitions.exact_states().is_empty()
+            || options.labels.is_some()
+            || chances.any(|block| map.free[block.range()].contains(&false)),
+        "nothing shows the rows at which an exact state is entered: label them with y, or give a \
+         symbol that no other state emits its zeros in emissionprob"
+    );
+    Ok(())
 }
 
 /// Weights count as copies up to this mean. More copies of a chance cluster are no more evidence.

@@ -53,7 +53,8 @@ impl Survey {
             .map(|column| Input::new(column, Support::ANYTHING))
             .collect();
         for input in structure.inputs.list.iter().rev().filter(|input| input.lag <= 0) {
-            list[input.column].support = if input.lag == 0 { input.support } else { Support::REAL };
+            list[input.column].support =
+                if input.lag == 0 && !input.opens() { input.support } else { Support::REAL };
         }
         let inputs = Inputs {
             list,

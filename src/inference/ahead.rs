@@ -10,6 +10,7 @@ use crate::error::{Result, ensure};
 use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::{check_room, zeroed};
 use crate::model::Model;
+use crate::numeric::normalise;
 use crate::runtime::Runtime;
 use crate::simd::lanes::*;
 use crate::simd::semiring::Semiring;
@@ -54,14 +55,18 @@ impl Model {
         runtime: &Runtime,
     ) -> Result<Array1<f64>> {
         let (graph, count) = (&self.chain.graph, self.states());
+        ensure!(
+            !self.spec().transitions.is_continuous(),
+            "continuous time has no steps to count: use time_to, or forecast at the times wanted"
+        );
         ensure!(states.iter().all(|&state| state < count), "the model has only {count} states");
         ensure!(
-            !self.chain.is_varying(),
+            !self.chain.stepwise().is_varying(),
             "these transitions need future covariates: use forecast with future="
         );
         let chances =
             self.pulled_back(vec![0.0; graph.substates()], steps, runtime, |substate, chance| {
-                if states.contains(&graph.state(substate)) { 1.0 } else { chance }
+                if states.contains(&graph.current(substate)) { 1.0 } else { chance }
             })?;
         let mut out = zeroed(data.rows(), 1)?;
         self.sweep_possible(&Mean(&[chances]), data, runtime, (&mut out, 1))?;
@@ -76,7 +81,8 @@ impl Model {
         runtime: &Runtime,
         visit: impl Fn(usize, f64) -> f64,
     ) -> Result<Vec<f64>> {
-        let weights = self.chain.weights_at(&[]);
+        let chain = self.chain.stepwise();
+        let weights = chain.weights_at(&[]);
         for _ in 0..steps {
             runtime.check()?;
             let later: Vec<f64> = chances
@@ -84,31 +90,33 @@ impl Model {
                 .enumerate()
                 .map(|(substate, &chance)| visit(substate, chance))
                 .collect();
-            if std::mem::replace(&mut chances, self.chain.step_back(&weights, &later)) == chances {
+            if std::mem::replace(&mut chances, chain.step_back(&weights, &later)) == chances {
                 break;
             }
         }
         Ok(chances)
     }
 
-    /// [`Self::filter_into`] for at least one row ahead, given the covariates of every row.
+    /// [`Self::filter_into`] for at least one row ahead, given the covariates of every row. It
+    /// writes so many `states`: the model's, or every history.
     pub(super) fn filter_ahead(
         &self,
         data: &Data,
         ahead: usize,
         runtime: &Runtime,
-        out: &mut [f64],
+        (out, states): (&mut [f64], usize),
     ) -> Result<()> {
-        let (chain, states, ahead) = (&self.chain, self.states(), ahead.min(data.longest()));
+        let (chain, ahead) = (self.chain.prospective(), ahead.min(data.longest()));
         check_len(out, data, states)?;
         self.structure.inputs.check_width(data)?;
         let covariates = Covariates::read(self, data)?;
         if chain.is_varying() || data.rows() < states {
-            self.push_each_row(data, &covariates, ahead, runtime, out)?;
+            self.push_each_row(data, &covariates, ahead, runtime, (out, states))?;
         } else {
             check_room(states, chain.graph.substates())?;
             let indicator = |state| {
-                chain.graph.state_of.iter().map(|&own| f64::from(own as usize == state)).collect()
+                let own = chain.graph.state_of.iter().map(|&own| own as usize);
+                own.map(|own| f64::from(own / (chain.graph.states / states) == state)).collect()
             };
             let chances = (0..states).map(|state| {
                 self.pulled_back(indicator(state), ahead, runtime, |_, chance| chance)
@@ -123,6 +131,7 @@ impl Model {
         // Each forecast moves to the row that it is for. The first rows have only the start to go
         // on.
         let (mut now, mut next) = (chain.start.clone(), chain.start.clone());
+        let mut weights = EdgeWeights::new(&chain, &covariates, runtime.level(), false);
         for rows in (0..data.sequences()).map(|sequence| data.sequence(sequence)) {
             let (out, blind) =
                 (&mut out[rows.start * states..rows.end * states], ahead.min(rows.len()));
@@ -131,11 +140,15 @@ impl Model {
             for (row, out) in rows.clone().zip(out.chunks_exact_mut(states)).take(blind) {
                 if row > rows.start {
                     runtime.check()?;
-                    chain.step(&chain.weights_at(covariates.row(row)), &now, &mut next);
+                    chain.step(weights.at(row), &now, &mut next);
                     std::mem::swap(&mut now, &mut next);
                 }
                 chain.graph.fold(now.iter().copied(), out);
             }
+        }
+        if self.spec().ends {
+            // The row is there, so its sequence has lasted.
+            out.chunks_exact_mut(states).for_each(|row| _ = normalise(row));
         }
         Ok(())
     }
@@ -147,9 +160,9 @@ impl Model {
         covariates: &Covariates,
         ahead: usize,
         runtime: &Runtime,
-        out: &mut [f64],
+        (out, states): (&mut [f64], usize),
     ) -> Result<()> {
-        let (chain, states, substates) = (&self.chain, self.states(), self.chain.graph.substates());
+        let (chain, substates) = (&self.chain.prospective(), self.chain.graph.substates());
         let mut filtered = zeroed(data.rows(), substates)?;
         self.sweep_possible(
             &Filter { by_substate: true },

@@ -12,8 +12,18 @@ use crate::runtime::Runtime;
 
 impl Model {
     /// The expected number of transitions from each state to each state. In a semi-Markov model the
-    /// diagonal counts the rows on which a sojourn goes on.
+    /// diagonal counts the rows on which a sojourn goes on. In continuous time it counts the jumps.
     pub fn transition_counts(&self, data: &Data, runtime: &Runtime) -> Result<Array2<f64>> {
+        let statistics = self.gather(data, runtime)?;
+        matrix(self.states(), self.states(), |out| {
+            let statistics = self.structure.statistics(&statistics);
+            out.copy_from_slice(&self.chain.moves(statistics.chain.transitions));
+            Ok(())
+        })
+    }
+
+    /// The same from each row to the next, whatever happens between them.
+    pub(crate) fn row_transitions(&self, data: &Data, runtime: &Runtime) -> Result<Array2<f64>> {
         let statistics = self.gather(data, runtime)?;
         matrix(self.states(), self.states(), |out| {
             out.copy_from_slice(&self.counts(self.structure.statistics(&statistics)));

@@ -30,6 +30,9 @@ impl Covariates {
         for (index, input) in inputs.iter().enumerate() {
             let mut column = zeroed(data.rows(), 1)?;
             data.column(input.column).read(0, &mut column);
+            for rows in (0..data.sequences() * input.delay()).map(|at| data.sequence(at)) {
+                column.copy_within(rows.start..rows.end - 1, rows.start + 1);
+            }
             values[index..]
                 .iter_mut()
                 .step_by(inputs.len())
@@ -39,18 +42,18 @@ impl Covariates {
         Ok(Self { width: inputs.len(), values })
     }
 
-    /// Those of the rows of a row-major table.
+    /// Those of the rows of a row-major table. One that opens an interval holds until it changes.
     pub fn in_table(model: &Model, table: &[f64]) -> Result<Self> {
         let inputs = &model.structure.inputs.list[model.structure.chain_inputs.clone()];
         let (width, columns) = (inputs.len(), model.spec().width);
         let mut values = zeroed(table.len() / columns, width)?;
         for (index, input) in inputs.iter().enumerate() {
-            let column = table[input.column..].iter().step_by(columns);
-            values[index..]
-                .iter_mut()
-                .step_by(width)
-                .zip(column)
-                .for_each(|(to, from)| *to = *from);
+            let mut held = table[input.column];
+            let own = values[index..].iter_mut().step_by(width);
+            for (to, &value) in own.zip(table[input.column..].iter().step_by(columns)) {
+                *to = if input.opens() { held } else { value };
+                held = if value.is_nan() { held } else { value };
+            }
         }
         Ok(Self { width, values })
     }
@@ -61,7 +64,7 @@ impl Covariates {
     }
 }
 
-/// The weights of a chain's edges, or their logs, for a walk along the rows in either direction.
+/// The weights of a chain's edges, or the logs that best paths take, for a walk along the rows in either direction.
 pub(super) struct EdgeWeights<'a> {
     chain: &'a Chain,
     covariates: &'a Covariates,
@@ -99,8 +102,11 @@ impl<'a> EdgeWeights<'a> {
             let rows = BLOCK.min(values.len().checked_div(*width).map_or(BLOCK, |all| all - first));
             let loaded =
                 Loaded::from_fn(*width, rows, |at, row| values[(first + row) * width + at]);
-            matrices.reshape(self.chain.graph.states.pow(2), loaded.chunks());
-            by_row.write(&loaded.rows(self.level, 0..*width), self.logs, matrices.all_mut());
+            matrices.reshape(self.chain.entries_len(), loaded.chunks());
+            match (loaded.rows(self.level, 0..*width), self.logs) {
+                (rows, true) => by_row.write_best(&rows, matrices.all_mut()),
+                (rows, false) => by_row.write(&rows, false, matrices.all_mut()),
+            }
         }
         for (weight, &entry) in self.weights.to_mut().iter_mut().zip(entries) {
             *weight = matrices.values(entry)[row - first];
@@ -115,19 +121,23 @@ impl Model {
         let (inputs, states) = (&self.structure.inputs, self.states());
         inputs.check_width(data)?;
         let constant = self.structure.chain.transitions.matrix(self.transition_values());
+        let chain = self.chain.base().prospective();
         ensure!(
-            constant.is_some() || self.chain.is_varying(),
-            "a semi-Markov model has no one-step matrix: read transmat and durations"
+            constant.is_some() || chain.is_varying(),
+            "with durations or a higher order there is no one matrix for a step: read transmat"
         );
         array((data.rows(), states, states), |matrices| {
             inputs.for_each_block(data, 0..data.rows(), runtime, |_, _| ())?;
             let (covariates, len) = (Covariates::read(self, data)?, states * states);
             runtime.map_rows(matrices, len, (10 * len) as f64, |rows, out| {
+                let mut weights = EdgeWeights::new(&chain, &covariates, runtime.level(), false);
                 for (row, out) in rows.zip(out.chunks_exact_mut(len)) {
-                    if let Weights::Varying { by_row, .. } = &self.chain.weights {
-                        out.copy_from_slice(&by_row.matrix(covariates.row(row)));
-                    } else if let Some(matrix) = &constant {
-                        out.copy_from_slice(matrix);
+                    match &constant {
+                        Some(matrix) => out.copy_from_slice(matrix),
+                        None if covariates.row(row).iter().any(|x| x.is_nan()) => {
+                            out.fill(f64::NAN)
+                        }
+                        None => out.copy_from_slice(weights.at(row)),
                     }
                 }
                 Ok(())

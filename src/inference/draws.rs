@@ -67,7 +67,7 @@ impl Model {
                 let target = random.random::<f64>() * choices.last().map_or(0.0, |last| last.1);
                 let chosen = choices.iter().find(|choice| choice.1 > target);
                 *substate = chosen.map_or(0, |choice| choice.0);
-                paths[draw * rows + row] = graph.state(*substate) as u64;
+                paths[draw * rows + row] = graph.current(*substate) as u64;
             }
         }
         Ok(())

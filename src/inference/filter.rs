@@ -3,6 +3,8 @@
 use ndarray::Array2;
 
 use crate::data::Data;
+use crate::data::input::Input;
+use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
 use crate::limits::array;
@@ -22,7 +24,7 @@ impl Pass for Filter {
 
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
-        let width = if self.by_substate { graph.substates() } else { graph.states };
+        let width = if self.by_substate { graph.substates() } else { graph.model_states() };
         if size_of::<A>() == size_of::<Lanes>() && sweep.nodes == width {
             return sweep.filter_as_held(|block| {
                 write_rows(level, bytemuck::cast_slice(block.filtered), width, block.first, out)
@@ -37,7 +39,7 @@ impl Pass for Filter {
                     grid.chunks_exact_mut(width).zip(block.filtered.chunks_exact(graph.nodes()))
                 {
                     for substate in 0..graph.substates() {
-                        row[if self.by_substate { substate } else { graph.state(substate) }]
+                        row[if self.by_substate { substate } else { graph.current(substate) }]
                             .add(nodes[substate].plain(simd));
                     }
                 }
@@ -69,7 +71,10 @@ impl Model {
                 .map(drop);
         }
         let inputs = &self.structure.inputs;
-        let covariates = inputs.list[self.structure.chain_inputs.clone()].iter();
+        // When the rows come is known beforehand, and so is a covariate of the row before.
+        let is_later =
+            |input: &&Input| input.support == Support::COVARIATE || input.opens() && ahead > 1;
+        let covariates = inputs.list[self.structure.chain_inputs.clone()].iter().filter(is_later);
         let names: Vec<_> = covariates.map(|input| inputs.name(input.column)).collect();
         ensure!(
             names.is_empty(),
@@ -77,6 +82,6 @@ impl Model {
              use forecast with future=",
             names.join(", ")
         );
-        self.filter_ahead(data, ahead, runtime, out)
+        self.filter_ahead(data, ahead, runtime, (out, self.states()))
     }
 }

@@ -9,6 +9,7 @@ use super::angles::Circle;
 use super::residuals::mixed_tails;
 use super::snapshots::plain;
 use crate::data::Data;
+use crate::data::input::Input;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::limits::{array, check_room, filled};
@@ -59,6 +60,11 @@ impl Model {
     }
 }
 
+/// The rows before a forecast that it reads.
+fn history(model: &Model) -> usize {
+    model.structure.inputs.list.iter().map(Input::delay).max().unwrap_or(0)
+}
+
 impl Forecast {
     /// A forecast with its covariates and nothing else yet.
     pub(super) fn blank(
@@ -67,13 +73,18 @@ impl Forecast {
         future: Option<ArrayView2<f64>>,
     ) -> Result<Self> {
         ensure!(steps > 0, "steps must be at least 1");
-        let (width, history) = (model.spec().width, model.structure.inputs.longest_lag());
+        let (width, history) = (model.spec().width, history(model));
         check_room(steps, width)?;
         let mut table =
             filled(history + if future.is_some() { steps } else { 1 }, width, f64::NAN)?;
         model.write_future(future, 0, &mut table[history * width..])?;
+        for input in model.structure.inputs.list.iter().filter(|input| input.opens()) {
+            for at in (history * width + input.column..table.len()).step_by(width) {
+                table[at] = if table[at].is_nan() { table[at - width] } else { table[at] };
+            }
+        }
         Ok(Self {
-            model: model.clone(),
+            model: model.prospective(),
             last: Vec::new(),
             table: Arc::new(table),
             recent: vec![f64::NAN; history * width],
@@ -99,7 +110,7 @@ impl Forecast {
         steps: usize,
         [last, table, recent]: [Vec<f64>; 3],
     ) -> Result<Self> {
-        let (width, history) = (model.spec().width, model.structure.inputs.longest_lag());
+        let (width, history) = (model.spec().width, history(model));
         let holds =
             |steps: usize| table.len() == steps.saturating_add(history).saturating_mul(width);
         ensure!(
@@ -109,7 +120,14 @@ impl Forecast {
                 && last.len() == model.chain.graph.substates(),
             "this forecast was made by another model"
         );
-        Ok(Self { model: model.clone(), last, table: Arc::new(table), recent, history, steps })
+        Ok(Self {
+            model: model.prospective(),
+            last,
+            table: Arc::new(table),
+            recent,
+            history,
+            steps,
+        })
     }
 
     fn inputs(&self, step: usize) -> Vec<f64> {
@@ -117,16 +135,18 @@ impl Forecast {
         let last_row = self.table.len() / self.model.spec().width - 1;
         self.model.read_inputs(&self.table, last_row.min(self.history + step), &mut inputs);
         for (value, input) in inputs.iter_mut().zip(&self.model.structure.inputs.list) {
-            if input.lag > step as isize {
-                *value = self.recent[(self.history + step - input.lag as usize)
-                    * self.model.spec().width
-                    + input.column];
+            let at = |rows: &[f64], row: usize| rows[row * self.model.spec().width + input.column];
+            if input.opens() {
+                let given = at(&self.table, last_row.min(self.history + step - 1));
+                *value = if given.is_nan() { at(&self.recent, self.history - 1) } else { given };
+            } else if input.delay() > step {
+                *value = at(&self.recent, self.history + step - input.delay());
             }
         }
         inputs
     }
 
-    /// Moves a vector over the substates into `step`.
+    /// Moves a vector over the substates into `step`. It loses the chance that the sequence ends.
     fn advance(&self, step: usize, substates: &mut Vec<f64>) {
         let (chain, covariates) = (&self.model.chain, self.model.structure.chain_inputs.clone());
         let mut next = vec![0.0; substates.len()];
@@ -134,13 +154,25 @@ impl Forecast {
         *substates = next;
     }
 
-    /// The (steps, K) probabilities of the states.
+    /// What turns advanced `substates` into their probabilities given that the sequence has lasted.
+    fn given_lasting(&self, substates: &[f64]) -> f64 {
+        if self.model.spec().ends { substates.iter().sum::<f64>().recip() } else { 1.0 }
+    }
+
+    /// The (steps, K) probabilities of the states, given that the sequence lasts so long.
     pub fn states(&self, runtime: &Runtime) -> Result<Array2<f64>> {
+        self.folded(self.model.states(), runtime)
+    }
+
+    /// The same for so many `states`: the model's, or every history.
+    fn folded(&self, states: usize, runtime: &Runtime) -> Result<Array2<f64>> {
         let mut substates = self.last.clone();
-        array((self.steps, self.model.states()), |out| {
-            for (step, out) in out.chunks_exact_mut(self.model.states()).enumerate() {
+        array((self.steps, states), |out| {
+            for (step, out) in out.chunks_exact_mut(states).enumerate() {
                 runtime.check()?;
                 self.advance(step, &mut substates);
+                let scale = self.given_lasting(&substates);
+                substates.iter_mut().for_each(|chance| *chance *= scale);
                 self.model.chain.graph.fold(substates.iter().copied(), out);
             }
             Ok(())
@@ -157,7 +189,7 @@ impl Forecast {
                 runtime.check()?;
                 self.advance(step, &mut substates);
                 let arrived = substates.iter_mut().enumerate().filter(|(substate, _)| {
-                    states.contains(&self.model.chain.graph.state(*substate))
+                    states.contains(&self.model.chain.graph.current(*substate))
                 });
                 reached += arrived.map(|(_, chance)| std::mem::take(chance)).sum::<f64>();
                 *out = f64::min(reached, 1.0);
@@ -185,7 +217,7 @@ impl Forecast {
         // For recent steps, newest first, and each column: its mean jointly with the present substate.
         // Means are linear in the lags, so a lag's mean given the substate can stand in for it.
         let mut recent: Vec<Vec<Vec<f64>>> = Vec::new();
-        let mut states = vec![0.0; model.states()];
+        let mut states = vec![0.0; model.chain.graph.states];
         array((self.steps, width), |out: &mut [f64]| {
             check_room((self.history + 1) * width, substates.len())?;
             for (step, out) in out.chunks_exact_mut(width).enumerate() {
@@ -195,6 +227,9 @@ impl Forecast {
                     .flatten()
                     .chain([&mut substates])
                     .for_each(|vector| self.advance(step, vector));
+                let scale = self.given_lasting(&substates);
+                let all = recent.iter_mut().flatten().chain([&mut substates]);
+                all.flatten().for_each(|chance| *chance *= scale);
                 let (mut inputs, mut joint) =
                     (self.inputs(step), vec![vec![0.0; substates.len()]; width]);
                 for (substate, &chance) in
@@ -251,9 +286,10 @@ impl Forecast {
         self.check_lags()?;
         let width = self.model.spec().width;
         array((levels.len(), self.steps, width), |out| {
-            let states = self.states(runtime)?;
+            let states = self.folded(self.model.chain.graph.states, runtime)?;
+            let has_lags = self.model.structure.inputs.longest_lag() > 0;
             let simulated =
-                (self.history > 0 && self.steps > 1).then(|| self.simulate(runtime)).transpose()?;
+                (has_lags && self.steps > 1).then(|| self.simulate(runtime)).transpose()?;
             for step in 0..self.steps {
                 let states = states.row(step).to_slice().unwrap_or_default();
                 let (inputs, simulated) =
@@ -271,10 +307,10 @@ impl Forecast {
                         for (column, input) in list[..part.outputs].iter().enumerate() {
                             runtime.check()?;
                             out[input.column] = if let Some(sorted) = simulated {
-                                sorted[[
-                                    (level * SIMULATIONS as f64) as usize,
-                                    step * width + input.column,
-                                ]]
+                                // Futures that have ended are NaN, and so come last.
+                                let sorted = sorted.column(step * width + input.column);
+                                let lasting = sorted.iter().filter(|x| !x.is_nan()).count();
+                                sorted[(level * lasting as f64) as usize]
                             } else if input.support == Support::ANGLE {
                                 let circle = Circle::new(density, states, column, part.outputs);
                                 let reached =
@@ -304,8 +340,15 @@ impl Forecast {
                 let mut table = [&self.recent[..], &self.table[self.recent.len()..]].concat();
                 table.resize(self.recent.len() + len, f64::NAN);
                 for out in out.chunks_exact_mut(len) {
-                    self.model.simulate(&first, &mut table, &mut states, &mut random, runtime)?;
+                    let lasted = self.model.simulate(
+                        &first,
+                        &mut table,
+                        &mut states,
+                        &mut random,
+                        runtime,
+                    )?;
                     out.copy_from_slice(&table[table.len() - len..]);
+                    out[lasted * self.model.spec().width..].fill(f64::NAN);
                 }
                 Ok(())
             })

@@ -9,6 +9,7 @@ mod filter;
 mod forecast;
 mod lattice;
 mod nbest;
+mod passage;
 mod posterior;
 
 mod residuals;

@@ -55,6 +55,11 @@ impl Model {
         ensure!(count > 0, "n must be at least 1");
         let rows = data.rows();
         let count = count.min(self.states().saturating_pow(rows.min(64) as u32));
+        ensure!(
+            self.chain.start.iter().filter(|&&chance| chance > 0.0).count() <= self.states(),
+            "at a higher order a stationary start gives each path several pasts, so paths cannot be \
+             ranked: give startprob"
+        );
         let (mut scores, mut found) = (zeroed(count, 1)?, 0);
         let detours = BTreeSet::from([Detour { loss: 0, parent: 0, row: rows, substate: 0 }]);
         let mut candidates = Candidates { detours, wanted: count, bound: f64::INFINITY };
@@ -112,7 +117,7 @@ impl Model {
         scores.truncate(found);
         paths.slice_collapse(s![..found, ..]);
         if !self.chain.graph.is_dense() {
-            paths.mapv_inplace(|substate| self.chain.graph.state(substate as usize) as u64);
+            paths.mapv_inplace(|substate| self.chain.graph.current(substate as usize) as u64);
         }
         Ok((scores.into(), paths))
     }

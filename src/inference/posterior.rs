@@ -5,9 +5,11 @@ use ndarray::Array2;
 use super::matrix;
 use crate::data::Data;
 use crate::error::Result;
-use crate::estep::sweep::{Outcome, Pass, Sweep, write_rows};
+use crate::estep::sweep::{Outcome, Pass, Smoothed, Sweep, write_rows};
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::lanes::*;
+use crate::simd::product::sum_of;
 use crate::simd::semiring::Semiring;
 
 struct Posteriors;
@@ -18,15 +20,17 @@ impl Pass for Posteriors {
     const BACKWARD: bool = true;
 
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [f64]]) -> Outcome<()> {
-        let (level, states) = (sweep.level(), sweep.job.models[0].states());
-        sweep.smooth(false, &mut |_, smoothed| {
-            write_rows(
-                level,
-                smoothed.posteriors,
-                states,
-                smoothed.block.steps.start as usize,
-                out,
-            );
+        let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
+        sweep.smooth(false, &mut |_, Smoothed { block, mut posteriors, .. }| {
+            if graph.histories > 1 {
+                let len = posteriors.len() / graph.histories;
+                dispatch!(level, |simd| for at in 0..len {
+                    let own = &posteriors[at * graph.histories..][..graph.histories];
+                    posteriors[at] = sum_of(simd, own).into();
+                });
+                posteriors = &mut posteriors[..len];
+            }
+            write_rows(level, posteriors, graph.model_states(), block.steps.start as usize, out);
         })
     }
 }

@@ -15,6 +15,7 @@ use crate::emission::{Density, Points, TailSums, mix};
 use crate::error::Result;
 use crate::limits::{array, zeroed};
 use crate::model::{Model, Placed};
+use crate::numeric::normalise;
 use crate::numeric::random::stream;
 use crate::numeric::special::{Tails, normal_quantile};
 use crate::runtime::Runtime;
@@ -49,9 +50,20 @@ impl Model {
     /// step can be most of it, takes a seeded random place in the step (Dunn and Smyth, 1996). An
     /// angle is measured from the point opposite its forecast's mean direction.
     pub fn residuals(&self, data: &Data, runtime: &Runtime) -> Result<Array2<f64>> {
-        let (inputs, states, width) = (&self.structure.inputs, self.states(), data.width());
+        let (inputs, states, width) =
+            (&self.structure.inputs, self.chain.graph.states, data.width());
         let mut predicted = zeroed(data.rows(), states)?;
-        self.filter_ahead(data, 1, runtime, &mut predicted)?;
+        self.filter_ahead(data, 1, runtime, (&mut predicted, states))?;
+        if !self.exact_states().is_empty() {
+            // A row that has a residual is one at which no exact state has been entered.
+            for row in predicted.chunks_exact_mut(states) {
+                let mut own = row.chunks_exact_mut(self.chain.graph.histories).enumerate();
+                own.by_ref()
+                    .filter(|(state, _)| self.exact_states().contains(state))
+                    .for_each(|(_, own)| own.fill(0.0));
+                normalise(row);
+            }
+        }
         let columns = self.parts().flat_map(|(part, density)| {
             (0..part.outputs).map(move |column| {
                 let input = inputs.list[part.inputs.start + column];

@@ -1,9 +1,11 @@
 //! Simulates states and observations.
 
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView2, s};
+use rand::RngExt;
 
 use super::covariates::{Covariates, EdgeWeights};
 use crate::data::input::Input;
+use crate::data::support::Support;
 use crate::error::{Result, ensure};
 use crate::limits::{array, zeroed};
 use crate::model::Model;
@@ -11,7 +13,7 @@ use crate::numeric::random::{Random, choose, stream};
 use crate::runtime::Runtime;
 
 impl Model {
-    /// One sequence of `rows` observations, and its states.
+    /// One sequence of `rows` observations, or fewer if it ends, and its states.
     ///
     /// A model with covariates needs `future`: `rows` rows laid out like the data, of which only
     /// the covariates are read. Lags before the first row are taken as zero.
@@ -24,14 +26,19 @@ impl Model {
     ) -> Result<(Array2<f64>, Array1<u64>)> {
         ensure!(rows > 0, "n must be at least 1");
         let mut states = zeroed(rows, 1)?;
-        let values = array((rows, self.spec().width), |table: &mut [f64]| {
+        let (model, mut lasted) = (self.prospective(), 0);
+        let mut values = array((rows, self.spec().width), |table: &mut [f64]| {
             for stretch in table.chunks_mut(1 << 20) {
                 runtime.check()?;
                 stretch.fill(f64::NAN);
             }
-            self.write_future(future, 1, table)?;
-            self.simulate(&self.chain.start, table, &mut states, &mut stream(seed, 0), runtime)
+            model.write_future(future, 1, table)?;
+            let random = &mut stream(seed, 0);
+            lasted = model.simulate(&model.chain.start, table, &mut states, random, runtime)?;
+            Ok(())
         })?;
+        values.slice_collapse(s![..lasted, ..]);
+        states.truncate(lasted);
         Ok((values, states.into()))
     }
 
@@ -57,7 +64,8 @@ impl Model {
                 self.structure.parts.iter().any(|part| {
                     (part.inputs.start..part.inputs.start + part.outputs).contains(&index)
                 });
-            if is_output || input.lag > 0 {
+            let is_mark = [self.spec().gaps, self.spec().ended].contains(&Some(input.column));
+            if is_output || is_mark || input.lag > 0 {
                 continue;
             }
             let name = inputs.name(input.column);
@@ -65,10 +73,16 @@ impl Model {
                 !emitted(&input.column),
                 "column {name} is both emitted and a covariate, so it cannot be simulated"
             );
-            for row in if input.lag < 0 { first_transition } else { 0 }..shape[0] {
+            // One that opens an interval holds until it changes, from the rows before if there are any.
+            let needed = match input.lag {
+                _ if input.opens() => 0..first_transition,
+                0 => 0..shape[0],
+                _ => first_transition..shape[0],
+            };
+            for row in needed {
                 let value = future.map_or(f64::NAN, |future| future[[row, input.column]]);
                 ensure!(
-                    value.is_finite(),
+                    value.is_finite() && (input.support != Support::INTERVAL || value >= 0.0),
                     "the model needs covariate {name} for row {row}: pass it in future="
                 );
             }
@@ -91,7 +105,8 @@ impl Model {
         }
     }
 
-    /// Fills in the last `states.len()` rows of a table, from a substate drawn by `first`.
+    /// Fills in the last `states.len()` rows of a table, from a substate drawn by `first`. Returns
+    /// how many of them the sequence lasted for.
     pub(super) fn simulate(
         &self,
         first: &[f64],
@@ -99,7 +114,7 @@ impl Model {
         states: &mut [u64],
         random: &mut Random,
         runtime: &Runtime,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (graph, list, width) =
             (&self.chain.graph, &self.structure.inputs.list, self.spec().width);
         let mut inputs = vec![0.0; list.len()];
@@ -126,14 +141,17 @@ impl Model {
                     node = follow(node);
                 }
             }
-            *state = graph.state(node) as u64;
+            *state = graph.current(node) as u64;
             for (part, density) in self.parts() {
                 density.draw(graph.state(node), &mut inputs[part.inputs.clone()], random);
                 for input in part.inputs.clone().take(part.outputs) {
                     table[(first_row + step) * width + list[input].column] = inputs[input];
                 }
             }
+            if self.end_chances().get(*state as usize).is_some_and(|&end| random.random_bool(end)) {
+                return Ok(step + 1);
+            }
         }
-        Ok(())
+        Ok(states.len())
     }
 }

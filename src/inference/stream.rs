@@ -16,12 +16,14 @@ use self::batch::{Batch, Block};
 use self::decoding::Decoding;
 use self::filtering::Filtering;
 use super::Forecast;
+use super::passage::{Passage, Question};
 use super::snapshots::plain;
 use super::survivors::Survivors;
 use crate::chain::Graph;
 use crate::error::{Result, ensure};
 use crate::model::Model;
 use crate::runtime::Runtime;
+use crate::simd::lanes::Lanes;
 
 /// All that a [`Stream`] has learned from its rows, for storing. The names and the order of its
 /// fields, and of those within them, are part of the file format.
@@ -63,6 +65,8 @@ pub struct Stream {
     block: Block,
     /// Room for the next [`StreamState::recent`].
     spare: Vec<f64>,
+    /// What the last call of [`Self::time_to`] worked out of the model.
+    passage: Option<Passage>,
 }
 
 impl Model {
@@ -77,6 +81,7 @@ impl Model {
             decoding: Decoding::new(&self.chain, lag),
             block: Block::default(),
             spare: Vec::new(),
+            passage: None,
         }
     }
 
@@ -133,6 +138,29 @@ impl Stream {
         Ok(Forecast::blank(&self.model, steps, future)?.after(last.collect(), &self.state.recent))
     }
 
+    /// [`Model::time_to`] at the last row.
+    pub fn time_to(
+        &mut self,
+        states: Option<&[usize]>,
+        levels: Option<&[f64]>,
+        runtime: &Runtime,
+    ) -> Result<Vec<f64>> {
+        let Self { model, state, passage, .. } = self;
+        ensure!(state.rows > 0, "a stream needs at least one row before it can forecast");
+        let last_row = &state.recent[state.recent.len().saturating_sub(model.spec().width)..];
+        let question = Question::new(model, states, levels)?
+            .at(model, |column| last_row.get(column).copied().unwrap_or(f64::NAN));
+        let known = match passage.take().filter(|known| known.question == question) {
+            Some(known) => known,
+            None => Passage::new(model, question, runtime)?,
+        };
+        let last = state.filtered_parts().take(model.chain.graph.substates()).map(plain);
+        let filtered: Vec<_> = last.map(Lanes::splat).collect();
+        let mut out = vec![Lanes::ZERO; known.question.width()];
+        passage.insert(known).write(runtime.level(), &filtered, &mut out);
+        Ok(out.iter().map(|lanes| lanes.0[0]).collect())
+    }
+
     /// Adds rows, and gives the filtered probabilities of the states at each.
     pub fn extend(&mut self, rows: ArrayView2<f64>, runtime: &Runtime) -> Result<Array2<f64>> {
         super::matrix(rows.nrows(), self.model.states(), |out| self.extend_into(rows, runtime, out))
@@ -158,7 +186,7 @@ impl Stream {
         if count == 0 {
             return Ok(());
         }
-        let Self { model, state, filtering, decoding, block, spare } = self;
+        let Self { model, state, filtering, decoding, block, spare, .. } = self;
         let (seen, recent) = (state.rows, &state.recent[..]);
         let batch = Batch { model, runtime, seen, recent, rows: rows.view(), is_stoppable: true };
         block.clear();

@@ -86,7 +86,7 @@ impl Survivors {
         let has_shape = self.nodes.len() == rows * substates
             && (self.scores.len() == substates || self.scores.is_empty() && rows == 0)
             && self.nodes.iter().all(|node| (node.parent as usize) < substates)
-            && self.decided.iter().all(|&state| (state as usize) < graph.states);
+            && self.decided.iter().all(|&state| (state as usize) < graph.model_states());
         let mut holders: Vec<u32> =
             self.scores.iter().map(|&score| u32::from(score > f64::NEG_INFINITY)).collect();
         has_shape
@@ -157,7 +157,7 @@ impl Survivors {
     }
 
     fn decide(&mut self, graph: &Graph, substate: usize) {
-        self.decided.push(graph.state_of[substate]);
+        self.decided.push(graph.current(substate) as u32);
         self.nodes.drain(..graph.substates());
         self.alive.pop_front();
         self.traced.pop_front();

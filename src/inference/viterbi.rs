@@ -21,13 +21,13 @@ impl Pass for BestPath {
 
     fn run<A: Semiring>(&self, sweep: &mut Sweep<A>, out: &mut [&mut [u64]]) -> Outcome<()> {
         let (level, graph) = (sweep.level(), &sweep.job.models[0].chain.graph);
-        let is_plain = graph.is_plain();
+        let is_plain = graph.is_plain() && graph.histories == 1;
         sweep.trace(&mut |first, path| {
             if !is_plain {
                 let substates: &mut [u64] = bytemuck::cast_slice_mut(path);
                 substates
                     .iter_mut()
-                    .for_each(|substate| *substate = graph.state(*substate as usize) as u64);
+                    .for_each(|substate| *substate = graph.current(*substate as usize) as u64);
             }
             write_rows(level, path, 1, first, out);
         })
@@ -51,6 +51,10 @@ impl Model {
     ) -> Result<f64> {
         match limits {
             Some(limits) => {
+                ensure!(
+                    self.spec().gaps.is_none() && !self.spec().transitions.is_continuous(),
+                    "limits on runs count rows, so they need a row for every step of time"
+                );
                 let chain = limits.apply(&self.chain, data.longest())?;
                 let (rows, substates) = (data.longest(), chain.graph.substates());
                 ensure!(

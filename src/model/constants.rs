@@ -50,7 +50,7 @@ impl Model {
                     let tails = |x: f64| density.tails(state, at, x, &row);
                     tails(least).0 < NEGLIGIBLE && tails(most).1 < NEGLIGIBLE
                 };
-                if is_constant && !input.support.whole && (0..self.states()).all(pins) {
+                if is_constant && !input.support.whole && (0..self.chain.graph.states).all(pins) {
                     constants.push((input.column, least, most));
                 }
             }

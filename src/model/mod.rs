@@ -1,6 +1,8 @@
 //! A model: a structure and the values of its parameters, ready to score rows.
 
 mod constants;
+mod events;
+mod histories;
 mod order;
 mod spec;
 mod structure;
@@ -8,11 +10,12 @@ mod structure;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use histories::Repeated;
 use ndarray::Array1;
 pub use spec::{Part, Spec};
-pub(crate) use structure::{Placed, Statistics, Structure};
+pub(crate) use structure::{Placed, Statistics, StatisticsMut, Structure};
 
-use crate::chain::Chain;
+use crate::chain::{Chain, unchanging};
 use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
 use crate::emission::Density;
@@ -53,8 +56,10 @@ impl Model {
 
     pub(crate) fn from_values(structure: &Arc<Structure>, mut values: Vec<f64>) -> Result<Self> {
         let chain = structure.chain.chain(&mut values[structure.chain_values.clone()])?;
-        let densities =
-            structure.parts.iter().map(|part| part.family.density(&values[part.values.clone()]));
+        let densities = structure.parts.iter().map(|part| {
+            let own = part.family.density(&values[part.values.clone()])?;
+            Ok(Repeated::boxed(own, chain.graph.histories / part.histories))
+        });
         Ok(Self {
             densities: Arc::new(densities.collect::<Result<_>>()?),
             structure: structure.clone(),
@@ -69,9 +74,35 @@ impl Model {
         Self::new(self.spec().labelled(weights), &self.parameters())
     }
 
+    /// The same model for data with more columns after its own: if it has `gaps`, the steps from
+    /// the previous row to each; and if some sequences `ended`, a 1 in the last row of each of those.
+    pub fn marked(&self, gaps: bool, ended: bool) -> Result<Self> {
+        Self::new(self.spec().marked(gaps, ended), &self.parameters())
+    }
+
     /// The same emissions on another chain.
-    pub(crate) fn with_chain(&self, chain: Chain) -> Self {
-        Self { chain: Arc::new(chain), ..self.clone() }
+    pub(crate) fn with_chain(&self, chain: impl Into<Arc<Chain>>) -> Self {
+        Self { chain: chain.into(), ..self.clone() }
+    }
+
+    /// The same model for rows to come, one step after another.
+    pub(crate) fn prospective(&self) -> Self {
+        self.with_chain(self.chain.stepwise().prospective())
+    }
+
+    /// Whether it can be [`Self::marked`] for gaps.
+    pub fn jumps(&self) -> bool {
+        self.structure.chain.jumps()
+    }
+
+    /// The most earlier rows that the density of a row depends on.
+    pub fn look_back(&self) -> usize {
+        self.structure.inputs.reach()
+    }
+
+    /// What densities call a state that has lasted for as long as the chain remembers.
+    pub(crate) fn lasting(&self, state: usize) -> usize {
+        unchanging(state, self.states(), self.chain.graph.states)
     }
 
     /// The model's shape.
@@ -98,7 +129,7 @@ impl Model {
     /// For each state with a duration family, the share of its sojourns that outlast the ages that
     /// are tracked exactly. Those go on with a constant chance of leaving. Other states have zero.
     pub fn untracked_stays(&self) -> Array1<f64> {
-        self.structure.chain.transitions.untracked_sojourns(&self.chain).into()
+        self.structure.chain.transitions.untracked_sojourns(self.chain.base()).into()
     }
 
     /// The long-run share of rows in each state. It is an error if that depends on the start.
@@ -107,7 +138,7 @@ impl Model {
     }
 
     pub(crate) fn transition_values(&self) -> &[f64] {
-        &self.values[self.states()..self.structure.chain_values.end]
+        &self.values[self.structure.chain.transition_values.clone()]
     }
 
     pub(crate) fn parts(&self) -> impl Iterator<Item = (&Placed, &dyn Density)> {
@@ -120,6 +151,12 @@ impl Model {
             let rows = loaded.rows(level, part.inputs.clone());
             if index == 0 { density.write_log(&rows, out) } else { density.add_log(&rows, out) }
         }
+        if self.densities.is_empty() {
+            out.fill(Lanes::ZERO);
+        }
+        if self.has_events() {
+            self.add_events(level, loaded, out);
+        }
     }
 
     /// Writes the densities themselves if there is a shortcut to them.
@@ -129,11 +166,13 @@ impl Model {
         loaded: &Loaded,
         out: (&mut [Lanes], Order),
     ) -> bool {
-        let rows = loaded.rows(level, self.structure.parts[0].inputs.clone());
-        matches!(&self.densities[..], [only] if only.write_plain(&rows, out))
+        let ([only], [part]) = (&self.densities[..], &self.structure.parts[..]) else {
+            return false;
+        };
+        !self.has_events() && only.write_plain(&loaded.rows(level, part.inputs.clone()), out)
     }
 
-    /// Adds the emissions' statistics of rows on which each state has these `weights`.
+    /// Adds the statistics of the emissions and the ends, for rows on which each state has these `weights`.
     pub(crate) fn accumulate(
         &self,
         level: Level,
@@ -141,10 +180,12 @@ impl Model {
         weights: &[Lanes],
         statistics: &mut [f64],
     ) {
+        let StatisticsMut { emissions, ends, .. } = self.structure.statistics_mut(statistics);
         for (part, density) in self.parts() {
             let rows = loaded.rows(level, part.inputs.clone());
-            density.accumulate(&rows, weights, &mut statistics[part.statistics.clone()]);
+            density.accumulate(&rows, weights, &mut emissions[part.statistics.clone()]);
         }
+        self.count_ends(level, loaded, weights, ends);
     }
 
     /// Rough nanoseconds of a forward pass over one row.
@@ -202,8 +243,8 @@ impl Model {
         Ok(gradient)
     }
 
-    /// The statistics of an E-step are the emissions', the starts' and the transitions'.
+    /// The statistics of an E-step are the emissions', the starts', the ends' and the transitions'.
     pub(crate) fn statistics_len(&self) -> usize {
-        self.structure.emission_statistics + self.states() + self.chain.statistics_len()
+        self.structure.statistics_lens().iter().sum::<usize>() + self.chain.statistics_len()
     }
 }

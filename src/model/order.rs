@@ -91,8 +91,9 @@ impl Model {
     pub(crate) fn canonical_order(&self, inputs: &[f64]) -> Vec<usize> {
         let key = |state: usize| -> Vec<f64> {
             let means = self.parts().flat_map(|(part, density)| {
-                (0..part.outputs)
-                    .map(move |column| density.mean(state, column, &inputs[part.inputs.clone()]))
+                (0..part.outputs).map(move |column| {
+                    density.mean(self.lasting(state), column, &inputs[part.inputs.clone()])
+                })
             });
             let blocks = self.structure.blocks.iter().filter(|block| block.role.is_emission());
             let rest = blocks

@@ -14,7 +14,8 @@ pub struct Spec {
     pub states: usize,
     /// The number of columns in the data.
     pub width: usize,
-    /// What is emitted. The parts are independent given the state.
+    /// What is emitted. The parts are independent given the state. With none, the states
+    /// themselves are what is observed.
     pub emissions: Vec<Part>,
     /// How the state moves.
     pub transitions: Transitions,
@@ -22,6 +23,15 @@ pub struct Spec {
     pub topology: Option<Vec<(usize, usize)>>,
     /// Whether the start is the stationary distribution of the transitions.
     pub stationary: bool,
+    /// Whether a sequence may end after any row, with a chance for each state: `endprob` (K).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ends: bool,
+    /// The column of the steps from the previous row to each, if some rows are absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gaps: Option<usize>,
+    /// The column that is 1 in the last row of each sequence that ended. Others are censored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<usize>,
     /// Column names for messages. May be empty.
     pub column_names: Vec<String>,
     /// What a fit found out about lags and covariates. A fit replaces it, so leave it empty.
@@ -49,6 +59,18 @@ impl Spec {
     pub fn new(states: usize, width: usize, family: Emission) -> Self {
         let part = Part { name: String::new(), columns: (0..width).collect(), family };
         Self { states, width, emissions: vec![part], ..Self::default() }
+    }
+
+    /// The same with a further column for each of [`Self::gaps`] and [`Self::ended`] that is wanted.
+    pub(crate) fn marked(&self, gaps: bool, ended: bool) -> Self {
+        let mut spec = self.clone();
+        for (is_wanted, column) in [(gaps, &mut spec.gaps), (ended, &mut spec.ended)] {
+            if is_wanted {
+                *column = Some(spec.width);
+                spec.width += 1;
+            }
+        }
+        spec
     }
 
     /// The same with what is known of the states after the last column: one column of labels, or

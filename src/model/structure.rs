@@ -3,22 +3,25 @@
 use std::ops::Range;
 
 use super::Spec;
-use crate::chain::{ChainModel, ChainStatistics, TransitionSetting};
+use crate::chain::{ChainModel, ChainStatistics, Layers, TransitionSetting};
 use crate::data::input::{Input, Inputs};
 use crate::data::lacking::Regressed;
 use crate::data::profile::Extent;
 use crate::data::rows::Loaded;
+use crate::data::support::Support;
 use crate::data::terms::{Learned, Terms};
 use crate::emission::{Family, Setting};
 use crate::error::{Result, ensure, invalid};
-use crate::limits::{MAX_FEATURES, MAX_STATES, MAX_VALUES};
-use crate::params::{ParameterBlock, Parameters, Role, block_of};
+use crate::limits::{MAX_FEATURES, MAX_HISTORIES, MAX_STATES, MAX_VALUES};
+use crate::params::{Domain, ParameterBlock, Parameters, Role, block_of};
 use crate::simd::lanes::*;
 
 pub(crate) struct Placed {
     pub family: Box<dyn Family>,
     /// How many of its inputs it emits.
     pub outputs: usize,
+    /// How many histories of each state it tells apart.
+    pub histories: usize,
     pub inputs: Range<usize>,
     pub blocks: Range<usize>,
     pub values: Range<usize>,
@@ -35,6 +38,8 @@ pub(crate) struct Structure {
     pub inputs: Inputs,
     pub chain_values: Range<usize>,
     pub chain_inputs: Range<usize>,
+    /// The input that marks the rows at which a sequence ended.
+    pub ended: Option<usize>,
     pub emission_statistics: usize,
 }
 
@@ -49,6 +54,8 @@ pub(crate) struct Statistics<'a> {
 pub(crate) struct StatisticsMut<'a> {
     pub emissions: &'a mut [f64],
     pub starts: &'a mut [f64],
+    pub first_histories: &'a mut [f64],
+    pub ends: &'a mut [f64],
     pub transitions: &'a mut [f64],
 }
 
@@ -58,6 +65,13 @@ impl Spec {
     pub(crate) fn terms(&self, part: Option<usize>) -> Option<Terms> {
         let Some(part) = part else { return self.transitions.terms() };
         self.emissions.get(part).and_then(|part| part.family.terms(&part.columns))
+    }
+
+    /// [`Model::jumps`](super::Model::jumps) and [`Model::look_back`](super::Model::look_back), for
+    /// any model of this shape.
+    pub fn gap_rules(&self) -> Result<(bool, usize)> {
+        let structure = Structure::new(self.clone(), &Parameters::new(), &Extent::UNKNOWN)?;
+        Ok((structure.chain.jumps(), structure.inputs.reach()))
     }
 
     fn learned(&self, part: Option<usize>) -> Option<&Learned> {
@@ -70,7 +84,7 @@ impl Structure {
     pub fn new(spec: Spec, given: &Parameters, known: &Extent) -> Result<Self> {
         let Spec { states, width, .. } = spec;
         ensure!((1..=MAX_STATES).contains(&states), "n_states is {states}: use 1 to {MAX_STATES}");
-        ensure!(!spec.emissions.is_empty(), "the model has no emissions: give it a family");
+        ensure!(spec.ends || spec.ended.is_none(), "ended needs a model with endprob");
         ensure!(
             width <= MAX_FEATURES,
             "X has {width} columns but the limit is {MAX_FEATURES}: rows must be time"
@@ -78,17 +92,18 @@ impl Structure {
         let of_transitions = spec.learned(None).zip(spec.terms(None));
         of_transitions.as_ref().map(|(learned, terms)| learned.check(terms)).transpose()?;
         let basis = of_transitions.and_then(|(learned, _)| learned.basis.as_ref());
-        let setting =
-            TransitionSetting { states, allowed: allowed_transitions(&spec, given)?, known, basis };
-        let chain = ChainModel::new(&spec.transitions, spec.stationary, setting)?;
+        let families = families(&spec, known)?;
+        let histories = families.iter().map(|(_, histories)| *histories).max().unwrap_or(1);
+        let (allowed, stationary) = (allowed_transitions(&spec, given)?, spec.stationary);
+        let chain = ChainModel::new(
+            &spec.transitions,
+            Layers { ends: spec.ends, histories, gaps: spec.gaps },
+            TransitionSetting { states, allowed, known, basis, stationary },
+        )?;
         let (mut blocks, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         let chain_values = place(&mut blocks, "", chain.blocks())?;
         let (mut statistics, mut regressions) = (0, Vec::new());
-        for (at, part) in spec.emissions.iter().enumerate() {
-            ensure!(part.columns.len() <= width, "an emission reads more columns than X has");
-            let setting =
-                Setting { states, components: None, columns: &part.columns, scales: &known.scales };
-            let family = part.family.build_with(&setting, spec.learned(Some(at)))?;
+        for (at, (part, (family, histories))) in spec.emissions.iter().zip(families).enumerate() {
             let (first_input, first_block, first_statistic) =
                 (inputs.len(), blocks.len(), statistics);
             let values = place(&mut blocks, &part.name, family.blocks())?;
@@ -103,14 +118,17 @@ impl Structure {
             parts.push(Placed {
                 family,
                 outputs: part.columns.len(),
+                histories,
                 inputs: first_input..inputs.len(),
                 blocks: first_block..blocks.len(),
                 values,
                 statistics: first_statistic..statistics,
             });
         }
-        let chain_inputs = inputs.len()..inputs.len() + chain.transitions.inputs().len();
-        inputs.extend(chain.transitions.inputs());
+        let chain_inputs = inputs.len()..inputs.len() + chain.inputs().len();
+        inputs.extend(chain.inputs());
+        let ended = spec.ended.map(|_| inputs.len());
+        inputs.extend(spec.ended.map(|column| Input::new(column, Support::FLAG)));
         if let Some(input) = inputs.iter().find(|input| input.column >= width) {
             return Err(invalid!(
                 "the model reads column {} but X has {width} columns",
@@ -130,7 +148,7 @@ impl Structure {
         let emitted = || spec.emissions.iter().flat_map(|part| &part.columns);
         let drivers = inputs.list[chain_inputs.clone()]
             .iter()
-            .filter(|input| emitted().any(|&column| column == input.column));
+            .filter(|input| !input.opens() && emitted().any(|&column| column == input.column));
         let regressors = parts.iter().zip(&spec.emissions).flat_map(|(placed, part)| {
             let own = inputs.list[placed.inputs.clone()][placed.outputs..].iter();
             own.filter(|input| input.lag == 0 && part.columns.contains(&input.column))
@@ -149,6 +167,7 @@ impl Structure {
             inputs,
             chain_values,
             chain_inputs,
+            ended,
             emission_statistics: statistics,
         })
     }
@@ -167,7 +186,9 @@ impl Structure {
             Some(part) => (Role::Location, &self.blocks[self.parts[part].blocks.clone()]),
             None => (Role::Transitions, &self.blocks[..]),
         };
-        among.iter().find(|block| block.role == role).unwrap_or(&among[0])
+        let mut own =
+            among.iter().filter(|block| block.role == role && block.domain == Domain::Real);
+        own.next().unwrap_or(&among[0])
     }
 
     /// The values that are coefficients of terms which the training data could not tell from
@@ -178,7 +199,7 @@ impl Structure {
             parts.filter_map(|part| Some((self.spec.learned(part)?, self.spec.terms(part)?)));
         found.flat_map(|(learned, terms)| {
             let block = self.coefficients(learned.part);
-            let rows = block.range().skip(usize::from(terms.intercept)).step_by(block.row_len());
+            let rows = block.range().skip(block.row_len() - terms.len()).step_by(block.row_len());
             rows.flat_map(|first| learned.aliased.iter().map(move |term| first + term))
         })
     }
@@ -203,7 +224,7 @@ impl Structure {
     pub fn cost(&self, transitions: f64) -> f64 {
         let emissions: f64 = self.parts.iter().map(|part| part.family.cost()).sum();
         1.0 + 0.3 * self.inputs.list.len() as f64
-            + emissions * self.spec.states as f64
+            + emissions * (self.spec.states * self.chain.histories()) as f64
             + transitions
     }
 
@@ -228,18 +249,26 @@ impl Structure {
         block.exists.get(at - block.offset) != Some(&false)
     }
 
-    /// Names the parts of what an E-step gathered.
-    pub fn statistics<'a>(&self, flat: &'a [f64]) -> Statistics<'a> {
-        let (emissions, chain) = flat.split_at(self.emission_statistics);
-        let (starts, transitions) = chain.split_at(self.spec.states);
-        Statistics { emissions, chain: ChainStatistics { starts, transitions } }
+    /// The lengths of the statistics that come before those of the transitions.
+    pub fn statistics_lens(&self) -> [usize; 4] {
+        let (states, histories) = (self.spec.states, self.chain.histories());
+        let first_histories = if histories > 1 { states * histories } else { 0 };
+        [self.emission_statistics, states, first_histories, self.chain.end_values().len()]
     }
 
-    /// The same, to add to: those of the emissions, the starts and the transitions.
-    pub fn statistics_mut<'a>(&self, flat: &'a mut [f64]) -> StatisticsMut<'a> {
-        let (emissions, chain) = flat.split_at_mut(self.emission_statistics);
-        let (starts, transitions) = chain.split_at_mut(self.spec.states);
-        StatisticsMut { emissions, starts, transitions }
+    /// Names the parts of what an E-step gathered.
+    pub fn statistics<'a>(&self, mut flat: &'a [f64]) -> Statistics<'a> {
+        let [emissions, starts, first_histories, ends] =
+            self.statistics_lens().map(|len| flat.split_off(..len).unwrap_or_default());
+        let chain = ChainStatistics { starts, first_histories, ends, transitions: flat };
+        Statistics { emissions, chain }
+    }
+
+    /// The same, to add to.
+    pub fn statistics_mut<'a>(&self, mut flat: &'a mut [f64]) -> StatisticsMut<'a> {
+        let [emissions, starts, first_histories, ends] =
+            self.statistics_lens().map(|len| flat.split_off_mut(..len).unwrap_or_default());
+        StatisticsMut { emissions, starts, first_histories, ends, transitions: flat }
     }
 
     /// Valid values that treat all states alike, overwritten by those that are given.
@@ -261,6 +290,25 @@ impl Structure {
     pub fn parameters(&self, values: &[f64]) -> Parameters {
         self.blocks.iter().map(|block| (block.name.clone(), block.array(values))).collect()
     }
+}
+
+/// Each part's family, with the number of histories that it tells apart in a state.
+fn families(spec: &Spec, known: &Extent) -> Result<Vec<(Box<dyn Family>, usize)>> {
+    let (states, scales) = (spec.states, &known.scales[..]);
+    let families = spec.emissions.iter().enumerate().map(|(at, part)| {
+        ensure!(part.columns.len() <= spec.width, "an emission reads more columns than X has");
+        let setting = Setting { states, components: None, columns: &part.columns, scales };
+        let family = part.family.build_with(&setting, spec.learned(Some(at)))?;
+        let histories = states.saturating_pow(family.memory().min(64) as u32);
+        ensure!(
+            histories.saturating_mul(states) <= MAX_HISTORIES,
+            "{states} states with {} centred lags have more than {MAX_HISTORIES} histories: use \
+             fewer of either",
+            family.memory()
+        );
+        Ok((family, histories))
+    });
+    families.collect()
 }
 
 /// Appends blocks, and returns the values that they cover.
@@ -299,6 +347,12 @@ fn allowed_transitions(spec: &Spec, given: &Parameters) -> Result<Vec<bool>> {
             "topology has the move ({from}, {to}) but there are {states} states"
         );
         allowed[from * states + to] = true;
+    }
+    let intensities = given.get("transitions.intensities");
+    for (at, _) in (intensities.filter(|given| given.shape() == [states, states]).into_iter())
+        .flat_map(|given| given.iter().enumerate().filter(|(_, rate)| **rate == 0.0))
+    {
+        allowed[at] = false;
     }
     // A row that would be left with nothing is wrong in a way that its own check explains better.
     if let Some(transmat) =

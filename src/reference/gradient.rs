@@ -18,6 +18,8 @@ const WEIGHTS: [f64; 3] = [1.0, 0.5, 2.5];
 
 /// Families emit the first two columns, or the first alone. This one is a covariate.
 const COVARIATE: usize = 2;
+const STEPS: usize = 3;
+const ENDED: usize = 4;
 
 const STEP: f64 = 1e-5;
 
@@ -51,7 +53,7 @@ fn families() -> Vec<Emission> {
 
 /// Specs with no emissions yet.
 fn chains() -> Vec<Spec> {
-    let free = Spec { states: STATES, width: COVARIATE + 1, ..Spec::default() };
+    let free = Spec { states: STATES, width: ENDED + 1, ..Spec::default() };
     let with = |transitions| Spec { transitions, ..free.clone() };
     let logistic = |moves| with(Transitions::Logistic { covariates: vec![COVARIATE], moves });
     let timed = |durations: [_; STATES], limit| {
@@ -59,6 +61,13 @@ fn chains() -> Vec<Spec> {
     };
     let (poisson, table) = (Some(Emission::Poisson), Some(Emission::Categorical { symbols: 4 }));
     let negative_binomial = Some(Emission::NegativeBinomial);
+    let second_order = with(Transitions::HigherOrder { order: 2 });
+    let continuous = |covariates| {
+        let (exact, origin) = Default::default();
+        with(Transitions::Continuous { interval: STEPS, covariates, exact, origin })
+    };
+    let ending = |spec| Spec { ends: true, ended: Some(ENDED), ..spec };
+    let gapped = |spec| Spec { gaps: Some(STEPS), ..spec };
     vec![
         free.clone(),
         Spec { stationary: true, ..free.clone() },
@@ -66,7 +75,15 @@ fn chains() -> Vec<Spec> {
         logistic(None),
         logistic(Some(vec![(0, 1), (2, 0)])),
         timed([poisson.clone(), table, None], None),
+        ending(timed([poisson.clone(), None, poisson.clone()], None)),
         timed([poisson, negative_binomial.clone(), negative_binomial], Some(4)),
+        ending(logistic(None)),
+        ending(gapped(free.clone())),
+        gapped(Spec { stationary: true, ..free.clone() }),
+        gapped(second_order.clone()),
+        Spec { stationary: true, ..second_order },
+        Spec { stationary: true, ..continuous(vec![]) },
+        continuous(vec![COVARIATE]),
     ]
 }
 
@@ -108,12 +125,24 @@ fn directions(structure: &Structure, block: &ParameterBlock) -> Vec<Vec<(usize, 
 
 /// Rows drawn from the model. A tenth of the values are missing, unless they are also regressors.
 fn sample(model: &Model, random: &mut Random, runtime: &Runtime) -> Result<Array2<f64>> {
-    let shape = (LENGTHS.iter().sum(), COVARIATE + 1);
-    let future = Array2::from_shape_fn(shape, |_| normal(random));
-    let (mut rows, _) = model.sample(shape.0, Some(future.view()), random.random(), runtime)?;
+    let shape = (LENGTHS.iter().sum(), ENDED + 1);
+    let future = Array2::from_shape_fn(shape, |(t, column)| match column {
+        STEPS => [1.0, 1.0, 2.0, 7.0][random.random_range(0..4)],
+        ENDED => f64::from(t + 1 == LENGTHS[0]),
+        _ => normal(random),
+    });
+    let endless = Spec { ends: false, ended: None, ..model.spec().clone() };
+    let mut values = model.parameters();
+    values.remove("endprob");
+    let (mut rows, _) = Model::new(endless, &values)?.sample(
+        shape.0,
+        Some(future.view()),
+        random.random(),
+        runtime,
+    )?;
     let has_gaps = !matches!(model.spec().emissions[0].family, Emission::Regression { .. });
     for ((t, column), value) in rows.indexed_iter_mut() {
-        if column == COVARIATE {
+        if column >= COVARIATE {
             *value = future[[t, column]];
         } else if has_gaps && random.random_bool(0.1) {
             *value = f64::NAN;

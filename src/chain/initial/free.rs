@@ -14,7 +14,7 @@ impl Initial for Free {
     fn update(
         &self,
         (model, chain): (&dyn TransitionModel, &Chain),
-        ChainStatistics { starts, transitions }: ChainStatistics,
+        ChainStatistics { starts, transitions, .. }: ChainStatistics,
         update: &mut Update,
     ) -> Result<()> {
         update.set_shares(0..starts.len(), |state| starts[state]);
@@ -25,7 +25,7 @@ impl Initial for Free {
         &self,
         _: (&dyn TransitionModel, &Chain),
         values: &[f64],
-        ChainStatistics { starts, transitions }: ChainStatistics<'a>,
+        ChainStatistics { starts, transitions, .. }: ChainStatistics<'a>,
         out: &mut Derivatives,
     ) -> Cow<'a, [f64]> {
         out.add_counts(0, &values[..starts.len()], |state| starts[state]);

@@ -6,7 +6,7 @@ pub(crate) mod stationary;
 use std::borrow::Cow;
 
 use super::transition::TransitionModel;
-use super::{Chain, ChainStatistics};
+use super::{Chain, ChainStatistics, Graph};
 use crate::error::Result;
 use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
 
@@ -22,9 +22,15 @@ pub(crate) trait Initial: Send + Sync {
         ParameterBlock::new("startprob", vec![states], Domain::Simplex, 1).with_role(Role::Start)
     }
 
-    /// Sets `start` if it follows from the `values` of the transitions.
-    fn derive(&self, _start: &mut [f64], _of: &dyn TransitionModel, _values: &[f64]) -> Result<()> {
-        Ok(())
+    /// If it follows from the `values` of the transitions: sets `start`, and returns the same by
+    /// substate.
+    fn derive(
+        &self,
+        _transitions: (&dyn TransitionModel, &Graph),
+        _values: &[f64],
+        _start: &mut [f64],
+    ) -> Result<Option<Vec<f64>>> {
+        Ok(None)
     }
 
     /// The M-step of the start and of the transitions.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Initial;
 use crate::chain::transition::TransitionModel;
-use crate::chain::{Chain, ChainStatistics};
+use crate::chain::{Chain, ChainStatistics, Graph};
 use crate::error::{Result, ensure};
 use crate::numeric::linalg::{solve, submatrix};
 use crate::numeric::{normalise, weighted_ln};
@@ -75,7 +75,7 @@ pub(super) struct Stationary;
 impl Stationary {
     pub fn new(transitions: &dyn TransitionModel) -> Result<Self> {
         ensure!(
-            transitions.matrix(&transitions.neutral()).is_some(),
+            transitions.substate_matrix(&transitions.neutral()).is_some(),
             "startprob=\"stationary\" does not combine with covariate transitions or durations: \
              leave the start free"
         );
@@ -88,9 +88,16 @@ impl Initial for Stationary {
         true
     }
 
-    fn derive(&self, start: &mut [f64], of: &dyn TransitionModel, values: &[f64]) -> Result<()> {
-        start.copy_from_slice(&distribution(&of.matrix(values).unwrap_or_default(), start.len())?);
-        Ok(())
+    fn derive(
+        &self,
+        (model, graph): (&dyn TransitionModel, &Graph),
+        values: &[f64],
+        start: &mut [f64],
+    ) -> Result<Option<Vec<f64>>> {
+        let matrix = model.substate_matrix(values).unwrap_or_default();
+        let shares = distribution(&matrix, graph.substates())?;
+        graph.fold(shares.iter().copied(), start);
+        Ok(Some(shares))
     }
 
     /// Raises `Σ counts ln A + Σ starts ln π(A)` by a fixed-point iteration with a line search.
@@ -101,24 +108,29 @@ impl Initial for Stationary {
         update: &mut Update,
     ) -> Result<()> {
         const ROUNDS: usize = 30;
-        let (states, mut update) =
-            (statistics.starts.len(), update.part(statistics.starts.len()..update.values.len()));
-        let (counts, prior) = (chain.transition_counts(statistics.transitions), update.prior);
+        let mut update = update.part(statistics.starts.len()..update.values.len());
+        if chain.is_varying() {
+            // Its statistics are not counts, so the fit itself has to shorten a step.
+            let pulled = pulled((model, chain), update.values, &chain.start, statistics);
+            return model.update(chain, &pulled, &mut update);
+        }
+        let (starts, prior) = (by_substate(chain, statistics), update.prior);
+        let counts = chain.graph.as_matrix(statistics.transitions);
         let evaluate = |values: &[f64]| {
-            let matrix = model.matrix(values)?.into_owned();
-            let shares = distribution(&matrix, states).ok()?;
+            let matrix = model.substate_matrix(values)?;
+            let shares = distribution(&matrix, starts.len()).ok()?;
             let assumed = prior.iter().map(|prior| &prior.count).zip(values);
-            let terms = counts.iter().zip(&matrix).chain(statistics.starts.iter().zip(&shares));
+            let terms = counts.iter().zip(&*matrix).chain(starts.iter().zip(&shares));
             let objective: f64 =
                 terms.chain(assumed).map(|(&count, &p)| weighted_ln(count, p)).sum();
-            Some((objective, matrix, shares))
+            Some((objective, shares))
         };
         let Some(mut current) = evaluate(update.values) else { return Ok(()) };
         for _ in 0..ROUNDS {
             let old = update.values.to_vec();
             model.update(
                 chain,
-                &pulled(chain, (&current.1, &current.2), statistics),
+                &pulled((model, chain), &old, &current.1, statistics),
                 &mut update,
             )?;
             let improved = (0..8).find_map(|_| {
@@ -150,32 +162,32 @@ impl Initial for Stationary {
         statistics: ChainStatistics<'a>,
         _: &mut Derivatives,
     ) -> Cow<'a, [f64]> {
-        let (shares, values) = values.split_at(statistics.starts.len());
-        pulled(chain, (&model.matrix(values).unwrap_or_default(), shares), statistics).into()
+        pulled((model, chain), &values[statistics.starts.len()..], &chain.start, statistics).into()
     }
 }
 
-/// The count of each edge, with the count that has the same slope as the start's term. That slope
-/// in `A[i][j]` is `π[i] * pull[j]`, up to a constant that rows absorb.
+/// The expected number of sequences that start in each substate.
+fn by_substate<'a>(chain: &Chain, statistics: ChainStatistics<'a>) -> &'a [f64] {
+    if chain.graph.histories > 1 { statistics.first_histories } else { statistics.starts }
+}
+
+/// The statistics of the transitions, with steps that have the same slope as the start's term. That
+/// slope in `A[i][j]` is `π[i] * pull[j]`, up to a constant that rows absorb.
 fn pulled(
-    chain: &Chain,
-    (matrix, shares): (&[f64], &[f64]),
+    (model, chain): (&dyn TransitionModel, &Chain),
+    values: &[f64],
+    shares: &[f64],
     statistics: ChainStatistics,
 ) -> Vec<f64> {
-    let states = shares.len();
+    let (states, matrix) = (shares.len(), model.substate_matrix(values).unwrap_or_default());
     let entry =
         |at: usize| f64::from(at / states == at % states) - matrix[at] + shares[at % states];
     let system: Vec<f64> = (0..matrix.len()).map(entry).collect();
-    let slopes = (statistics.starts.iter().zip(shares))
+    let slopes = (by_substate(chain, statistics).iter().zip(shares))
         .map(|(count, &share)| if share > 0.0 { count / share } else { 0.0 });
     let pull = solve(&system, &slopes.collect::<Vec<_>>()).unwrap_or_else(|| vec![0.0; states]);
     let least = pull.iter().copied().fold(f64::INFINITY, f64::min);
-    let added =
-        |(from, to): (usize, usize)| matrix[from * states + to] * shares[from] * (pull[to] - least);
-    chain
-        .graph
-        .edges()
-        .zip(statistics.transitions)
-        .map(|(edge, count)| count + added(edge))
-        .collect()
+    let mut pulled = statistics.transitions.to_vec();
+    model.add_steps((chain, values), &|from, to| shares[from] * (pull[to] - least), &mut pulled);
+    pulled
 }

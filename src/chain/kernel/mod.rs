@@ -253,10 +253,15 @@ impl<A: Semiring> ChainLanes<A> {
             (Weights::Constant(weights), _) => Cow::Borrowed(&weights[..]),
         });
         Self {
-            start: in_lanes(level, chains.map(|chain| &chain.start[..])),
+            start: in_lanes(level, chains.map(start::<A>)),
             weights: in_lanes(level, weights.each_ref().map(|weights| &weights[..])),
         }
     }
+}
+
+/// A chain's start, as a semiring takes it.
+pub(crate) fn start<A: Semiring>(chain: &Chain) -> &[f64] {
+    if A::KIND == Kind::Scaled { chain.start_when_scaled() } else { &chain.start }
 }
 
 /// Eight vectors of probabilities as one vector of lanes.

@@ -4,6 +4,8 @@
 //! for little. Any other implements [`TransitionModel`]. Both are listed in [`Transitions`].
 
 mod constant;
+mod continuous;
+mod higher_order;
 mod logistic;
 mod matrix;
 mod registry;
@@ -18,7 +20,7 @@ pub(crate) use registry::renumbered_pairs;
 use super::initial::stationary;
 use super::{Chain, Graph, LifeTables, Weights};
 use crate::data::input::Input;
-use crate::data::profile::Extent;
+use crate::data::profile::{Extent, Scale};
 use crate::error::{Error, Result, invalid};
 use crate::numeric::basis::Basis;
 use crate::params::{Derivatives, ParameterBlock, Update};
@@ -32,6 +34,22 @@ pub(crate) struct TransitionSetting<'a> {
     pub known: &'a Extent,
     /// Coordinates for any covariates, if a fit has found some.
     pub basis: Option<&'a Basis>,
+    /// Whether the start is tied to the transitions.
+    pub stationary: bool,
+}
+
+impl TransitionSetting<'_> {
+    fn scale(&self, column: usize) -> Scale {
+        self.known.scales.get(column).copied().unwrap_or_default()
+    }
+
+    /// The usual size in a column of intervals. It is the median of a log-normal with their mean
+    /// and variance, which a few long ones move far less than they do the mean.
+    pub(super) fn typical(&self, column: usize) -> f64 {
+        let Scale { mean, variance, is_constant, .. } = self.scale(column);
+        let spread = if is_constant { 0.0 } else { variance.sqrt() / mean };
+        if mean > 0.0 { mean / spread.hypot(1.0) } else { 1.0 }
+    }
 }
 
 /// Values are those of its [`Self::blocks`], end to end. Statistics are the expected count of each
@@ -53,13 +71,57 @@ pub(crate) trait TransitionModel: Send + Sync {
     /// The graph for these values, and the probabilities of its edges.
     fn weights(&self, values: &[f64]) -> Result<(Arc<Graph>, Weights)>;
 
-    /// The chain of these values by sojourn, if its substates are the ages of sojourns.
-    fn life_tables(&self, _chain: &Chain, _values: &[f64]) -> Option<LifeTables> {
+    /// The substate in which a sequence begins, given its first state.
+    fn opening(&self, graph: &Graph, state: usize) -> usize {
+        graph.state_of.partition_point(|&own| (own as usize) < state)
+    }
+
+    /// A share of each state's start that its other substates can have, and change no result.
+    fn faint_start(&self, _values: &[f64]) -> Option<f64> {
+        None
+    }
+
+    /// A chain with its graph by sojourn, if its substates are the ages of sojourns.
+    fn life_tables(&self, _chain: &Chain) -> Option<LifeTables> {
+        None
+    }
+
+    /// The absorbing states whose time of entry is that of a row.
+    fn exact_states(&self) -> &[usize] {
+        &[]
+    }
+
+    /// In continuous time, the K x K intensities at some covariates, with a zero diagonal.
+    fn intensities(&self, _values: &[f64], _covariates: &[f64]) -> Option<Vec<f64>> {
         None
     }
 
     /// The K x K matrix of every step, if there is just one.
     fn matrix<'a>(&self, _values: &'a [f64]) -> Option<Cow<'a, [f64]>> {
+        None
+    }
+
+    /// One matrix over the substates with the chain's stationary distribution, if there is one.
+    fn substate_matrix<'a>(&self, values: &'a [f64]) -> Option<Cow<'a, [f64]>> {
+        self.matrix(values)
+    }
+
+    /// Adds to some statistics the steps of [`Self::substate_matrix`], each as many times as its
+    /// probability times its `weight`.
+    fn add_steps(
+        &self,
+        (chain, values): (&Chain, &[f64]),
+        weight: &dyn Fn(usize, usize) -> f64,
+        statistics: &mut [f64],
+    ) {
+        let (size, matrix) = (chain.start.len(), self.substate_matrix(values).unwrap_or_default());
+        for ((from, to), count) in chain.graph.edges().zip(statistics) {
+            *count += matrix[from * size + to] * weight(from, to);
+        }
+    }
+
+    /// Prior counts on its values that make up for what these statistics lack, if any do.
+    fn borrowed_counts(&self, _statistics: &[f64]) -> Option<Vec<f64>> {
         None
     }
 
@@ -84,7 +146,7 @@ pub(crate) trait TransitionModel: Send + Sync {
 
     /// The long-run share of rows in each state.
     fn long_run_shares(&self, values: &[f64]) -> Result<Vec<f64>> {
-        let matrix = self.matrix(values).ok_or_else(varies)?;
+        let matrix = self.substate_matrix(values).ok_or_else(varies)?;
         stationary::distribution(&matrix, matrix.len().isqrt())
     }
 

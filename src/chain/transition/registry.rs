@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::matrix::from_matrix;
-use super::{TransitionModel, TransitionSetting, constant, logistic, semi_markov};
+use super::{
+    TransitionModel, TransitionSetting, constant, continuous, higher_order, logistic, semi_markov,
+};
+use crate::data::profile::Scale;
 use crate::data::terms::Terms;
 use crate::emission::Emission;
 use crate::error::Result;
@@ -34,6 +37,30 @@ pub enum Transitions {
         /// The sojourn beyond which the chance of leaving is constant. `None` follows the families.
         limit: Option<usize>,
     },
+
+    /// The next state depends on the last `order`: `transmat` has `order + 1` axes, with the oldest
+    /// state first. Before its first row, a sequence is taken to have been in its first state.
+    HigherOrder {
+        /// Two or more.
+        order: usize,
+    },
+
+    /// Jumps in continuous time, at `transitions.intensities` (K, K) with a zero diagonal. With
+    /// covariates `x`, each is multiplied by `exp(coef · (x - origin))`: `transitions.coef` (K, K, C).
+    Continuous {
+        /// The column of the time from the previous row to each. A first row's is not read.
+        interval: usize,
+        /// The columns of the covariates, which are read in the row that opens an interval.
+        #[serde(default)]
+        covariates: Vec<usize>,
+        /// The absorbing states whose time of entry is known. One is entered only at a row whose
+        /// emissions or labels rule out all the other states.
+        #[serde(default)]
+        exact: Vec<usize>,
+        /// Empty is zeros. A fit then moves it if the intensities there would be out of range.
+        #[serde(default)]
+        origin: Vec<f64>,
+    },
 }
 
 impl Transitions {
@@ -49,7 +76,35 @@ impl Transitions {
             Self::SemiMarkov { durations, limit } => {
                 Box::new(semi_markov::SemiMarkov::new(setting, durations, *limit)?)
             }
+            Self::HigherOrder { order } => {
+                Box::new(higher_order::HigherOrder::new(setting, *order)?)
+            }
+            Self::Continuous { interval, covariates, exact, origin } => {
+                let columns = (*interval, &covariates[..]);
+                Box::new(continuous::Continuous::new(setting, columns, exact, origin)?)
+            }
         })
+    }
+
+    pub(crate) fn is_continuous(&self) -> bool {
+        matches!(self, Self::Continuous { .. })
+    }
+
+    /// Whether a default fit lets rare histories borrow from shorter ones.
+    pub(crate) fn backs_off(&self) -> bool {
+        matches!(self, Self::HigherOrder { .. })
+    }
+
+    /// Moves a missing origin to the covariates' means, for those with these `scales` that lie so
+    /// far from zero that an intensity there could overflow.
+    pub(crate) fn settle_origin(&mut self, scales: &[Scale]) {
+        const FAR: f64 = 100.0;
+        let Self::Continuous { covariates, origin, .. } = self else { return };
+        let own = covariates.iter().filter_map(|&column| scales.get(column));
+        let is_far = |scale: &Scale| scale.mean.abs() > FAR * scale.variance.sqrt();
+        if origin.is_empty() && own.clone().any(is_far) {
+            origin.extend(own.map(|scale| if is_far(scale) { scale.mean } else { 0.0 }));
+        }
     }
 
     /// The same kind for a model whose state `order[i]` has become state `i`. A kind that is not
@@ -57,7 +112,13 @@ impl Transitions {
     pub(crate) fn renumbered(&self, order: &[usize]) -> Option<Self> {
         #[allow(unreachable_patterns, reason = "a new kind need not be listed")]
         Some(match self {
-            Self::Constant => Self::Constant,
+            Self::Constant | Self::HigherOrder { .. } => self.clone(),
+            Self::Continuous { interval, covariates, exact, origin } => Self::Continuous {
+                interval: *interval,
+                covariates: covariates.clone(),
+                exact: (0..order.len()).filter(|&new| exact.contains(&order[new])).collect(),
+                origin: origin.clone(),
+            },
             Self::Logistic { covariates, moves } => Self::Logistic {
                 covariates: covariates.clone(),
                 moves: moves.as_ref().map(|moves| renumbered_pairs(moves, order)),
@@ -71,9 +132,13 @@ impl Transitions {
         })
     }
 
-    /// What its first block of parameters is the coefficients of, if it is a regression.
+    /// What `transitions.coef` is the coefficients of, if it has any.
     pub(crate) fn terms(&self) -> Option<Terms> {
-        let Self::Logistic { covariates, .. } = self else { return None };
+        let covariates = match self {
+            Self::Logistic { covariates, .. } => covariates,
+            Self::Continuous { covariates, .. } if !covariates.is_empty() => covariates,
+            _ => return None,
+        };
         Some(Terms {
             emitted: Vec::new(),
             lags: 0,

@@ -139,18 +139,21 @@ impl TransitionModel for SemiMarkov {
         Ok((Arc::new(graph), Weights::Constant(weights)))
     }
 
-    fn life_tables(&self, chain: &Chain, values: &[f64]) -> Option<LifeTables> {
+    fn life_tables(&self, chain: &Chain) -> Option<LifeTables> {
         let (weights, mut forks) = (chain.weights_at(&[]), vec![&[][..]; self.states]);
         self.forks(chain, &weights).for_each(|(sojourn, own)| forks[sojourn.state] = own);
         let first = |state| chain.graph.state_of.partition_point(|&own| own < state);
         let tables = (0..).zip(forks).map(|(state, forks)| LifeTable::new(first(state), forks));
-        let jumps = values.iter().zip(&self.allowed);
+        let jump_edges: Vec<usize> =
+            (0..self.allowed.len()).filter(|&at| self.allowed[at]).collect();
+        let mut jumps = vec![0.0; self.allowed.len()];
+        jump_edges.iter().rev().zip(weights.iter().rev()).for_each(|(&at, &jump)| jumps[at] = jump);
         Some(LifeTables {
             tables: tables.collect(),
             weights: weights.to_vec(),
             logs: OnceLock::new(),
-            jumps: jumps.map(|(&jump, &allowed)| if allowed { jump } else { 0.0 }).collect(),
-            jump_edges: (0..self.allowed.len()).filter(|&at| self.allowed[at]).collect(),
+            jumps,
+            jump_edges,
         })
     }
 

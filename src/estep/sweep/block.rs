@@ -191,7 +191,8 @@ impl Block {
         layout: LaneLayout,
         Scratch { panels, logs, peaks, shifted, .. }: &mut Scratch,
     ) {
-        let (level, states, steps) = (job.runtime.level(), job.models[0].states(), self.len());
+        let (level, steps) = (job.runtime.level(), self.len());
+        let states = job.models[0].chain.graph.states;
         let (loaded, peaks) = (&self.loaded, peaks.sized::<Lanes>(steps));
         let (by_step, by_column) = (Order::by_step(states), Order::by_column(states, steps));
         *shifted = 0;
@@ -244,8 +245,11 @@ impl Block {
         let rows = self.loaded.rows(level, first.structure.chain_inputs.clone());
         for (model, panel) in job.models.iter().zip(&mut *panels) {
             if let Weights::Varying { by_row, .. } = &model.chain.weights {
-                panel.reshape(first.states().pow(2), rows.chunks());
-                by_row.write(&rows, A::KIND != Kind::Scaled, panel.all_mut());
+                panel.reshape(first.chain.entries_len(), rows.chunks());
+                match A::KIND {
+                    Kind::MaxPlus => by_row.write_best(&rows, panel.all_mut()),
+                    kind => by_row.write(&rows, kind == Kind::Extended, panel.all_mut()),
+                }
             }
         }
         let (grid, entries) = (
@@ -269,7 +273,7 @@ fn write_densities<A: Semiring>(
     out: &mut [Lanes],
     peaks: &mut [Lanes],
 ) -> bool {
-    let order = Order::by_column(model.states(), peaks.len());
+    let order = Order::by_column(model.chain.graph.states, peaks.len());
     if A::KIND == Kind::Scaled && model.write_plain(level, loaded, (out, order)) {
         return false;
     }

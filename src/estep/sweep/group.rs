@@ -9,7 +9,7 @@ use super::plan::Group;
 use super::recursion::{ChainWeights, Rows};
 use super::workspace::Workspace;
 use super::{Filtered, Job, LaneLayout, cohorts, recursion};
-use crate::chain::kernel::{ChainLanes, Choice, in_lanes, with_kernel};
+use crate::chain::kernel::{ChainLanes, Choice, in_lanes, start, with_kernel};
 use crate::data::transposed::Upcoming;
 use crate::error::{Error, invalid};
 use crate::numeric::add_to;
@@ -121,7 +121,7 @@ impl<'a, A: Semiring> Sweep<'a, A> {
             predicted = in_lanes(
                 level,
                 std::array::from_fn(
-                    |lane| if at_start(lane) { &chains[0].start[..] } else { &even },
+                    |lane| if at_start(lane) { start::<A>(chains[0]) } else { &even },
                 ),
             );
         }

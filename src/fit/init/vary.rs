@@ -38,7 +38,7 @@ impl Initializer<'_> {
             let sampled = posteriors.values_mut(state).iter_mut().zip(&self.rows);
             sampled.for_each(|(to, &row)| *to = all[[row, state]]);
         }
-        let transitions = models[0].transition_counts(data, runtime)?;
+        let transitions = models[0].row_transitions(data, runtime)?;
         let mut parent =
             Parent { models, posteriors, transitions, relocations: Relocations::default() };
         if self.is_ordered() {

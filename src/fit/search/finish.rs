@@ -1,5 +1,6 @@
 //! Runs the shortlisted starts to the end, and picks the winner.
 
+use super::back_off::back_off;
 use super::halving::{FINALISTS, Field, RIVAL, SAME_OPTIMUM};
 use super::{Entry, Shortlist};
 use crate::error::{Result, ensure, invalid};
@@ -43,6 +44,9 @@ pub(in crate::fit) fn finish(
     }
     em.advance(&mut field.runs, usize::MAX, monitor)?;
     let best = winner(em, &mut field.runs, monitor.is_some())?;
+    if let Some(run) = field.runs.iter_mut().find(|run| run.index == best) {
+        back_off(em, run, monitor)?;
+    }
     for run in field.runs {
         let (index, stop) = (run.index, run.stop);
         entries[index] = Entry::of(run, stop);

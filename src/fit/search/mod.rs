@@ -1,5 +1,6 @@
 //! The search for the best optimum: which starts are made, and which are left to finish.
 
+mod back_off;
 mod finish;
 mod halving;
 mod plain;

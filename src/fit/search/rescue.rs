@@ -178,9 +178,10 @@ impl Search<'_> {
     fn has_twins(self, model: &Model) -> bool {
         let rows: Vec<usize> = spaced_rows(ALIKE.0, self.sample.data().rows()).collect();
         let loaded = Loaded::pick(&model.structure.inputs, self.sample.data(), &rows);
-        let mut logs = Panel::zeros(model.states(), loaded.chunks());
+        let mut logs = Panel::zeros(model.chain.graph.states, loaded.chunks());
         model.write_logs(self.runtime.level(), &loaded, logs.all_mut());
         let are_alike = |a: usize, b: usize| {
+            let (a, b) = (model.lasting(a), model.lasting(b));
             let pairs = logs.values(a).iter().zip(logs.values(b)).take(rows.len());
             let mut sums = pairs.filter(|(a, b)| a != b).scan(0.0, |sum, (a, b)| {
                 *sum += (a - b).abs();

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, Axis};
 
-use crate::chain::Weights;
+use crate::chain::{Chain, Weights};
 use crate::data::Data;
 use crate::data::rows::Loaded;
 use crate::error::{Error, Result, invalid};
@@ -86,7 +86,8 @@ pub(super) struct Block {
     table: Vec<f64>,
     loaded: Loaded,
     logs: Panel,
-    transitions: Panel,
+    /// The logs of a varying chain's matrices: for sums, and for best paths.
+    transitions: [Panel; 2],
     /// Which rows it has, and how many their batch came after.
     held: Option<(Range<usize>, usize)>,
 }
@@ -137,12 +138,18 @@ impl Block {
         self.loaded
             .load(level, &structure.inputs, &Data::new(table)?, &[known as isize - 1], chunks)
             .map_err(|error| in_stream(error, batch.seen + rows.start - known))?;
-        self.logs.reshape(model.states(), chunks);
+        self.logs.reshape(model.chain.graph.states, chunks);
         model.write_logs(level, &self.loaded, self.logs.all_mut());
-        if let Weights::Varying { by_row, entries } = &model.chain.weights {
-            self.transitions.reshape(entries.len(), chunks);
+        if let Weights::Varying { by_row, .. } = &model.chain.weights {
+            let [sums, best] = &mut self.transitions;
             let covariates = self.loaded.rows(level, structure.chain_inputs.clone());
-            by_row.write(&covariates, true, self.transitions.all_mut());
+            sums.reshape(model.chain.entries_len(), chunks);
+            by_row.write(&covariates, true, sums.all_mut());
+            // They differ only where a weight stands for the paths through a gap.
+            best.clone_from(sums);
+            if model.spec().gaps.is_some() {
+                by_row.write_best(&covariates, best.all_mut());
+            }
         }
         Ok(())
     }
@@ -156,9 +163,13 @@ impl Row<'_> {
 
     /// The log of each edge's weight into this row, or nothing if they are constant.
     #[inline]
-    pub fn log_transitions(&self) -> impl Iterator<Item = f64> {
-        let transitions = &self.block.transitions;
-        (0..transitions.columns()).map(|edge| transitions.values(edge)[self.place - 1])
+    pub fn log_transitions(&self, chain: &Chain, best: bool) -> impl Iterator<Item = f64> {
+        let entries = match &chain.weights {
+            Weights::Varying { entries, .. } => &entries[..],
+            Weights::Constant(_) => &[],
+        };
+        let matrices = &self.block.transitions[usize::from(best)];
+        entries.iter().map(|&entry| matrices.values(entry)[self.place - 1])
     }
 
     pub fn is_observed(&self, batch: &Batch) -> bool {

@@ -111,7 +111,7 @@ impl Decoding {
         block.for_each_row(batch, rows, |row| {
             self.log_transitions
                 .iter_mut()
-                .zip(row.log_transitions())
+                .zip(row.log_transitions(&batch.model.chain, true))
                 .for_each(|(to, log)| *to = log);
             let arrival = if row.starts_stream { &self.log_start } else { &self.log_transitions };
             survivors.push(graph, arrival, |state| row.log_density(state));

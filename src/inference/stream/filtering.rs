@@ -115,7 +115,7 @@ impl Filtering {
             is_enough = self.predict_plainly(runtime.level(), &model.chain, &row);
             Ok(())
         })?;
-        if !is_enough {
+        if !is_enough || model.chain.graph.histories > 1 {
             let before = model.snapshots::<false>(&data, &[last], runtime)?;
             self.set_parts(runtime.level(), before.flat_map(|(_, parts)| parts));
         }
@@ -159,7 +159,10 @@ impl Filtering {
             *plain = state.plain(simd)[0];
         });
         if chain.is_varying() {
-            transitions.iter_mut().zip(row.log_transitions()).for_each(|(to, log)| *to = log.exp());
+            transitions
+                .iter_mut()
+                .zip(row.log_transitions(chain, false))
+                .for_each(|(to, log)| *to = log.exp());
             chain.step(transitions, filtered, predicted);
         } else {
             chain.step(&chain.weights_at(&[]), filtered, predicted);
@@ -172,7 +175,8 @@ impl Filtering {
         let is_plain = !row.starts_stream && self.predict_plainly(level, chain, row);
         let (filtered, [predicted, densities, transitions]) =
             (&mut self.filtered, &mut self.extended);
-        let peak = (0..out.len()).map(|state| row.log_density(state)).fold(f64::MIN, f64::max);
+        let peak =
+            (0..densities.len()).map(|state| row.log_density(state)).fold(f64::MIN, f64::max);
         with_kernel!(level, &Choice::new::<Extended>(chain, true, 1), Extended, |simd, kernel| {
             for (state, density) in densities.iter_mut().enumerate() {
                 *density = Extended::from_log(splat(simd, row.log_density(state) - peak));
@@ -184,7 +188,7 @@ impl Filtering {
                     *state = Extended::from_weight(splat(simd, chance));
                 }
             } else {
-                for (weight, log) in transitions.iter_mut().zip(row.log_transitions()) {
+                for (weight, log) in transitions.iter_mut().zip(row.log_transitions(chain, false)) {
                     *weight = Extended::from_log(splat(simd, log));
                 }
                 let weights: &[_] =
@@ -196,7 +200,7 @@ impl Filtering {
             rescale(simd, &mut filtered[..kernel.substates()], total.recip(simd));
             out.fill(0.0);
             for substate in 0..kernel.substates() {
-                out[kernel.state(substate)] += filtered[substate].plain(simd)[0];
+                out[chain.graph.current(substate)] += filtered[substate].plain(simd)[0];
             }
             total.ln(simd)[0] + peak
         })

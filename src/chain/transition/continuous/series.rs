@@ -1,0 +1,183 @@
+//! The exponential of a generator over a short interval, as a series with no negative term.
+//!
+//! With a rate `λ` that is at least every state's intensity of leaving, `B = I + Q / λ` is a
+//! transition matrix, and `exp(Q t) = Σ (λt)ⁿ Bⁿ / n!` over `Σ (λt)ⁿ / n!` (Jensen's uniformisation).
+//! Nothing cancels, so it holds for stiff, defective and complex spectra alike.
+
+use crate::simd::lanes::*;
+
+/// The most that `λt` may be.
+pub(super) const LONGEST: f64 = 1.0;
+
+/// The number of terms, when an entry may need `depth` jumps. What follows is below rounding.
+pub(super) fn terms(depth: usize) -> usize {
+    19 + depth
+}
+
+/// The entries whose sums are in registers together.
+const GROUP: usize = 8;
+
+/// The series of one generator that serves every row, from the powers of its `B`.
+pub(super) struct Shared {
+    pub rate: f64,
+    states: usize,
+    step: Vec<f64>,
+    /// By group of entries and then by term: `Bⁿ / n!`.
+    coefficients: Vec<[f64; GROUP]>,
+    /// By term: `1 / n!`.
+    factorials: Vec<f64>,
+}
+
+/// `a b`, where `b` is read through its strides.
+fn product(a: &[f64], b: impl Fn(usize, usize) -> f64, size: usize) -> Vec<f64> {
+    let entry = |at: usize| (0..size).map(|via| a[at - at % size + via] * b(via, at % size)).sum();
+    (0..size * size).map(entry).collect()
+}
+
+impl Shared {
+    /// From intensities with a zero diagonal.
+    pub fn new(intensities: &[f64], states: usize, terms: usize) -> Self {
+        let leaving: Vec<f64> = intensities.chunks(states).map(|row| row.iter().sum()).collect();
+        let rate = leaving.iter().copied().fold(1e-290, f64::max);
+        let mut step: Vec<f64> = intensities.iter().map(|intensity| intensity / rate).collect();
+        (0..states).for_each(|at| step[at * (states + 1)] = (rate - leaving[at]) / rate);
+
+        let mut power: Vec<f64> =
+            (0..step.len()).map(|at| f64::from(at % (states + 1) == 0)).collect();
+        let mut coefficients = vec![[0.0; GROUP]; step.len().div_ceil(GROUP) * terms];
+        let mut factorials = vec![1.0];
+        for term in 0..terms {
+            for (at, entry) in power.iter().enumerate() {
+                coefficients[at / GROUP * terms + term][at % GROUP] = entry * factorials[term];
+            }
+            power = product(&power, |row, column| step[row * states + column], states);
+            factorials.push(factorials[term] / (term + 1) as f64);
+        }
+        factorials.pop();
+        Self { rate, states, step, coefficients, factorials }
+    }
+
+    pub fn terms(&self) -> usize {
+        self.factorials.len()
+    }
+
+    /// Writes the matrix for `x = λt`, and returns what the series was divided by, inverted.
+    #[inline(always)]
+    pub fn write<S: Simd>(&self, x: Vector<S>, out: &mut [Lanes]) -> Vector<S> {
+        let simd = x.simd;
+        for (out, terms) in out.chunks_mut(GROUP).zip(self.coefficients.chunks_exact(self.terms()))
+        {
+            let mut sums = [splat(simd, 0.0); GROUP];
+            for term in terms.iter().rev() {
+                for at in 0..GROUP {
+                    sums[at] = sums[at].mul_add(x, term[at]);
+                }
+            }
+            for at in 0..GROUP {
+                if let Some(out) = out.get_mut(at) {
+                    *out = sums[at].into();
+                }
+            }
+        }
+        scale_rows(simd, out, self.states)
+    }
+
+    /// The derivatives in `Q`, from those in the matrices summed against each power of `x`.
+    pub fn pull_back(&self, by_term: &[f64]) -> Vec<f64> {
+        let (states, len) = (self.states, self.step.len());
+        let back = |row: usize, column: usize| self.step[column * states + row];
+        let transposed: Vec<f64> = (0..len).map(|at| back(at / states, at % states)).collect();
+        // For Σ_n Σ_k (Bᵀ)ᵏ Wₙ (Bᵀ)ⁿ⁻¹⁻ᵏ, by Horner's rule on each side.
+        let (mut inner, mut total) = (vec![0.0; len], vec![0.0; len]);
+        for term in (1..self.terms()).rev() {
+            inner = product(&inner, back, states);
+            total = product(&transposed, |row, column| total[row * states + column], states);
+            for at in 0..len {
+                inner[at] += by_term[at * self.terms() + term] * self.factorials[term];
+                total[at] += inner[at];
+            }
+        }
+        total.iter().map(|slope| slope / self.rate).collect()
+    }
+}
+
+/// Divides a matrix by the sum of its first row, which all its rows have. Returns the factor.
+#[inline(always)]
+fn scale_rows<S: Simd>(simd: S, matrix: &mut [Lanes], states: usize) -> Vector<S> {
+    let mut total = splat(simd, 0.0);
+    for entry in &matrix[..states] {
+        total += entry.load(simd);
+    }
+    let scale = total.recip();
+    for entry in matrix {
+        *entry = (entry.load(simd) * scale).into();
+    }
+    scale
+}
+
+/// The series of a generator for each lane, by Horner's rule on its `M = λt B`.
+pub(super) struct Separate {
+    states: usize,
+    /// The entries of `M` that can be positive: the moves, and then the diagonal.
+    entries: Vec<(usize, usize)>,
+    /// Their values, to be filled in.
+    pub values: Vec<Lanes>,
+    /// `Rₙ = I + M Rₙ₊₁ / n`, from the first, which is the whole series.
+    partial: Vec<Lanes>,
+    spare: Vec<Lanes>,
+}
+
+impl Separate {
+    pub fn new(moves: &[(usize, usize)], states: usize, terms: usize) -> Self {
+        let entries: Vec<_> = moves.iter().copied().chain((0..states).map(|at| (at, at))).collect();
+        let zeros = |len| vec![Lanes::ZERO; len];
+        let (values, spare) = (zeros(entries.len()), zeros(states * states));
+        let mut partial = zeros(terms * states * states);
+        let last = partial[(terms - 1) * states * states..].iter_mut();
+        last.step_by(states + 1).for_each(|entry| *entry = Lanes::splat(1.0));
+        Self { states, entries, values, partial, spare }
+    }
+
+    /// Writes the matrix, and returns what the series was divided by, inverted.
+    #[inline(always)]
+    pub fn write<S: Simd>(&mut self, simd: S, out: &mut [Lanes]) -> Vector<S> {
+        let (states, len) = (self.states, out.len());
+        for term in (1..self.partial.len() / len).rev() {
+            let (own, later) = self.partial[(term - 1) * len..].split_at_mut(len);
+            own.fill(Lanes::ZERO);
+            own.iter_mut().step_by(states + 1).for_each(|entry| *entry = Lanes::splat(1.0));
+            for (&(from, to), value) in self.entries.iter().zip(&self.values) {
+                let value = value.load(simd) * (term as f64).recip();
+                let pairs = own[from * states..][..states].iter_mut().zip(&later[to * states..]);
+                for (own, later) in pairs {
+                    *own = later.load(simd).mul_add(value, own.load(simd)).into();
+                }
+            }
+        }
+        out.copy_from_slice(&self.partial[..len]);
+        scale_rows(simd, out, states)
+    }
+
+    /// Uses up the derivatives in the series, and writes those in each of the `values`.
+    #[inline(always)]
+    pub fn pull_back<S: Simd>(&mut self, simd: S, slopes: &mut [Lanes], out: &mut [Lanes]) {
+        let (states, len) = (self.states, slopes.len());
+        let (mut slopes, mut next) = (slopes, &mut self.spare[..]);
+        out.fill(Lanes::ZERO);
+        for (term, later) in self.partial.chunks_exact(len).enumerate().skip(1) {
+            let share = (term as f64).recip();
+            next.fill(Lanes::ZERO);
+            for ((&(from, to), value), out) in self.entries.iter().zip(&self.values).zip(&mut *out)
+            {
+                let (value, mut sum) = (value.load(simd) * share, splat(simd, 0.0));
+                let (own, later) = (&slopes[from * states..][..states], &later[to * states..]);
+                for ((own, later), next) in own.iter().zip(later).zip(&mut next[to * states..]) {
+                    sum = own.load(simd).mul_add(later.load(simd), sum);
+                    *next = own.load(simd).mul_add(value, next.load(simd)).into();
+                }
+                out.add(sum * share);
+            }
+            std::mem::swap(&mut slopes, &mut next);
+        }
+    }
+}
