@@ -14,8 +14,8 @@ from .tables import Table, as_frame, read_column
 # What the one column of a series is called when it is read beside its index.
 UNNAMED = "#0"
 
-# Floats count steps exactly up to here.
-_MOST_STEPS = 2**53
+# The longest gap that the engine crosses.
+_MOST_STEPS = 10**12
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Clock:
         if now < before:
             return f"is in the past: it must come after {text}"
         if steps > _MOST_STEPS:
-            return f"is more than 2**53 steps after {text}: correct it, or use a longer step"
+            return f"is more than 10**12 steps after {text}: correct it, or use a longer step"
         return (
             f"is off the grid: it is not a whole number of steps of {self.step} after {text}. "
             "Round the times to the step, or use ContinuousTransitions if they are irregular"

@@ -147,11 +147,7 @@ def steps_between(stamps: Stamps, step: Span) -> tuple[Array, Array]:
         return steps // step.size, is_whole
     counts = stamps.counts
     if counts.dtype.kind == "f" or isinstance(step.size, float):
-        ratios = _differences(counts) / step.size
-        steps = np.rint(ratios)
-        largest = np.abs([counts.min(), counts.max()]).max()
-        slack = min(_TOLERANCE + 4 * float(np.spacing(largest)) / step.size, 0.25)
-        return steps, np.abs(ratios - steps) <= slack
+        return _float_steps(counts, step.size)
     size = Fraction(step.size, 1 if step.kind == NUMBER else tick(stamps.values))
     elapsed = _differences(counts)
     steps = elapsed // np.uint64(size.numerator)
@@ -163,6 +159,18 @@ def steps_between(stamps: Stamps, step: Span) -> tuple[Array, Array]:
         whole, rest = np.divmod(shown, np.timedelta64(step.size // DAY, "D"))
         steps[rows], is_whole[rows] = whole, ~rest.astype(bool)
     return steps * float(size.denominator), is_whole
+
+
+def _float_steps(counts: Array, size: float) -> tuple[Array, Array]:
+    ratios = _differences(counts) / size
+    steps = np.rint(ratios)
+    errors, largest = np.abs(ratios - steps), np.abs([counts.min(), counts.max()]).max()
+    # Tenths that were once stored in 32 bits keep that rounding in any wider type.
+    with np.errstate(over="ignore"):
+        is_inexact = errors.max(initial=0) > _TOLERANCE and float(np.float32(size)) != size
+        if is_inexact and (counts.astype(np.float32) == counts).all():
+            largest = np.float32(largest)
+    return steps, errors <= min(_TOLERANCE + 4 * float(np.spacing(largest)) / size, 0.25)
 
 
 def _months_between(days: Array) -> tuple[Array, Array]:

@@ -88,7 +88,7 @@ class Feed:
         if clock and found.times:
             intervals = self._intervals(clock, found.times, grid)
             if clock.step:
-                reach = fitted.model.look_back if self.marks.gaps else None
+                reach = fitted.look_back if self.marks.gaps else None
                 cross_gaps(fitted.spec, grid, intervals, reach)
         if self.marks.weights and not found.labels:
             found.labels = Labels(columns.Coded(np.full(rows, -1), []))

@@ -121,6 +121,14 @@ class Fitted:
             self._marked[marks] = marks.on(self.model)
         return self._marked[marks]
 
+    @property
+    def look_back(self) -> int:
+        """The blank rows that must follow a jump, for the next row to score as if none was made.
+
+        Lags read them. With ends, one takes the chance of having lasted through the gap.
+        """
+        return max(self.model.look_back, self.spec.has_ends)
+
     def as_fitted(self) -> engine.Model:
         """Return the model with its states numbered as the spec has them."""
         return self.model.reordered(np.argsort(self.order).tolist()) if self.order else self.model
@@ -159,7 +167,7 @@ class Fitted:
         if steps is not None and (blanks := steps.sum() - len(steps)):
             can_jump = self.model.jumps and not needs.every_step
             jumps = can_jump and prefers_jumps(len(steps), blanks, is_fit=False)
-            reach = max(self.model.look_back, needs.ahead) if jumps else None
+            reach = max(self.look_back, needs.ahead) if jumps else None
             cross_gaps(spec, grid, steps, reach, needs.every_step)
         weights = found.labels.are_weights(self.states) if found.labels else None
         return grid, Marks(grid.jumps is not None, needs.ends and spec.has_ends, weights)
