@@ -134,5 +134,6 @@ def test_an_observed_chain_is_its_counts(tmp_path):
     assert_allclose(model.forecast(frame, 1).state_proba, expected[1:])
     assert_allclose(list(map(model.stream().update, ["a", None])), [[1, 0], expected[0]])
     assert model.sample(5, 0)[0].shape == (5, 0)
-    with pytest.raises(ValueError, match="pass them as y="):
-        HMM(2, {}).fit(frame)
+    for call in (HMM(2, {}).fit, model.bic):
+        with pytest.raises(ValueError, match="pass them as y="):
+            call(frame[[]])

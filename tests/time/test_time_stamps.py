@@ -99,6 +99,14 @@ def test_a_stream_reads_each_type_of_time(grid):
     assert_allclose(found, PLAIN.filter(FULL[TICKS[0] :])[TICKS - TICKS[0]], atol=1e-12)
 
 
+@pytest.mark.parametrize("grid", [name for name in GRIDS if name != "arrow timedelta"])
+def test_a_file_keeps_each_kind_of_step(grid, tmp_path):
+    timed(GRIDS[grid][1]).save(tmp_path / "model")
+    assert_allclose(
+        hmmrs.load(tmp_path / "model").predict_proba(frame_of(grid)), EXPECTED, atol=1e-12
+    )
+
+
 def test_other_holders_of_times():
     zone = ZoneInfo(BERLIN)
     days = [dt.datetime(2024, 3, 1, tzinfo=zone) + dt.timedelta(int(at)) for at in TICKS]
@@ -155,7 +163,7 @@ def test_times_can_be_a_covariate_too():
 @pytest.mark.parametrize(
     ("times", "step", "message"),
     [
-        ([3, 1, 2, 1], None, r"time 1 at sequence 0, row 1 \(row [13] of X\) is repeated"),
+        ([3, 1, 2, 1], None, r"time 1 at sequence 0, row 1 \(row 3 of X\) is repeated"),
         ([0, 1, np.nan, 3], None, "missing or infinite at row 2 of X"),
         ([0, np.inf, 2, 3], 1, "missing or infinite at row 1 of X"),
         (pd.to_datetime(["2024", None, "2025", "2026"], utc=True), None, "missing .* row 1 of X"),

@@ -1,6 +1,6 @@
 """Transitions in continuous time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import TYPE_CHECKING, Any
 
@@ -80,14 +80,19 @@ class ContinuousTransitions(TransitionModel, kind="Continuous"):
         origin = () if self.origin is None else self.origin
         return {"origin": checks.floats(origin, "origin").ravel().tolist()}
 
+    def _listed(self) -> list[Any]:
+        """Return the exact states as they were given, of which there may be just one."""
+        if isinstance(self.exact, Iterable) and not isinstance(self.exact, str):
+            return list(self.exact)
+        return [] if self.exact is None else [self.exact]
+
     def _exact(self, states: Alphabet) -> list[int]:
-        """Return the numbers of the exact states, which go by label or else by number."""
-        listed = () if self.exact is None else self.exact
-        are_numbers = all(isinstance(label, str) for label in states.symbols) and all(
-            isinstance(state, int | np.integer) for state in np.ravel(np.array(listed, object))
-        )
-        known = Alphabet(range(states.size), name="states") if are_numbers else states
-        return known.indices(listed, "exact")
+        """Return their numbers. They go by label, or by number where the labels are text."""
+        listed = self._listed()
+        are_numbers = not any(isinstance(state, str) for state in listed)
+        if are_numbers and all(isinstance(label, str) for label in states.symbols):
+            states = Alphabet(range(states.size), name="states")
+        return [states.index(state, "exact") for state in listed]
 
 
 def _generator(rates: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Floats, Indices, Key
-from .spans import NANOSECONDS, NUMBER, Span, steps_between, units_between
+from .spans import NANOSECONDS, NUMBER, Span, one_step_apart, steps_between, units_between
 from .stamps import DAY, NUMBERS, Stamps
 from .tables import Table, as_frame, read_column
 
@@ -42,6 +42,11 @@ class Clock:
         Times must increase within each sequence. `place` describes a row.
         """
         span, counts, ends = self.span(stamps.kind), stamps.counts, firsts[1:] - 1
+        is_good = one_step_apart(stamps, span) if self.step else counts[1:] > counts[:-1]
+        is_good[ends] = True
+        # Most data is plainly in order, and is spared the arithmetic and its arrays.
+        if not self.is_continuous and is_good.all():
+            return np.broadcast_to(1.0, len(counts))
         is_good, found = counts[1:] > counts[:-1], np.ones(len(counts))
         if self.step:
             found[1:], is_whole = steps_between(stamps, span)

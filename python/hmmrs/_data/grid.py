@@ -54,7 +54,7 @@ class Grid:
                 "start a new sequence there, or use a longer step"
             )
         if reach is not None:
-            self.jumps = steps
+            self.jumps = np.ascontiguousarray(steps)
         if not total:
             return
         widths = blanks.astype(np.intp) + 1

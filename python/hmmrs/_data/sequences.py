@@ -93,6 +93,12 @@ class Sequences:
                 # The narrowest type lets NumPy sort by radix.
                 numbers = self.by_row(np.arange(self.count, dtype=np.min_scalar_type(self.count)))
                 rows = rows[np.argsort(numbers[rows], kind="stable")]
+            ordered = times.counts[rows]
+            if (is_tied := ordered[1:] == ordered[:-1]).any():
+                # Of two rows with one time, it is the later that an error should name.
+                is_tied[self.firsts[1:] - 1] = False
+                for at in np.flatnonzero(is_tied)[:1]:
+                    rows[at : at + 2].sort()
             self.order = rows if self.order is None else self.order[rows]
             self.labels, times = self.labels and self.labels.take(rows), times.take(rows)
         self.times = times

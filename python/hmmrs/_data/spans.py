@@ -136,6 +136,16 @@ def units_between(stamps: Stamps, unit: Span) -> Floats:
     return elapsed
 
 
+def one_step_apart(stamps: Stamps, step: Span) -> Array:
+    """Return whether each row is plainly one step before the next. One that is not may yet be."""
+    counts, is_fixed = stamps.counts, step.kind in (NUMBER, NANOSECONDS)
+    each = tick(stamps.values) if step.kind == NANOSECONDS else 1
+    if not is_fixed or (step.kind == NANOSECONDS and step.size % each):
+        return np.zeros(len(counts) - 1, bool)
+    found: Array = np.diff(counts) == (step.size if each == 1 else step.size // each)
+    return found
+
+
 def steps_between(stamps: Stamps, step: Span) -> tuple[Array, Array]:
     """Return the steps from each row to the next, and whether each is a whole number of them."""
     if step.kind in (MONTHS, BUSINESS_DAYS):

@@ -28,7 +28,7 @@ T = TypeVar("T")
 # The reasons for which a run ends at a maximum.
 CONVERGED = ("tol", "param_tol")
 
-PLAIN, SCORE = Needs(), Needs(ends=True)
+PLAIN, SCORE = Needs(), Needs(is_score=True)
 
 
 @public
@@ -162,7 +162,8 @@ class Fitted:
 
     def _lay_out(self, found: Sequences, needs: Needs) -> tuple[Grid, Marks]:
         spec, grid = self.spec, Grid(found)
-        spec.check_ended(found.ended)
+        if needs.is_score:
+            spec.check_scored(found.labels, found.ended)
         steps = steps_of(spec, found) if needs.gaps else None
         if steps is not None and (blanks := steps.sum() - len(steps)):
             can_jump = self.model.jumps and not needs.every_step
@@ -170,7 +171,7 @@ class Fitted:
             reach = max(self.look_back, needs.ahead) if jumps else None
             cross_gaps(spec, grid, steps, reach, needs.every_step)
         weights = found.labels.are_weights(self.states) if found.labels else None
-        return grid, Marks(grid.jumps is not None, needs.ends and spec.has_ends, weights)
+        return grid, Marks(grid.jumps is not None, needs.is_score and spec.has_ends, weights)
 
     def ask(
         self,
@@ -192,7 +193,7 @@ class Fitted:
         scores = grid.passed(scores)
         if found.labels and found.labels.are_weights(self.states):
             # The engine takes equal weights for an observation, though they say nothing.
-            is_blank = np.isnan(self.row_scores(replace(found, labels=None), call, needs))
+            is_blank = np.isnan(self.row_scores(replace(found, labels=None), call))
             scores[is_blank & ~found.labels.is_known()] = np.nan
         return scores
 

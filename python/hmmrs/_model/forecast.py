@@ -9,12 +9,10 @@ from numpy.typing import ArrayLike
 from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._configured import public
-from .._data.sequences import Sequences
 from .._storage.values import Codec
-from .._types import Batch, Call, Floats
+from .._types import Call, Floats
 from .bodies import decode_fitted, encode_fitted
 from .fitted import Fitted
-from .future import Future
 
 
 @public
@@ -78,27 +76,3 @@ class Forecast:
                 "proba is for symbols, and this model emits none: use mean or quantile"
             )
         return found if len(found) > 1 else found.popitem()[1]
-
-
-def forecasts(fitted: Fitted, found: Sequences, future: Future, call: Call) -> list[Forecast]:
-    """Return the forecast from the end of each sequence."""
-
-    def ask(model: engine.Model, batch: Batch, call: Call) -> list[engine.Forecast]:
-        # The future's table has the columns of any marks too, though they are not read.
-        width = sum(block[0].size for block in batch.blocks)
-        if future.is_shared:
-            return model.forecast(batch, call, future.steps, future.table(width))
-        ends = [len(batch.blocks[0])] if batch.lengths is None else batch.lengths.cumsum()
-        each = []
-        for at, last in enumerate(found.sizes.cumsum() - 1):
-            own = Batch([block[ends[at - 1] if at else 0 : ends[at]] for block in batch.blocks])
-            table = future.table(width, at, found.times and found.times.at(last))
-            try:
-                each += model.forecast(own, call, future.steps, table)
-            except ValueError:
-                # A fault in the data is named by its place among all the sequences.
-                model.filter(batch, call, 0)
-                raise
-        return each
-
-    return [Forecast(each, fitted, call) for each in fitted.ask(ask, found, call)[0]]

@@ -3,13 +3,14 @@
 import numpy as np
 
 from .. import _checks as checks
+from .. import _hmmrs as engine
 from .._data.clock import Clock
 from .._data.groups import group
 from .._data.reading import read_sequences
 from .._data.sequences import Sequences
 from .._data.spans import NUMBER
 from .._data.stamps import DATES, NUMBERS, Instant, Stamps, read_stamps
-from .._types import Array, Data, Floats
+from .._types import Array, Batch, Call, Data, Floats
 from .fitted import Fitted
 
 
@@ -93,10 +94,24 @@ class Future:
                 f"future needs column {schema.label(absent[0])}, with a row for each step to come"
             )
 
-    @property
-    def is_shared(self) -> bool:
-        """Whether one table does for every sequence."""
-        return self._firsts is None and self._times is None
+    def forecasts(
+        self, past: Sequences, model: engine.Model, batch: Batch, call: Call
+    ) -> list[engine.Forecast]:
+        """Return the forecast from the end of each sequence of `past`, which is in `batch`."""
+        # The table has the columns of any marks too, though they are not read.
+        width = sum(block[0].size for block in batch.blocks)
+        if past.count == 1 or (self._firsts is None and self._times is None):
+            table = self.table(width, 0, past.times and past.times.at(-1))
+            return model.forecast(batch, call, self.steps, table)
+        # This names any fault in the data by its place among all the sequences.
+        model.filter(batch, call, 0)
+        assert batch.lengths is not None
+        ends, found = [0, *batch.lengths.cumsum()], []
+        for at, last in enumerate(past.sizes.cumsum() - 1):
+            own = Batch([block[ends[at] : ends[at + 1]] for block in batch.blocks])
+            table = self.table(width, at, past.times and past.times.at(last))
+            found += model.forecast(own, call, self.steps, table)
+        return found
 
     def table(self, width: int, sequence: int = 0, last: Instant | None = None) -> Floats | None:
         """Return the engine's rows for a sequence whose `last` time is given, `width` wide."""

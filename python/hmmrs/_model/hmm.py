@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, SupportsFloat, TypeVar
 
 import numpy as np
@@ -27,7 +28,7 @@ from .._warnings import NotFittedError
 from .bodies import decode_fitted, encode_fitted, is_only_values
 from .diagnostics import warn_of_durations, warn_of_fit
 from .fitted import CONVERGED, PLAIN, SCORE, Fitted, Restart, read_only
-from .forecast import forecasts
+from .forecast import Forecast
 from .future import Future
 from .marks import Needs
 from .questions import Limit, run_limits, time_question
@@ -416,7 +417,7 @@ class HMM(Stored, Configured, kind="model"):
             type(X) is np.ndarray
             and lengths is groups is y is weights is ended is None
             and schema.takes_matrix
-            and not (fitted.spec.has_ends and needs.ends)
+            and not (fitted.spec.has_ends and needs.is_score)
             and X.dtype in READ_IN_PLACE
             and (X.shape[1:] == (schema.width,) or (X.ndim == 1 and schema.width == 1))
             and X.flags.aligned
@@ -674,11 +675,16 @@ class HMM(Stored, Configured, kind="model"):
         `future` has the covariates of those rows, and in continuous time their times, which are
         otherwise one unit apart. It is one table for all sequences, or has rows for each.
         """
-        fitted, found = self._ready(), self._read(X, y, None, lengths, groups)
-        each = forecasts(
-            fitted, found, Future(fitted, future, steps, found), call_with(self.n_jobs)
-        )
-        return each[0] if found.lengths is None else each
+        fitted, call = self._ready(), call_with(self.n_jobs)
+        if future is None and not fitted.schema.clock:
+            steps = Future(fitted, None, steps).steps
+            ends, grid = self._ask(Model.forecast, X, lengths, groups, steps, None, y=y)
+        else:
+            found = self._read(X, y, None, lengths, groups)
+            ask = partial(Future(fitted, future, steps, found).forecasts, found)
+            ends, grid = fitted.ask(ask, found, call)
+        forecasts = [Forecast(end, fitted, call) for end in ends]
+        return forecasts[0] if grid is None or grid.lengths is None else forecasts
 
     def sample(
         self, n: int, random_state: Seed = None, *, future: Data = None

@@ -48,8 +48,8 @@ class Marks(NamedTuple):
 class Needs(NamedTuple):
     """What a question needs of the rows, beyond their values."""
 
-    # Whether it counts the ends of sequences. To any other, every sequence is censored.
-    ends: bool = False
+    # A score counts the ends of sequences. To any other question, every sequence is censored.
+    is_score: bool = False
     # Whether gaps matter to it, and how many steps before a row it looks.
     gaps: bool = True
     ahead: int = 0

@@ -91,8 +91,6 @@ class Training:
         self.order, self.was_sorted = (
             (previous.order, previous.sorted) if previous else (None, False)
         )
-        if not (spec.parts or labels or spec.has_ends):
-            raise ValueError("a model with no emissions is fitted to its states: pass them as y=")
         resume = earlier = None
         if previous:
             self.states, before = _resumed_labels(spec, previous), previous.as_fitted()
@@ -137,9 +135,10 @@ class Training:
 
     def lay_out(self, found: Sequences) -> tuple[Grid, Batch]:
         """Return one partition as the engine reads it."""
-        self.spec.check_ended(found.ended)
+        self.spec.check_scored(found.labels, found.ended)
         grid = Grid(found)
-        if (steps := steps_of(self.spec, found)) is not None:
+        steps = steps_of(self.spec, found)
+        if steps is not None and (self.marks.gaps or steps.max() > 1):
             reach = engine.gap_rules(self.described)[1] if self.marks.gaps else None
             cross_gaps(self.spec, grid, steps, reach)
         return grid, self.marks.batch(self.schema, grid, self.states, self.order)

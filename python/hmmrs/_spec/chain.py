@@ -77,7 +77,7 @@ def given(settings: SimpleNamespace, states: int) -> Parameters:
         found["startprob"] = np.eye(1, states)[0]
     if settings.transmat is not None:
         found["transmat"] = checks.floats(settings.transmat, "transmat")
-    if isinstance(settings.endprob, str):
+    if isinstance(settings.endprob, str | bool):
         checks.one_of(settings.endprob, "endprob", ("fit",))
     elif settings.endprob is not None:
         found["endprob"] = checks.floats(settings.endprob, "endprob")

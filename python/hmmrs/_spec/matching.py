@@ -4,9 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import _checks as checks
+from .._chains import ContinuousTransitions
 from .._data.alphabet import Alphabet, sorted_symbols, symbol_counts
 from .._data.clock import UNNAMED
 from .._data.levels import Seen, read_levels, settled
@@ -152,7 +151,8 @@ def _alphabet(family: Categorical, counts: dict[Any, int]) -> Alphabet:
 
 
 def _exact(spec: Spec) -> list[Any]:
-    return list(np.ravel(np.array(getattr(spec.transitions, "exact", ()), object)))
+    moves = spec.transitions
+    return moves._listed() if isinstance(moves, ContinuousTransitions) else []
 
 
 def check_unchanged(spec: Spec, before: Spec, schema: Schema) -> None:

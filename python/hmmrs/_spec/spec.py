@@ -7,11 +7,12 @@ from typing import Any
 from .. import _checks as checks
 from .._chains import ContinuousTransitions
 from .._data.alphabet import Alphabet, sorted_symbols
+from .._data.labels import Labels
 from .._data.levels import stated_levels
 from .._data.schema import Schema
 from .._families import Categorical, Multinomial, require_family
 from .._hmmrs import MAX_STATES
-from .._types import Described, Key, Parameters
+from .._types import Array, Described, Key, Parameters
 from . import chain
 
 
@@ -71,10 +72,12 @@ class Spec:
         # Whether it reads only those, rather than having one family emit all the rest.
         self.picks = isinstance(settings.emissions, Mapping)
 
-    def check_ended(self, ended: Any) -> None:
-        """Refuse to be told which sequences ended, unless they can."""
+    def check_scored(self, labels: Labels | None, ended: Array | None) -> None:
+        """Refuse a fit or a score of ends that the model lacks, or of nothing at all."""
         if ended is not None and not self.has_ends:
             raise ValueError('ended= needs a model of how sequences end: give it endprob="fit"')
+        if not (self.parts or labels or self.has_ends):
+            raise ValueError("a model with no emissions scores only its states: pass them as y=")
 
     def width(self) -> int | None:
         """Return the number of columns, if the model shows it without data."""

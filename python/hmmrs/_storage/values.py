@@ -164,6 +164,9 @@ class Codec:
                 sys.modules.get(tag.module), tag.name, None
             ):
                 return {name: self.encode(tag.split(value))}
+        if hasattr(value, "freqstr") and not hasattr(value, "__len__"):
+            # An offset of pandas, which as a step means what its text does.
+            return value.freqstr
         if isinstance(value, list | range | Set):
             return list(value if _are_plain(value) else map(self.encode, value))
         if isinstance(value, Mapping):
