@@ -10,8 +10,10 @@ use super::{Chain, Graph, Layer, RowWeights, Weights};
 use crate::data::rows::Rows;
 use crate::simd::elementary::ln_all;
 use crate::simd::lanes::*;
+use crate::simd::panel::Panel;
 use crate::simd::product::column_sum;
 use crate::simd::semiring::{MaxPlus, Scaled, Semiring};
+use crate::simd::spare::Pooled;
 
 /// What all chains with one graph share.
 pub(super) struct Gaps {
@@ -51,7 +53,7 @@ impl Gaps {
 
 /// The counts of the edges of one `step`, from the statistics of the chain across its gaps.
 ///
-/// The steps deep inside a gap follow the present matrix whatever the data, so counting them would
+/// The steps deep inside a long gap follow the present matrix whatever the data, so counting them would
 /// only hold EM back. The `discounted` counts leave them out, and have the same gradient.
 pub(super) fn step_counts(step: &Graph, statistics: &[f64], discounted: bool) -> Vec<f64> {
     let size = step.substates();
@@ -68,23 +70,44 @@ struct Jumps {
     is_stochastic: bool,
 }
 
-/// Up to eight rows that a gap follows, as their steps and their places in the block.
-type Gathered<'a> = &'a [(u64, usize)];
+/// Gaps of fewer steps recur, so the rows of each length are taken together.
+const SHORT: usize = 64;
 
-/// Every such row. They are sorted so that the lanes need about as many products each.
-fn gathered(rows: &Rows) -> Vec<(u64, usize)> {
-    let steps = rows.values(0).iter().enumerate().filter(|(_, steps)| **steps > 1.0);
-    let mut found: Vec<_> = steps.map(|(place, &steps)| (steps as u64, place)).collect();
-    found.sort_unstable();
-    found
+/// The gaps in a block.
+struct Gathered {
+    /// The steps of each short length that occurs, and of each long gap.
+    steps: Vec<u64>,
+    /// For each row that a gap follows: its place in the block, and among those.
+    rows: Vec<(usize, usize)>,
+}
+
+impl Gathered {
+    fn new(rows: &Rows) -> Self {
+        let (mut found, mut slots) = (Self { steps: Vec::new(), rows: Vec::new() }, [None; SHORT]);
+        for (first, chunk) in (0..).step_by(LANES).zip(rows.column(0)) {
+            let gaps = dispatch!(rows.level, |simd| chunk.load(simd).simd_gt(1.0).to_bitmask());
+            for lane in set_bits(gaps) {
+                let (steps, next) = (chunk.0[lane] as usize, found.steps.len());
+                let slot = slots.get_mut(steps).map_or(next, |slot| *slot.get_or_insert(next));
+                found.steps.extend((slot == next).then_some(steps as u64));
+                found.rows.push((first + lane, slot));
+            }
+        }
+        found
+    }
+
+    /// A column for each entry of a matrix, with a value for each of the `steps`.
+    fn table(&self, entries: usize) -> Panel {
+        Panel::zeros(entries, self.steps.len().div_ceil(LANES))
+    }
 }
 
 impl Jumps {
-    fn raise<A: Semiring>(&self, powers: &mut Powers<A>, base: &[f64], rows: Gathered) {
+    fn raise<A: Semiring>(&self, powers: &mut Powers<A>, base: &[f64], steps: &[u64]) {
         for (to, &from) in powers.restart().iter_mut().zip(base) {
             *to = A::from_parts((from, 0.0));
         }
-        powers.raise(per_lane(|lane| rows.get(lane).map_or(1, |row| row.0)));
+        powers.raise(per_lane(|lane| steps.get(lane).copied().unwrap_or(1)));
     }
 
     /// Writes `base` in every row, and then for those before a gap whatever `power` makes of them.
@@ -92,25 +115,26 @@ impl Jumps {
         &self,
         (rows, base): (&Rows, &[f64]),
         out: &mut [Lanes],
-        mut power: impl FnMut(Gathered, &mut [Lanes]),
+        mut power: impl FnMut(&[u64], &mut [Lanes]),
     ) {
-        for (column, &value) in out.chunks_exact_mut(rows.chunks()).zip(base) {
-            column.fill(Lanes::splat(value));
+        let (gaps, mut entries) = (Gathered::new(rows), Pooled::new(base.len()));
+        let mut table = gaps.table(base.len());
+        for (chunk, steps) in gaps.steps.chunks(LANES).enumerate() {
+            power(steps, &mut entries);
+            (0..base.len()).for_each(|at| table.column_mut(at)[chunk] = entries[at]);
         }
-        let out: &mut [f64] = bytemuck::cast_slice_mut(out);
-        let mut entries = vec![Lanes::ZERO; base.len()];
-        for some in gathered(rows).chunks(LANES) {
-            power(some, &mut entries);
-            for (column, entry) in out.chunks_exact_mut(rows.chunks() * LANES).zip(&entries) {
-                some.iter().zip(entry.0).for_each(|(&(_, place), value)| column[place] = value);
-            }
+        for (at, column) in out.chunks_exact_mut(rows.chunks()).enumerate() {
+            column.fill(Lanes::splat(base[at]));
+            let (column, powers): (&mut [f64], _) =
+                (bytemuck::cast_slice_mut(column), table.values(at));
+            gaps.rows.iter().for_each(|&(place, slot)| column[place] = powers[slot]);
         }
     }
 
     /// Adds the expected steps inside some gaps, given the `posteriors` of the states around them.
     fn count<A: Semiring>(
         &self,
-        level: Level,
+        (level, steps): (Level, &[u64]),
         (powers, posteriors): (&mut Powers<A>, &[Lanes]),
         [all, discounted]: [&mut [Lanes]; 2],
     ) {
@@ -122,15 +146,18 @@ impl Jumps {
             }
         });
         powers.pull_back(&mut slopes);
+        let steps = Lanes(per_lane(|lane| steps.get(lane).map_or(0.0, |&steps| steps as f64)));
         dispatch!(level, |simd| {
+            let is_long = steps.load(simd).simd_ge(SHORT as f64);
             for first in (0..slopes.len()).step_by(self.size) {
                 let edges = (first..first + self.size).filter(|&at| self.matrix[at] > 0.0);
                 let mut least = splat(simd, f64::MAX);
                 for at in edges.clone() {
                     least = least.min(slopes[at].plain(simd));
                 }
-                // A slope that all the edges out of a substate share moves none of them.
-                let shared = (least - 1.0).max(0.0);
+                // A slope that all the edges out of a substate share moves none of them. In a sum
+                // over gaps nearly all of it is shared, and leaving that out would overshoot.
+                let shared = masked(is_long, (least - 1.0).max(0.0));
                 for at in edges {
                     let chance = splat(simd, self.matrix[at]);
                     let count = slopes[at].mul(simd, A::from_weight(chance)).plain(simd);
@@ -149,15 +176,15 @@ impl RowWeights for Jumps {
 
     fn matrix(&self, inputs: &[f64]) -> Vec<f64> {
         let mut powers = Powers::<Scaled>::new(Level::new(), self.size, self.is_stochastic);
-        self.raise(&mut powers, &self.matrix, &[(inputs[0].max(1.0) as u64, 0)]);
+        self.raise(&mut powers, &self.matrix, &[inputs[0].max(1.0) as u64]);
         powers.power().iter().map(|entry| entry.plain_lane(0)).collect()
     }
 
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]) {
         let mut powers = Powers::<Scaled>::new(rows.level, self.size, self.is_stochastic);
         let base = if logs { &self.logs } else { &self.matrix };
-        self.write_with((rows, base), out, |some, entries| {
-            self.raise(&mut powers, &self.matrix, some);
+        self.write_with((rows, base), out, |steps, entries| {
+            self.raise(&mut powers, &self.matrix, steps);
             match logs {
                 true => powers.write_logs(&self.gaps.possible, entries),
                 false => entries.copy_from_slice(bytemuck::cast_slice(powers.power())),
@@ -167,8 +194,8 @@ impl RowWeights for Jumps {
 
     fn write_best(&self, rows: &Rows, out: &mut [Lanes]) {
         let mut powers = Powers::<MaxPlus>::new(rows.level, self.size, false);
-        self.write_with((rows, &self.logs), out, |some, entries| {
-            self.raise(&mut powers, &self.logs, some);
+        self.write_with((rows, &self.logs), out, |steps, entries| {
+            self.raise(&mut powers, &self.logs, steps);
             entries.copy_from_slice(bytemuck::cast_slice(powers.power()));
         });
     }
@@ -183,17 +210,19 @@ impl RowWeights for Jumps {
         let (level, len, graph) = (rows.level, self.matrix.len(), &self.gaps.graph);
         let (mut all, mut discounted) = (vec![Lanes::ZERO; len], vec![Lanes::ZERO; len]);
         let mut powers = Powers::<Scaled>::new(level, self.size, self.is_stochastic);
-        let mut posteriors = vec![Lanes::ZERO; len];
-        for some in gathered(rows).chunks(LANES) {
-            for (to, column) in posteriors.iter_mut().zip(transitions.chunks_exact(rows.chunks())) {
-                let column: &[f64] = bytemuck::cast_slice(column);
-                *to = Lanes(per_lane(|lane| some.get(lane).map_or(0.0, |row| column[row.1])));
-            }
-            self.raise(&mut powers, &self.matrix, some);
+        let gaps = Gathered::new(rows);
+        let mut table = gaps.table(len);
+        for (at, column) in transitions.chunks_exact(rows.chunks()).enumerate() {
+            let (column, sums): (&[f64], _) = (bytemuck::cast_slice(column), table.values_mut(at));
+            gaps.rows.iter().for_each(|&(place, slot)| sums[slot] += column[place]);
+        }
+        for (chunk, steps) in gaps.steps.chunks(LANES).enumerate() {
+            let posteriors: Vec<_> = (0..len).map(|at| table.column(at)[chunk]).collect();
+            self.raise(&mut powers, &self.matrix, steps);
             let counts = [&mut all[..], &mut discounted[..]];
             match powers.underflows(&self.gaps.possible) {
-                0 => self.count(level, (&mut powers, &posteriors), counts),
-                _ => self.count(level, (&mut powers.extended(), &posteriors), counts),
+                0 => self.count((level, steps), (&mut powers, &posteriors), counts),
+                _ => self.count((level, steps), (&mut powers.extended(), &posteriors), counts),
             }
         }
         let (pairs, steps) = statistics.split_at_mut(graph.model_states().pow(2));

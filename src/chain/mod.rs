@@ -103,6 +103,11 @@ pub(crate) trait RowWeights: Send + Sync {
     /// Adds the statistics of `transitions`: the posterior of each transition out of each row.
     fn accumulate(&self, rows: &Rows, transitions: &[Lanes], statistics: &mut [f64]);
 
+    /// Itself, if it can also work in the sweep's own layout.
+    fn works_by_step(&self) -> Option<&dyn ByStep> {
+        None
+    }
+
     /// The K² expected moves, if the state may move more than once between two rows.
     fn moves(&self, _statistics: &[f64]) -> Option<Vec<f64>> {
         None
@@ -112,6 +117,17 @@ pub(crate) trait RowWeights: Send + Sync {
     fn prospective(&self) -> Option<Arc<dyn RowWeights>> {
         None
     }
+}
+
+/// [`RowWeights`] of a dense graph in scaled arithmetic, where a chunk is one step of eight
+/// segments. This spares the copies between layouts, and working out the matrices twice.
+pub(crate) trait ByStep {
+    /// Writes each chunk's matrix after the last one's.
+    fn write_grid(&self, rows: &Rows, grid: &mut [Lanes]);
+
+    /// Adds the statistics that follow the K² counts, given a column for each entry with the slope
+    /// of the log-likelihood in it. That is its posterior over its probability.
+    fn accumulate_slopes(&self, rows: &Rows, slopes: &mut [Lanes], statistics: &mut [f64]);
 }
 
 impl Chain {
@@ -220,6 +236,11 @@ impl Chain {
     /// The number of weights that each row has of its own: every edge's, or none.
     pub fn varying_edges(&self) -> usize {
         if self.is_varying() { self.graph.edge_count() } else { 0 }
+    }
+
+    pub fn by_step(&self) -> Option<&dyn ByStep> {
+        let Weights::Varying { by_row, .. } = &self.weights else { return None };
+        by_row.works_by_step().filter(|_| self.graph.is_dense())
     }
 
     /// The number of columns that its [`RowWeights`] write, if it has any.

@@ -3,7 +3,7 @@
 use super::sweep::{Job, LaneLayout, Outcome, Pass, Score, Smoothed, Sweep};
 use super::{EStep, Expectation, LocalEStep};
 use crate::chain::kernel::{Choice, Kernel, with_kernel};
-use crate::chain::{Chain, Weights};
+use crate::chain::{ByStep, Chain, Weights};
 use crate::data::Data;
 use crate::error::Result;
 use crate::model::Model;
@@ -12,7 +12,7 @@ use crate::runtime::Runtime;
 use crate::simd::grid::Order;
 use crate::simd::lanes::*;
 use crate::simd::outer::add_outer_products;
-use crate::simd::product::add_lanewise_products;
+use crate::simd::product::{add_lanewise_products, column_sum};
 use crate::simd::semiring::{Kind, Semiring};
 use crate::simd::spare::Pooled;
 
@@ -121,12 +121,13 @@ impl Pass for Gather {
         let (chain, states) = (&tally.models[0].chain, tally.starts.len());
         let is_product =
             A::KIND == Kind::Scaled && chain.graph.is_dense() && !chain.is_varying() && states > 1;
+        let by_step = chain.by_step().filter(|_| A::KIND == Kind::Scaled && tally.layout.is_full());
         sweep.smooth(true, &mut |choice, mut smoothed| {
             tally.add_states(&mut smoothed);
-            if is_product {
-                tally.add_outer_products(smoothed)
-            } else {
-                tally.add_transitions(choice, smoothed)
+            match by_step {
+                Some(by_step) => tally.add_slopes(by_step, smoothed),
+                None if is_product => tally.add_outer_products(smoothed),
+                None => tally.add_transitions(choice, smoothed),
             }
         })?;
         Ok(tally.finish(is_product))
@@ -205,6 +206,33 @@ impl Tally<'_> {
                 );
             }
         }
+    }
+
+    /// The statistics of a chain whose weights take the slope in each entry of each step's matrix.
+    fn add_slopes<A: Semiring>(&mut self, weights: &dyn ByStep, smoothed: Smoothed<A>) {
+        let Smoothed { block, filtered, ratios, transitions, .. } = smoothed;
+        let (structure, states, steps) =
+            (&self.models[0].structure, self.starts.len(), block.len());
+        let mut slopes = Pooled::<Lanes>::new(states * states * steps);
+        let all = structure.statistics_mut(&mut self.statistics[0]).transitions;
+        let (counts, rest) = all.split_at_mut(states * states);
+        dispatch!(self.level, |simd| {
+            for (edge, column) in slopes.chunks_exact_mut(steps).enumerate() {
+                let before = filtered[edge / states..].iter().step_by(states);
+                let after = ratios[edge % states..].iter().step_by(states);
+                let chances = transitions.weights[edge..].iter().step_by(states * states);
+                let mut count = splat(simd, 0.0);
+                for ((slope, weight), ((before, after), chance)) in
+                    column.iter_mut().zip(&block.weights).zip(before.zip(after).zip(chances))
+                {
+                    let own = before.plain(simd) * weight.load(simd) * after.plain(simd);
+                    (*slope, count) = (own.into(), own.mul_add(chance.plain(simd), count));
+                }
+                counts[edge] += column_sum(simd, &[count.into()]);
+            }
+        });
+        let rows = block.loaded.rows(self.level, structure.chain_inputs.clone());
+        weights.accumulate_slopes(&rows, &mut slopes, rest);
     }
 
     /// The counts of a dense chain as one matrix product, yet to be multiplied by its weights.

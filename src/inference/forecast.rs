@@ -218,6 +218,10 @@ impl Forecast {
         // Means are linear in the lags, so a lag's mean given the substate can stand in for it.
         let mut recent: Vec<Vec<Vec<f64>>> = Vec::new();
         let mut states = vec![0.0; model.chain.graph.states];
+        let mut is_emitted = vec![false; width];
+        (model.spec().emissions.iter().flat_map(|part| &part.columns))
+            .for_each(|&at| is_emitted[at] = true);
+        let is_lag = |input: &Input| input.lag > 0 && is_emitted[input.column];
         array((self.steps, width), |out: &mut [f64]| {
             check_room((self.history + 1) * width, substates.len())?;
             for (step, out) in out.chunks_exact_mut(width).enumerate() {
@@ -236,7 +240,7 @@ impl Forecast {
                     substates.iter().enumerate().filter(|(_, chance)| **chance > 0.0)
                 {
                     for (value, input) in
-                        inputs.iter_mut().zip(list).filter(|(_, input)| input.lag > 0)
+                        inputs.iter_mut().zip(list).filter(|(_, input)| is_lag(input))
                     {
                         *value = recent
                             .get(input.lag as usize - 1)

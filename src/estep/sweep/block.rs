@@ -243,6 +243,13 @@ impl Block {
         let (level, first) = (job.runtime.level(), job.models[0]);
         let Weights::Varying { entries, .. } = &first.chain.weights else { return };
         let rows = self.loaded.rows(level, first.structure.chain_inputs.clone());
+        if let Some(by_step) = first.chain.by_step()
+            && A::KIND == Kind::Scaled
+            && layout.is_full()
+        {
+            return by_step
+                .write_grid(&rows, self.transitions.sized(self.steps.len() * entries.len()));
+        }
         for (model, panel) in job.models.iter().zip(&mut *panels) {
             if let Weights::Varying { by_row, .. } = &model.chain.weights {
                 panel.reshape(first.chain.entries_len(), rows.chunks());

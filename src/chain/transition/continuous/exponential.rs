@@ -6,13 +6,14 @@
 
 use std::sync::Arc;
 
-use super::series::{self, LONGEST, Separate, Shared};
+use super::series::{LONGEST_SEPARATE, LONGEST_SHARED, Separate, Shared};
 use super::{Exposure, Layout};
-use crate::chain::RowWeights;
 use crate::chain::powers::{Factor, Powers, slope};
+use crate::chain::{ByStep, RowWeights};
 use crate::data::rows::{Loaded, Rows};
 use crate::limits::MAX_MAGNITUDE;
 use crate::simd::elementary::{exp, ln};
+use crate::simd::grid::Order;
 use crate::simd::lanes::*;
 use crate::simd::product::{column_sum, cross_products};
 use crate::simd::semiring::{Extended, Scaled, Semiring};
@@ -37,14 +38,24 @@ struct Work {
     intensities: Vec<Lanes>,
     separate: Option<Separate>,
     powers: Powers<Scaled>,
+    /// For each halving of the interval, the lanes that took it.
+    halvings: Vec<u8>,
     /// The short interval, the same times the uniformising rate, and the factor on its series.
     short: [Lanes; 3],
 }
 
+/// A block after the backward pass.
+struct Seen<'a> {
+    rows: &'a Rows<'a>,
+    /// For each entry of the matrix: its posterior, or the slope of the log-likelihood in it.
+    columns: &'a mut [Lanes],
+    are_slopes: bool,
+}
+
 impl Exponential {
     pub fn new(layout: &Arc<Layout>, values: &[f64]) -> Self {
-        let terms = series::terms(layout.depth);
-        let shared = layout.origin.is_empty().then(|| Shared::new(values, layout.states, terms));
+        let shared =
+            layout.origin.is_empty().then(|| Shared::new(values, layout.states, layout.depth));
         let places = layout.moves.iter().flat_map(|&pair| layout.places(pair));
         let values = places.map(|at| values[at]).collect();
         Self { layout: layout.clone(), values, shared: shared.map(Arc::new), is_scoring: true }
@@ -56,28 +67,28 @@ impl Exponential {
         Work {
             level,
             intensities: intensities.map(|&intensity| Lanes::splat(intensity)).collect(),
-            separate: self
-                .shared
-                .is_none()
-                .then(|| Separate::new(moves, states, series::terms(depth))),
+            separate: self.shared.is_none().then(|| Separate::new(moves, states, depth)),
             powers: Powers::new(level, states, true),
+            halvings: Vec::new(),
             short: [Lanes::ZERO; 3],
         }
     }
 
     /// The moves whose time is exact, each with its place among all.
     fn exact_moves(&self) -> impl Iterator<Item = (usize, (usize, usize))> {
-        let exact = if self.is_scoring { &self.layout.exact[..] } else { &[] };
-        let moves = if exact.is_empty() { &[] } else { &self.layout.moves[..] };
-        moves.iter().copied().enumerate().filter(|(_, (_, to))| exact.contains(to))
+        let moves = if self.has_exact_moves() { &self.layout.moves[..] } else { &[] };
+        moves.iter().copied().enumerate().filter(|(_, (_, to))| self.layout.exact.contains(to))
+    }
+
+    fn has_exact_moves(&self) -> bool {
+        self.is_scoring && !self.layout.exact.is_empty()
     }
 
     /// Leaves `exp(Q t)` for one chunk in `work.powers`.
     fn exponentiate(&self, rows: &Rows, chunk: usize, work: &mut Work) {
         let (Layout { moves, origin, .. }, terms) = (&*self.layout, self.layout.terms());
-        let Work { level, intensities, separate, powers, short } = work;
-        // For each halving, the lanes that took it.
-        let mut halvings = Vec::new();
+        let Work { level, intensities, separate, powers, halvings, short } = work;
+        let longest = if separate.is_some() { LONGEST_SEPARATE } else { LONGEST_SHARED };
         dispatch!(*level, |simd| {
             let mut rate = splat(simd, self.shared.as_ref().map_or(0.0, |shared| shared.rate));
             if let Some(Separate { values, .. }) = separate {
@@ -98,7 +109,7 @@ impl Exponential {
             let interval = rows.column(origin.len())[chunk].load(simd);
             let mut interval = masked(interval.simd_gt(0.0), interval);
             loop {
-                let is_long = (interval * rate).simd_gt(LONGEST) & rate.is_finite();
+                let is_long = (interval * rate).simd_gt(longest) & rate.is_finite();
                 if !is_long.any_true() {
                     break;
                 }
@@ -122,12 +133,17 @@ impl Exponential {
             };
             *short = [interval.into(), (interval * rate).into(), scale.into()];
         });
-        halvings.into_iter().for_each(|lanes| powers.multiply(Factor::Itself, lanes));
+        halvings.drain(..).for_each(|lanes| powers.multiply(Factor::Itself, lanes));
     }
 
     /// Copies a matrix, with the density of each exact entry in place of its probability.
     #[inline(always)]
-    fn timed<S: Simd, A: Semiring>(&self, simd: S, (matrix, work): (&[A], &Work), out: &mut [A]) {
+    fn timed<S: Simd, A: Semiring>(
+        &self,
+        simd: S,
+        (matrix, intensities): (&[A], &[Lanes]),
+        out: &mut [A],
+    ) {
         let states = self.layout.states;
         out.copy_from_slice(matrix);
         for (_, (_, to)) in self.exact_moves() {
@@ -136,7 +152,7 @@ impl Exponential {
                 .for_each(|from| out[from * states + to] = A::ZERO);
         }
         for (at, (via, to)) in self.exact_moves() {
-            let intensity = A::from_weight(work.intensities[at].load(simd));
+            let intensity = A::from_weight(intensities[at].load(simd));
             for first in (0..matrix.len()).step_by(states) {
                 let density = matrix[first + via].mul_add(simd, intensity, out[first + to]);
                 out[first + to] = density.tidy(simd);
@@ -144,22 +160,57 @@ impl Exponential {
         }
     }
 
-    /// From the `posteriors` of a chunk, writes the slopes in the matrix over the short interval,
-    /// and adds by move the `jumps` that were seen exactly.
+    /// Writes the matrix of each chunk in some order.
+    fn write_in(&self, rows: &Rows, logs: bool, (out, order): (&mut [Lanes], Order)) {
+        let mut work = self.work(rows.level);
+        let mut timed = Pooled::<Scaled>::new(order.columns);
+        for chunk in 0..rows.chunks() {
+            self.exponentiate(rows, chunk, &mut work);
+            let is_suspect = logs && work.powers.is_raised();
+            let lost = if is_suspect { work.powers.underflows(&self.layout.possible) } else { 0 };
+            let (exact, out) =
+                ((lost != 0).then(|| work.powers.extended()), &mut out[order.span(chunk)]);
+            dispatch!(rows.level, |simd| {
+                let mut matrix = work.powers.power();
+                if self.has_exact_moves() {
+                    self.timed(simd, (matrix, &work.intensities), &mut timed);
+                    matrix = &timed;
+                }
+                for (at, entry) in matrix.iter().enumerate() {
+                    let entry = entry.plain(simd);
+                    out[order.at(0, at)] = if logs { ln(entry) } else { entry }.into();
+                }
+                if let Some(exact) = &exact {
+                    let mut matrix = exact.power().to_vec();
+                    self.timed(simd, (exact.power(), &work.intensities), &mut matrix);
+                    let lost = Mask::from_bitmask(simd, lost.into());
+                    for (out, entry) in out.iter_mut().step_by(order.per_column).zip(matrix) {
+                        *out = lost.select(entry.ln(simd), out.load(simd)).into();
+                    }
+                }
+            });
+        }
+    }
+
+    /// From what was `seen` of a chunk, writes the slopes in the matrix over the short interval, and
+    /// adds by move the `jumps` whose time was exact.
     fn pull_back<A: Semiring>(
         &self,
-        (powers, work): (&mut Powers<A>, &Work),
-        posteriors: (&[Lanes], usize),
+        (powers, (level, intensities)): (&mut Powers<A>, (Level, &[Lanes])),
+        (seen, chunk): (&Seen, usize),
         (slopes, jumps): (&mut [A], &mut [Lanes]),
     ) {
-        let states = self.layout.states;
-        dispatch!(work.level, |simd| {
-            self.timed(simd, (powers.power(), work), slopes);
+        let (states, chunks) = (self.layout.states, seen.rows.chunks());
+        dispatch!(level, |simd| {
+            if !seen.are_slopes {
+                self.timed(simd, (powers.power(), intensities), slopes);
+            }
             for (at, own) in slopes.iter_mut().enumerate() {
-                *own = slope(posteriors.0[at * posteriors.1].load(simd), *own);
+                let value = seen.columns[at * chunks + chunk].load(simd);
+                *own = if seen.are_slopes { A::from_weight(value) } else { slope(value, *own) };
             }
             for (at, (via, to)) in self.exact_moves() {
-                let intensity = A::from_weight(work.intensities[at].load(simd));
+                let intensity = A::from_weight(intensities[at].load(simd));
                 for first in (0..slopes.len()).step_by(states) {
                     let through = slopes[first + to].mul(simd, intensity);
                     jumps[at].add(through.mul(simd, powers.power()[first + via]).plain(simd));
@@ -173,87 +224,103 @@ impl Exponential {
         powers.pull_back(slopes);
     }
 
-    /// Works out each chunk in turn, and shows `visit` the slopes in its series.
-    fn for_each_chunk(
+    /// Works out a chunk, and leaves in `slopes` those in its series.
+    fn slopes_of(
         &self,
-        (rows, transitions): (&Rows, &[Lanes]),
-        jumps: &mut [Lanes],
-        mut visit: impl FnMut(usize, &mut Work, &mut [Lanes], &mut [Lanes]),
+        seen: (&Seen, usize),
+        work: &mut Work,
+        (slopes, jumps): (&mut [Scaled], &mut [Lanes]),
     ) {
-        let (states, mut work) = (self.layout.states, self.work(rows.level));
-        let mut slopes = Pooled::<Scaled>::new(states * states);
-        let mut powers = Powers::new(rows.level, states, true);
-        for chunk in 0..rows.chunks() {
-            self.exponentiate(rows, chunk, &mut work);
-            std::mem::swap(&mut powers, &mut work.powers);
-            let posteriors = (&transitions[chunk..], rows.chunks());
-            if powers.is_raised() && powers.underflows(&self.layout.possible) != 0 {
-                let mut exact = vec![Extended::ZERO; slopes.len()];
-                self.pull_back((&mut powers.extended(), &work), posteriors, (&mut exact, jumps));
-                // The slope in an entry that is always zero may be out of range.
-                slopes.fill(Scaled::ZERO);
-                dispatch!(rows.level, |simd| for &at in &self.layout.possible {
-                    slopes[at] = Scaled::from_weight(exact[at].plain(simd));
-                });
-            } else {
-                self.pull_back((&mut powers, &work), posteriors, (&mut slopes, jumps));
-            }
-            visit(chunk, &mut work, bytemuck::cast_slice_mut(&mut slopes), jumps);
+        self.exponentiate(seen.0.rows, seen.1, work);
+        let Work { powers, intensities, level, .. } = work;
+        let known = (*level, &intensities[..]);
+        if powers.is_raised() && powers.underflows(&self.layout.possible) != 0 {
+            let mut exact = vec![Extended::ZERO; slopes.len()];
+            self.pull_back((&mut powers.extended(), known), seen, (&mut exact, jumps));
+            // The slope in an entry that is always zero may be out of range.
+            slopes.fill(Scaled::ZERO);
+            dispatch!(known.0, |simd| for &at in &self.layout.possible {
+                slopes[at] = Scaled::from_weight(exact[at].plain(simd));
+            });
+        } else {
+            self.pull_back((powers, known), seen, (slopes, jumps));
         }
     }
 
-    /// The statistics of a shared series are its slopes, summed against each power of `λt`.
-    fn accumulate_shared(&self, shared: &Shared, seen: (&Rows, &[Lanes]), statistics: &mut [f64]) {
-        let (level, chunks, moves) = (seen.0.level, seen.0.chunks(), self.layout.moves.len());
-        let (mut all, mut powers) =
-            (Pooled::new(seen.1.len()), Pooled::new(shared.terms() * chunks));
-        let mut jumps = vec![Lanes::ZERO; moves];
-        self.for_each_chunk(seen, &mut jumps, |chunk, work, slopes, _| {
-            dispatch!(level, |simd| {
-                for (at, slope) in slopes.iter().enumerate() {
-                    all[at * chunks + chunk] = slope.load(simd).into();
+    /// Adds the statistics that follow the transitions from row to row.
+    fn accumulate_seen(&self, seen: Seen, statistics: &mut [f64]) {
+        match &self.shared {
+            Some(shared) => self.accumulate_shared(shared, seen, statistics),
+            None if self.layout.moves.is_empty() => {}
+            None => self.accumulate_separate(&seen, statistics),
+        }
+    }
+
+    /// Those of a shared series are its slopes, summed against each power of `λt`.
+    fn accumulate_shared(&self, shared: &Shared, seen: Seen, statistics: &mut [f64]) {
+        let (rows, moves, mut work) =
+            (seen.rows, self.layout.moves.len(), self.work(seen.rows.level));
+        let (level, chunks) = (rows.level, rows.chunks());
+        let mut slopes = Pooled::<Scaled>::new(self.layout.states.pow(2));
+        let (mut jumps, mut shorts) = (vec![Lanes::ZERO; moves], Pooled::<Lanes>::new(chunks));
+        let mut powers = Pooled::<Lanes>::new(shared.terms() * chunks);
+        let is_ready = seen.are_slopes && !self.has_exact_moves();
+        let most = dispatch!(level, |simd| {
+            let mut most = splat(simd, 0.0);
+            for (chunk, interval) in rows.column(0).iter().enumerate() {
+                let mut x =
+                    masked(interval.load(simd).simd_gt(0.0), interval.load(simd)) * shared.rate;
+                // Where no interval is halved, the slopes are already those in the series.
+                if !is_ready || x.simd_gt(LONGEST_SHARED).any_true() {
+                    self.slopes_of((&seen, chunk), &mut work, (&mut slopes, &mut jumps));
+                    for (at, slope) in slopes.iter().enumerate() {
+                        seen.columns[at * chunks + chunk] = slope.plain(simd).into();
+                    }
+                    x = work.short[1].load(simd);
                 }
-                let (x, mut power) = (work.short[1].load(simd), work.short[2].load(simd));
-                for term in 0..shared.terms() {
-                    powers[term * chunks + chunk] = power.into();
-                    power *= x;
-                }
-            })
+                (shorts[chunk], powers[chunk], most) = (x.into(), exp(-x).into(), most.max(x));
+            }
+            most.reduce_max()
+        });
+        let terms = shared.terms_for(most);
+        dispatch!(level, |simd| for term in 1..terms {
+            let (earlier, own) = powers[(term - 1) * chunks..].split_at_mut(chunks);
+            for ((own, earlier), x) in own.iter_mut().zip(earlier).zip(&*shorts) {
+                *own = (earlier.load(simd) * x.load(simd)).into();
+            }
         });
         let (direct, by_term) = statistics.split_at_mut(2 * moves);
-        cross_products(level, (&all, &powers), chunks, |at, sum| by_term[at] += sum);
-        direct
-            .iter_mut()
-            .step_by(2)
-            .zip(jumps)
-            .for_each(|(to, by)| *to += by.0.iter().sum::<f64>());
+        cross_products(level, (seen.columns, &powers[..terms * chunks]), chunks, |at, sum| {
+            by_term[at / terms * shared.terms() + at % terms] += sum
+        });
+        for (total, jumps) in direct.iter_mut().step_by(2).zip(jumps) {
+            *total += jumps.0.iter().sum::<f64>();
+        }
     }
 
     /// Those of separate series are each move's [`Exposure`].
-    fn accumulate_separate(&self, seen: (&Rows, &[Lanes]), statistics: &mut [f64]) {
-        let (Layout { states, moves, origin, basis, .. }, rows) = (&*self.layout, seen.0);
-        let (chunks, terms) = (rows.chunks(), self.layout.terms());
+    fn accumulate_separate(&self, seen: &Seen, statistics: &mut [f64]) {
+        let (Layout { states, moves, origin, basis, .. }, rows) = (&*self.layout, seen.rows);
+        let (chunks, terms, mut work) = (rows.chunks(), self.layout.terms(), self.work(rows.level));
         let mut exposures = Pooled::<Lanes>::new(2 * moves.len() * chunks);
-        let mut by_entry = vec![Lanes::ZERO; moves.len() + states];
-        self.for_each_chunk(
-            seen,
-            &mut vec![Lanes::ZERO; moves.len()],
-            |chunk, work, slopes, jumps| {
-                let Some(separate) = &mut work.separate else { return };
-                dispatch!(rows.level, |simd| {
-                    separate.pull_back(simd, slopes, &mut by_entry);
-                    let scale = work.short[0].load(simd) * work.short[2].load(simd);
-                    for (at, &(from, _)) in moves.iter().enumerate() {
-                        let scale = scale * work.intensities[at].load(simd);
-                        let exact = std::mem::replace(&mut jumps[at], Lanes::ZERO).load(simd);
-                        exposures[2 * at * chunks + chunk] =
-                            by_entry[at].load(simd).mul_add(scale, exact).into();
-                        exposures[(2 * at + 1) * chunks + chunk] =
-                            (by_entry[moves.len() + from].load(simd) * scale).into();
-                    }
-                })
-            },
-        );
+        let (mut slopes, mut jumps) = (Pooled::new(states * states), Pooled::new(moves.len()));
+        let mut by_entry = Pooled::<Lanes>::new(moves.len() + states);
+        for chunk in 0..chunks {
+            jumps.fill(Lanes::ZERO);
+            self.slopes_of((seen, chunk), &mut work, (&mut slopes, &mut jumps));
+            let Some(separate) = &mut work.separate else { return };
+            dispatch!(rows.level, |simd| {
+                separate.pull_back(simd, bytemuck::cast_slice_mut(&mut slopes), &mut by_entry);
+                let scale = work.short[0].load(simd) * work.short[2].load(simd);
+                for (at, &(from, _)) in moves.iter().enumerate() {
+                    let scale = scale * work.intensities[at].load(simd);
+                    exposures[2 * at * chunks + chunk] =
+                        by_entry[at].load(simd).mul_add(scale, jumps[at].load(simd)).into();
+                    exposures[(2 * at + 1) * chunks + chunk] =
+                        (by_entry[moves.len() + from].load(simd) * scale).into();
+                }
+            })
+        }
         let mut products = Pooled::filled(Lanes::splat(1.0), terms * terms * chunks);
         dispatch!(rows.level, |simd| {
             for (covariate, (&origin, &centre)) in origin.iter().zip(&basis.centres).enumerate() {
@@ -303,29 +370,15 @@ impl RowWeights for Exponential {
     }
 
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]) {
-        let (mut work, chunks) = (self.work(rows.level), rows.chunks());
-        let mut matrix = Pooled::<Scaled>::new(self.layout.states.pow(2));
-        for chunk in 0..chunks {
-            self.exponentiate(rows, chunk, &mut work);
-            let is_suspect = logs && work.powers.is_raised();
-            let lost = if is_suspect { work.powers.underflows(&self.layout.possible) } else { 0 };
-            let exact = (lost != 0).then(|| work.powers.extended());
-            dispatch!(rows.level, |simd| {
-                self.timed(simd, (work.powers.power(), &work), &mut matrix);
-                for (at, entry) in matrix.iter().enumerate() {
-                    let entry = entry.plain(simd);
-                    out[at * chunks + chunk] = if logs { ln(entry) } else { entry }.into();
-                }
-                if let Some(exact) = &exact {
-                    let mut matrix = exact.power().to_vec();
-                    self.timed(simd, (exact.power(), &work), &mut matrix);
-                    let lost = Mask::from_bitmask(simd, lost.into());
-                    for (out, entry) in out[chunk..].iter_mut().step_by(chunks).zip(matrix) {
-                        *out = lost.select(entry.ln(simd), out.load(simd)).into();
-                    }
-                }
-            });
-        }
+        self.write_in(
+            rows,
+            logs,
+            (out, Order::by_column(self.layout.states.pow(2), rows.chunks())),
+        );
+    }
+
+    fn works_by_step(&self) -> Option<&dyn ByStep> {
+        Some(self)
     }
 
     /// The transitions from row to row, each move's [`Exposure`], and those of any shared series.
@@ -342,11 +395,8 @@ impl RowWeights for Exponential {
                 *count += column_sum(simd, column);
             }
         });
-        match &self.shared {
-            Some(shared) => self.accumulate_shared(shared, (rows, transitions), rest),
-            None if self.layout.moves.is_empty() => {}
-            None => self.accumulate_separate((rows, transitions), rest),
-        }
+        let columns = &mut Pooled::copy_of(transitions);
+        self.accumulate_seen(Seen { rows, columns, are_slopes: false }, rest);
     }
 
     fn moves(&self, statistics: &[f64]) -> Option<Vec<f64>> {
@@ -359,7 +409,16 @@ impl RowWeights for Exponential {
     }
 
     fn prospective(&self) -> Option<Arc<dyn RowWeights>> {
-        let differs = self.exact_moves().next().is_some();
-        differs.then(|| Arc::new(Self { is_scoring: false, ..self.clone() }) as _)
+        self.has_exact_moves().then(|| Arc::new(Self { is_scoring: false, ..self.clone() }) as _)
+    }
+}
+
+impl ByStep for Exponential {
+    fn write_grid(&self, rows: &Rows, grid: &mut [Lanes]) {
+        self.write_in(rows, false, (grid, Order::by_step(self.layout.states.pow(2))));
+    }
+
+    fn accumulate_slopes(&self, rows: &Rows, columns: &mut [Lanes], statistics: &mut [f64]) {
+        self.accumulate_seen(Seen { rows, columns, are_slopes: true }, statistics);
     }
 }

@@ -4,14 +4,26 @@
 //! transition matrix, and `exp(Q t) = Σ (λt)ⁿ Bⁿ / n!` over `Σ (λt)ⁿ / n!` (Jensen's uniformisation).
 //! Nothing cancels, so it holds for stiff, defective and complex spectra alike.
 
+use std::sync::LazyLock;
+
 use crate::simd::lanes::*;
 
-/// The most that `λt` may be.
-pub(super) const LONGEST: f64 = 1.0;
+/// The most that `λt` may be. A term of a shared series is cheap beside a squaring.
+pub(super) const LONGEST_SHARED: f64 = 4.0;
+pub(super) const LONGEST_SEPARATE: f64 = 1.0;
 
-/// The number of terms, when an entry may need `depth` jumps. What follows is below rounding.
-pub(super) fn terms(depth: usize) -> usize {
-    19 + depth
+/// For each term that `λt` up to `longest` needs: the `λt` up to which it is below rounding, in an
+/// entry that may take `depth` jumps to reach.
+fn thresholds(longest: f64, depth: usize) -> Vec<f64> {
+    static BY_POWER: LazyLock<Vec<f64>> = LazyLock::new(|| {
+        let factorials = (1..40).scan(1.0, |factorial, power| {
+            *factorial *= f64::from(power);
+            Some((*factorial * f64::EPSILON / 8.0).powf(f64::from(power).recip()))
+        });
+        factorials.collect()
+    });
+    let later = BY_POWER.iter().copied().take_while(|&threshold| threshold < longest);
+    std::iter::repeat_n(-1.0, 1 + depth).chain(later).collect()
 }
 
 /// The entries whose sums are in registers together.
@@ -26,6 +38,7 @@ pub(super) struct Shared {
     coefficients: Vec<[f64; GROUP]>,
     /// By term: `1 / n!`.
     factorials: Vec<f64>,
+    thresholds: Vec<f64>,
 }
 
 /// `a b`, where `b` is read through its strides.
@@ -36,7 +49,9 @@ fn product(a: &[f64], b: impl Fn(usize, usize) -> f64, size: usize) -> Vec<f64> 
 
 impl Shared {
     /// From intensities with a zero diagonal.
-    pub fn new(intensities: &[f64], states: usize, terms: usize) -> Self {
+    pub fn new(intensities: &[f64], states: usize, depth: usize) -> Self {
+        let thresholds = thresholds(LONGEST_SHARED, depth);
+        let terms = thresholds.len();
         let leaving: Vec<f64> = intensities.chunks(states).map(|row| row.iter().sum()).collect();
         let rate = leaving.iter().copied().fold(1e-290, f64::max);
         let mut step: Vec<f64> = intensities.iter().map(|intensity| intensity / rate).collect();
@@ -54,24 +69,33 @@ impl Shared {
             factorials.push(factorials[term] / (term + 1) as f64);
         }
         factorials.pop();
-        Self { rate, states, step, coefficients, factorials }
+        Self { rate, states, step, coefficients, factorials, thresholds }
     }
 
     pub fn terms(&self) -> usize {
         self.factorials.len()
     }
 
+    /// The terms that `λt` up to `most` needs.
+    #[inline]
+    pub fn terms_for(&self, most: f64) -> usize {
+        self.thresholds.partition_point(|&threshold| threshold < most)
+    }
+
     /// Writes the matrix for `x = λt`, and returns what the series was divided by, inverted.
     #[inline(always)]
     pub fn write<S: Simd>(&self, x: Vector<S>, out: &mut [Lanes]) -> Vector<S> {
-        let simd = x.simd;
+        let (simd, needed) = (x.simd, self.terms_for(x.reduce_max()));
         for (out, terms) in out.chunks_mut(GROUP).zip(self.coefficients.chunks_exact(self.terms()))
         {
             let mut sums = [splat(simd, 0.0); GROUP];
-            for term in terms.iter().rev() {
+            let mut factor = splat(simd, 0.0);
+            for (term, &threshold) in terms[..needed].iter().zip(&self.thresholds[..needed]).rev() {
                 for at in 0..GROUP {
-                    sums[at] = sums[at].mul_add(x, term[at]);
+                    sums[at] = sums[at].mul_add(factor, term[at]);
                 }
+                // A lane drops the terms that it does not need, so that no other sways its bits.
+                factor = masked(x.simd_gt(threshold), x);
             }
             for at in 0..GROUP {
                 if let Some(out) = out.get_mut(at) {
@@ -128,7 +152,8 @@ pub(super) struct Separate {
 }
 
 impl Separate {
-    pub fn new(moves: &[(usize, usize)], states: usize, terms: usize) -> Self {
+    pub fn new(moves: &[(usize, usize)], states: usize, depth: usize) -> Self {
+        let terms = thresholds(LONGEST_SEPARATE, depth).len();
         let entries: Vec<_> = moves.iter().copied().chain((0..states).map(|at| (at, at))).collect();
         let zeros = |len| vec![Lanes::ZERO; len];
         let (values, spare) = (zeros(entries.len()), zeros(states * states));
