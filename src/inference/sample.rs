@@ -123,7 +123,7 @@ impl Model {
         let covariates = Covariates::in_table(self, table)?;
         let mut weights = EdgeWeights::new(&self.chain, &covariates, runtime.level(), false);
         let outgoing = &graph.links().outgoing;
-        let unchecked = (1024 / list.len()).max(1).next_power_of_two() - 1;
+        let unchecked = (1024 / list.len().max(1)).max(1).next_power_of_two() - 1;
         for (step, state) in states.iter_mut().enumerate() {
             if step & unchecked == unchecked {
                 runtime.check()?;

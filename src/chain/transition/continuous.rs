@@ -226,12 +226,12 @@ impl TransitionModel for Continuous {
 
     /// The chain that looks at the state at a high rate, which has the same stationary distribution.
     fn substate_matrix<'a>(&self, values: &'a [f64]) -> Option<Cow<'a, [f64]>> {
-        let rate = self.above_leaving(values);
+        let rate = self.covariates.is_empty().then(|| self.above_leaving(values))?;
         let mut matrix: Vec<f64> = values.iter().map(|intensity| intensity / rate).collect();
         for (state, row) in matrix.chunks_exact_mut(self.layout.states).enumerate() {
             row[state] = 1.0 - row.iter().sum::<f64>();
         }
-        self.covariates.is_empty().then_some(matrix.into())
+        Some(matrix.into())
     }
 
     fn add_steps(
