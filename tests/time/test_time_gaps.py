@@ -92,7 +92,7 @@ def test_gaps_equal_reindexing(question, name, outage, y):
 def test_a_fit_reaches_the_maximum_of_the_reindexed(name, outage):
     rows, full, _ = recorded(outage)
     options = MODELS[name] | {"transmat": [[0.9, 0.1], [0.1, 0.9]], "pseudocount": 0, "tol": 1e-10}
-    options |= {"fixed": ["startprob"], "n_init": 1}
+    options |= {"fixed": ["startprob", "x.covars"]}
     timed = hmmrs.HMM(**options, time="t", step=1).fit(rows, groups="id")
     plain = hmmrs.HMM(**options).fit(full, groups="id")
     assert timed.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=1e-5)

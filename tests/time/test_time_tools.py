@@ -15,14 +15,14 @@ from hmmrs import HMM, ContinuousTransitions, Gaussian, plot
 matplotlib.use("Agg")
 
 rng = np.random.default_rng(0)
-STEPS = rng.choice([1, 1, 1, 2, 9], (8, 40))
+STEPS = rng.choice([1, 1, 1, 2, 30], (8, 40))
 ROWS = pd.DataFrame(
     {
         "id": np.repeat(range(8), 40),
         "t": STEPS.cumsum(axis=1).ravel(),
         "x": rng.normal(np.tile([0] * 10 + [4] * 10, 16)) + np.repeat([0, 3], 160),
         "kind": np.repeat(["low", "high"], 160),
-        "failed": np.repeat([True, False] * 4, 40),
+        "failed": np.repeat([True, True, False, False] * 2, 40),
     }
 )
 FULL = pd.concat(

@@ -15,7 +15,7 @@ from .tables import Table, as_frame, read_column
 UNNAMED = "#0"
 
 # The longest gap that the engine crosses.
-_MOST_STEPS = 10**12
+MOST_STEPS = 10**12
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Clock:
         is_good, found = counts[1:] > counts[:-1], np.ones(len(counts))
         if self.step:
             found[1:], is_whole = steps_between(stamps, span)
-            is_good &= is_whole & (found[1:] >= 1) & (found[1:] <= _MOST_STEPS)
+            is_good &= is_whole & (found[1:] >= 1) & (found[1:] <= MOST_STEPS)
         elif self.is_continuous:
             found[1:] = units_between(stamps, span)
         is_good[ends], found[firsts] = True, 1
@@ -67,7 +67,7 @@ class Clock:
             )
         if now < before:
             return f"is in the past: it must come after {text}"
-        if steps > _MOST_STEPS:
+        if steps > MOST_STEPS:
             return f"is more than 10**12 steps after {text}: correct it, or use a longer step"
         return (
             f"is off the grid: it is not a whole number of steps of {self.step} after {text}. "

@@ -19,10 +19,10 @@ _FEW_BLANKS = 4096
 def prefers_jumps(rows: int, blanks: float, is_fit: bool) -> bool:
     """Say whether to jump over `blanks` absent steps among `rows`, if the model can.
 
-    A model that jumps is a few times slower a row. But EM crawls on blank rows, so a fit jumps
-    sooner.
+    A model that jumps is several times slower a row. EM crawls where most rows are blank, so a fit
+    jumps however few they are.
     """
-    return blanks > min(rows / 2 if is_fit else max(rows, _FEW_BLANKS), MOST_BLANKS)
+    return blanks > min(max(3 * rows, 0 if is_fit else _FEW_BLANKS), MOST_BLANKS)
 
 
 class Grid:

@@ -7,12 +7,12 @@ import numpy as np
 
 from .. import _hmmrs as engine
 from .._data import columns
-from .._data.clock import Clock
+from .._data.clock import MOST_STEPS, Clock
 from .._data.grid import Grid, renumber
 from .._data.labels import Labels
 from .._data.sequences import Sequences
 from .._data.spans import NANOSECONDS, NUMBER
-from .._data.stamps import Instant, Stamps
+from .._data.stamps import Instant, Stamps, instant
 from .._storage.values import Codec
 from .._types import Array, Call, Floats
 from .fitted import Fitted
@@ -49,18 +49,18 @@ class Feed:
     @classmethod
     def decode(cls, stored: dict[str, Any], codec: Codec) -> "Feed":
         """Return what `encode` was given."""
-        marks, last = Marks(stored["gaps"], False, stored["labels"] or None), stored["last"]
-        blanks = list(map(tuple, stored["blanks"]))
-        return cls(
-            marks, last and Instant(*codec.decode(last)), stored["passed"], stored["taken"], blanks
-        )
+        marks, last = Marks(stored["gaps"], False, stored["labels"] or None), None
+        if stored["last"] is not None:
+            last = Instant(*codec.decode(stored["last"]))
+            last = last._replace(number=instant(last.number).number)
+        return cls(marks, last, stored["passed"], stored["taken"], [*map(tuple, stored["blanks"])])
 
     def update(
         self, fitted: Fitted, stream: engine.Stream, row: list[float], now: Instant
     ) -> Floats | None:
         """Add one encoded row and return its probabilities, unless its time needs `extend`."""
         clock = fitted.schema.clock
-        if not clock or (interval := self._plain_interval(clock, now)) is None:
+        if not clock or (interval := self._plain_interval(fitted, clock, now)) is None:
             return None
         try:
             found = stream.update_row(row + [interval] * (clock.is_continuous or self.marks.gaps))
@@ -71,15 +71,18 @@ class Feed:
         self.last, self.passed = now, self.passed + 1
         return found
 
-    def _plain_interval(self, clock: Clock, now: Instant) -> float | None:
-        """Return the time since the last row, if it is plainly in order and leaves no gap."""
+    def _plain_interval(self, fitted: Fitted, clock: Clock, now: Instant) -> float | None:
+        """Return the time since the last row, if it is plainly right and needs no blank row."""
         last = self.last
         if last is None or last.kind != now.kind or last.number >= now.number:
             return None
         span, elapsed = clock.span(now.kind), now.number - last.number
-        if clock.step:
-            return 1 if elapsed == span.size and span.kind in (NUMBER, NANOSECONDS) else None
-        return float(elapsed / span.mean.size)
+        interval = float(elapsed / span.mean.size)
+        if not clock.step:
+            return interval
+        most = MOST_STEPS if self.marks.gaps and not fitted.look_back else 1
+        is_whole = span.kind in (NUMBER, NANOSECONDS) and not elapsed % span.size
+        return interval if is_whole and interval <= most else None
 
     def extend(self, fitted: Fitted, stream: engine.Stream, found: Sequences, call: Call) -> Floats:
         """Add rows that have been read, and return their probabilities in the order of time."""

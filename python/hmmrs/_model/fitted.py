@@ -121,7 +121,7 @@ class Fitted:
             self._marked[marks] = marks.on(self.model)
         return self._marked[marks]
 
-    @property
+    @cached_property
     def look_back(self) -> int:
         """The blank rows that must follow a jump, for the next row to score as if none was made.
 
