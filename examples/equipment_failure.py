@@ -1,46 +1,69 @@
-"""Warns of a machine's failure from its vibration. The machines are simulated.
+"""Predicts the remaining life of engines from their sensors. The engines are simulated.
 
-A machine is healthy, then degraded for a fairly predictable time, then has a fault for good.
+`fit` takes any table with a unit, a cycle and sensors, such as NASA's C-MAPSS.
 """
 
 import numpy as np
+import pandas as pd
 
 import hmmrs
 
-STATES = ["healthy", "degraded", "fault"]
-HORIZON = 10
+# Engines wear out at several paces, each of which is a chain of stages.
+PACES, STAGES = 3, 50
+# So far ahead, one engine looks like another.
+HORIZON = 125
 
 
-def simulate_machine(rng):
-    stays = [20 + rng.poisson(80), 1 + rng.poisson(40), 15]
-    states = np.repeat([0, 1, 2], stays)
-    return rng.normal(np.array([1.0, 1.8, 3.5])[states], 0.4), stays[0] + stays[1]
+def fit(engines, sensors):
+    """Return a model of some `engines` that ran until they failed, and what makes its input."""
+
+    def drift(table):
+        early = table[table["cycle"] <= 30].groupby("unit")[sensors].mean()
+        return table[sensors] - early.loc[table["unit"]].to_numpy()
+
+    def health(table):
+        return table[["unit", "cycle"]].assign(health=drift(table) @ weights)
+
+    life = engines.groupby("unit")["cycle"].transform("max")
+    left = np.minimum(life - engines["cycle"], HORIZON)
+    weights = np.linalg.lstsq(drift(engines), left - HORIZON, rcond=None)[0]
+    stage = pd.qcut(life, PACES, labels=False) * STAGES + (engines["cycle"] - 1) * STAGES // life
+    onward = np.kron(np.eye(PACES), np.eye(STAGES) + np.eye(STAGES, k=1))
+    model = hmmrs.GaussianHMM(PACES * STAGES, time="cycle", topology=onward, endprob="fit")
+    return model.fit(health(engines), stage, groups="unit"), health
 
 
-rng = np.random.default_rng(0)
-training = [simulate_machine(rng)[0] for _ in range(40)]
-fleet, failures = zip(*(simulate_machine(rng) for _ in range(40)), strict=True)
+def report(model, X, true):
+    """Print how well the remaining life is predicted at the last row of each engine."""
+    last = ~X["unit"].duplicated(keep="last").to_numpy()
+    mean, (low, high) = model.time_to(X), model.time_to(X, q=[0.05, 0.95])
+    error = (np.minimum(mean, HORIZON) - true)[last]
+    print(f"RMSE at the last row: {np.sqrt(np.mean(error**2)):.1f} cycles")
+    print(f"the 90% band covers {((low <= true) & (true <= high))[last].mean():.0%} of engines")
 
-markov = hmmrs.GaussianHMM(state_names=STATES, topology="linear")
-# The fault has no duration: it never ends.
-stays = [hmmrs.Poisson(), hmmrs.Poisson(), None]
-semi_markov = hmmrs.GaussianHMM(state_names=STATES, topology="linear", durations=stays)
-choice = hmmrs.select([markov, semi_markov], training, criterion="cv", cv=4)
-print(f"expected stays: {choice.best.expected_durations().round()}")
 
-for name, model, row in zip(["Markov", "semi-Markov"], choice.models, choice.table, strict=True):
-    alarms = [np.argmax(risk > 0.5) for risk in model.reach_proba(fleet, "fault", HORIZON)]
-    notice = np.subtract(failures, alarms)
-    print(
-        f"{name}: held-out log-likelihood {row['cv']:.0f}, "
-        f"warned of {np.mean(notice > 0):.0%} of faults, "
-        f"median notice {np.median(notice):.0f} steps"
-    )
+def simulate(units, rng):
+    tables = []
+    for unit in range(units):
+        cycle = np.arange(1, 130 + int(rng.gamma(3, 25)))
+        wear = 4 * np.exp(5 * (cycle / cycle[-1] - 1))
+        readings = rng.normal(wear[:, None] * [1, -0.8, 0.5, 0.6] + rng.normal(size=4), 0.5)
+        table = pd.DataFrame(readings, columns=SENSORS)
+        tables.append(table.assign(unit=unit, cycle=cycle, left=cycle[-1] - cycle))
+    return pd.concat(tables, ignore_index=True)
 
-so_far = fleet[0][: failures[0] - 15]
-chance = choice.best.forecast(so_far, 25).reached("fault")[-1]
-print(f"15 steps before one fault, the chance of it within 25 was {chance:.0%}")
 
-ax = hmmrs.plot.forecast(choice.best, so_far, 40, history=100)
-ax.set_ylabel("Vibration (mm/s)")
-ax.figure.savefig("equipment_failure.png", dpi=150)
+SENSORS = ["temperature", "pressure", "speed", "vibration"]
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(0)
+    model, health = fit(simulate(100, rng), SENSORS)
+
+    fleet = simulate(100, rng)
+    running = fleet[fleet["left"] >= rng.integers(5, 95, 100)[fleet["unit"]]]
+    report(model, health(running), running["left"].to_numpy())
+
+    engine = fleet[fleet["unit"] == 0]
+    ax = hmmrs.plot.time_to(model, health(engine), true=engine["left"])
+    ax.set_ylabel("Remaining life (cycles)")
+    ax.figure.savefig("equipment_failure.png", dpi=150)

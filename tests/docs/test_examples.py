@@ -65,12 +65,19 @@ def test_market_regimes(run):
 
 def test_equipment_failure(run):
     output = run("equipment_failure")
-    assert numbers(output, r"stays: \[ *#") == pytest.approx([100], abs=4)
-    markov, semi_markov = numbers(output, "held-out log-likelihood #")
-    assert semi_markov > markov + 50
-    markov, semi_markov = numbers(output, "warned of #")
-    assert markov < 30 < 80 < semi_markov
-    assert numbers(output, "notice #")[1] == pytest.approx(10, abs=3)
+    assert numbers(output, "last row: #")[0] < 16
+    assert 85 <= numbers(output, "covers #")[0] <= 100
+
+
+def test_equipment_failure_on_turbofans(reference, capsys):
+    example = runpy.run_path(str(EXAMPLES / "equipment_failure.py"))
+    train, test = (reference(f"cmapss_fd001_{part}") for part in ("train", "test"))
+    sensors = [name for name in train if re.fullmatch(r"s\d+", name) and name != "s6"]
+    model, health = example["fit"](train, sensors)
+    example["report"](model, health(test), test["rul"].to_numpy())
+    output = capsys.readouterr().out
+    assert numbers(output, "last row: #")[0] <= 18
+    assert numbers(output, "covers #")[0] >= 80
 
 
 def test_field_device(run):

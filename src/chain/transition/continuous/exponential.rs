@@ -25,6 +25,8 @@ pub(super) struct Exponential {
     layout: Arc<Layout>,
     /// By move: its intensity, and then its coefficients.
     values: Vec<f64>,
+    /// By move: the log of its intensity, made finite.
+    logs: Vec<f64>,
     /// If there are no covariates.
     shared: Option<Arc<Shared>>,
     /// Whether the entry into an exact state is a density at the end of the interval.
@@ -57,8 +59,15 @@ impl Exponential {
         let shared =
             layout.origin.is_empty().then(|| Shared::new(values, layout.states, layout.depth));
         let places = layout.moves.iter().flat_map(|&pair| layout.places(pair));
-        let values = places.map(|at| values[at]).collect();
-        Self { layout: layout.clone(), values, shared: shared.map(Arc::new), is_scoring: true }
+        let values: Vec<f64> = places.map(|at| values[at]).collect();
+        let logs = values.iter().step_by(layout.terms()).map(|q| q.max(f64::MIN_POSITIVE).ln());
+        Self {
+            layout: layout.clone(),
+            logs: logs.collect(),
+            values,
+            shared: shared.map(Arc::new),
+            is_scoring: true,
+        }
     }
 
     fn work(&self, level: Level) -> Work {
@@ -95,7 +104,7 @@ impl Exponential {
                 let leaving = &mut values[moves.len()..];
                 leaving.fill(Lanes::ZERO);
                 for (at, own) in self.values.chunks_exact(terms).enumerate() {
-                    let mut log = splat(simd, own[0].max(f64::MIN_POSITIVE).ln());
+                    let mut log = splat(simd, self.logs[at]);
                     for (covariate, (&slope, &origin)) in own[1..].iter().zip(origin).enumerate() {
                         let value = rows.column(covariate)[chunk].load(simd);
                         log = masked(present(value), value - origin).mul_add(slope, log);

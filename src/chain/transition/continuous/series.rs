@@ -142,9 +142,8 @@ fn scale_rows<S: Simd>(simd: S, matrix: &mut [Lanes], states: usize) -> Vector<S
 /// The series of a generator for each lane, by Horner's rule on its `M = λt B`.
 pub(super) struct Separate {
     states: usize,
-    /// The entries of `M` that can be positive: the moves, and then the diagonal.
-    entries: Vec<(usize, usize)>,
-    /// Their values, to be filled in.
+    moves: Vec<(usize, usize)>,
+    /// The entries of `M`, to be filled in: those of the moves, and then the diagonal.
     pub values: Vec<Lanes>,
     /// `Rₙ = I + M Rₙ₊₁ / n`, from the first, which is the whole series.
     partial: Vec<Lanes>,
@@ -154,51 +153,77 @@ pub(super) struct Separate {
 impl Separate {
     pub fn new(moves: &[(usize, usize)], states: usize, depth: usize) -> Self {
         let terms = thresholds(LONGEST_SEPARATE, depth).len();
-        let entries: Vec<_> = moves.iter().copied().chain((0..states).map(|at| (at, at))).collect();
         let zeros = |len| vec![Lanes::ZERO; len];
-        let (values, spare) = (zeros(entries.len()), zeros(states * states));
+        let (values, spare) = (zeros(moves.len() + states), zeros(states * states));
         let mut partial = zeros(terms * states * states);
         let last = partial[(terms - 1) * states * states..].iter_mut();
         last.step_by(states + 1).for_each(|entry| *entry = Lanes::splat(1.0));
-        Self { states, entries, values, partial, spare }
+        Self { states, moves: moves.to_vec(), values, partial, spare }
     }
 
     /// Writes the matrix, and returns what the series was divided by, inverted.
     #[inline(always)]
     pub fn write<S: Simd>(&mut self, simd: S, out: &mut [Lanes]) -> Vector<S> {
-        let (states, len) = (self.states, out.len());
+        with_constant!(K = self.states, [2, 3, 4; 0], self.sum::<S, K>(simd));
+        out.copy_from_slice(&self.partial[..out.len()]);
+        scale_rows(simd, out, self.states)
+    }
+
+    /// `K` is the number of states, or zero for any.
+    #[inline(always)]
+    fn sum<S: Simd, const K: usize>(&mut self, simd: S) {
+        let states = if K == 0 { self.states } else { K };
+        let (len, (moving, staying)) = (states * states, self.values.split_at(self.moves.len()));
         for term in (1..self.partial.len() / len).rev() {
-            let (own, later) = self.partial[(term - 1) * len..].split_at_mut(len);
-            own.fill(Lanes::ZERO);
-            own.iter_mut().step_by(states + 1).for_each(|entry| *entry = Lanes::splat(1.0));
-            for (&(from, to), value) in self.entries.iter().zip(&self.values) {
-                let value = value.load(simd) * (term as f64).recip();
-                let pairs = own[from * states..][..states].iter_mut().zip(&later[to * states..]);
-                for (own, later) in pairs {
-                    *own = later.load(simd).mul_add(value, own.load(simd)).into();
+            let (own, later) = self.partial[(term - 1) * len..][..2 * len].split_at_mut(len);
+            let share = (term as f64).recip();
+            for (from, value) in staying[..states].iter().enumerate() {
+                let value = value.load(simd) * share;
+                for to in 0..states {
+                    let (at, one) = (from * states + to, f64::from(from == to));
+                    own[at] = later[at].load(simd).mul_add(value, one).into();
+                }
+            }
+            for (&(from, via), value) in self.moves.iter().zip(moving) {
+                let (own, later) = (&mut own[from * states..][..states], &later[via * states..]);
+                let (value, later) = (value.load(simd) * share, &later[..states]);
+                for to in 0..states {
+                    own[to] = later[to].load(simd).mul_add(value, own[to].load(simd)).into();
                 }
             }
         }
-        out.copy_from_slice(&self.partial[..len]);
-        scale_rows(simd, out, states)
     }
 
     /// Uses up the derivatives in the series, and writes those in each of the `values`.
     #[inline(always)]
     pub fn pull_back<S: Simd>(&mut self, simd: S, slopes: &mut [Lanes], out: &mut [Lanes]) {
-        let (states, len) = (self.states, slopes.len());
-        let (mut slopes, mut next) = (slopes, &mut self.spare[..]);
+        with_constant!(K = self.states, [2, 3, 4; 0], self.unsum::<S, K>(simd, slopes, out))
+    }
+
+    #[inline(always)]
+    fn unsum<S: Simd, const K: usize>(&mut self, simd: S, slopes: &mut [Lanes], out: &mut [Lanes]) {
+        let states = if K == 0 { self.states } else { K };
+        let (len, (moving, staying)) = (states * states, self.values.split_at(self.moves.len()));
+        let (mut slopes, mut next) = (&mut slopes[..len], &mut self.spare[..len]);
         out.fill(Lanes::ZERO);
+        let (of_moving, of_staying) = out.split_at_mut(moving.len());
         for (term, later) in self.partial.chunks_exact(len).enumerate().skip(1) {
             let share = (term as f64).recip();
-            next.fill(Lanes::ZERO);
-            for ((&(from, to), value), out) in self.entries.iter().zip(&self.values).zip(&mut *out)
-            {
+            for from in 0..states {
+                let (value, mut sum) = (staying[from].load(simd) * share, splat(simd, 0.0));
+                for at in from * states..(from + 1) * states {
+                    sum = slopes[at].load(simd).mul_add(later[at].load(simd), sum);
+                    next[at] = (slopes[at].load(simd) * value).into();
+                }
+                of_staying[from].add(sum * share);
+            }
+            for ((&(from, via), value), out) in self.moves.iter().zip(moving).zip(&mut *of_moving) {
                 let (value, mut sum) = (value.load(simd) * share, splat(simd, 0.0));
-                let (own, later) = (&slopes[from * states..][..states], &later[to * states..]);
-                for ((own, later), next) in own.iter().zip(later).zip(&mut next[to * states..]) {
-                    sum = own.load(simd).mul_add(later.load(simd), sum);
-                    *next = own.load(simd).mul_add(value, next.load(simd)).into();
+                let (own, later) = (&slopes[from * states..][..states], &later[via * states..]);
+                let (later, next) = (&later[..states], &mut next[via * states..][..states]);
+                for to in 0..states {
+                    sum = own[to].load(simd).mul_add(later[to].load(simd), sum);
+                    next[to] = own[to].load(simd).mul_add(value, next[to].load(simd)).into();
                 }
                 out.add(sum * share);
             }
