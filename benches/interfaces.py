@@ -41,6 +41,8 @@ CALLS = {
     "decode_nbest": lambda model, X: model.decode_nbest(X, 3),
     "sample_paths": lambda model, X: model.sample_paths(X, 3),
     "reach_proba": lambda model, X: model.reach_proba(X, 0, 5),
+    "time_to": lambda model, X: model.time_to(X, 1),
+    "time_to, quantiles": lambda model, X: model.time_to(X, 1, [0.05, 0.95]),
     "forecast": lambda model, X: model.forecast(X, 5).state_proba,
     "stream.extend": lambda model, X: model.stream().extend(X),
     "sample": lambda model, X: model.sample(len(X)),
@@ -75,6 +77,16 @@ def models(count):
         driven,
         driven.sample(count, 0, future=np.random.default_rng(0).normal(size=count))[0],
     )
+    plain = hmmrs.HMM(2, family, startprob=[0.5, 0.5], transmat=[[0.9, 0.1], [0.2, 0.8]])
+    rows, rng = plain.sample(count, 0)[0], np.random.default_rng(0)
+    yield "ends", plain._with(endprob=[1e-6, 2e-6]), rows
+    yield "order 2", plain._with(order=2, transmat=[plain.transmat, [[0.7, 0.3], [0.1, 0.9]]]), rows
+    steps = rng.choice([1, 1000], count, p=[0.99, 0.01]).cumsum()
+    yield "outages", plain._with(time=1, step=1), np.column_stack([rows, steps])
+    rates = hmmrs.ContinuousTransitions([[0, 0.1], [0.2, 0]])
+    times = rng.exponential(1, count).cumsum()
+    continuous = plain._with(time=1, transmat=None, transitions=rates)
+    yield "continuous", continuous, np.column_stack([rows, times])
 
 
 def timed(call, model, X):
@@ -137,9 +149,43 @@ def splits(count):
         "NumPy text": (worded, words[codes], {}),
         "list of words": (worded, words[codes].tolist(), {}),
     }
+    print_scores(ways)
+
+
+def print_scores(ways):
     for name, (each, X, options) in ways.items():
         time = seconds(functools.partial(each.score, X, **options), 0.1)
         print_row(name, f"{time * 1e3:.3g}")
+
+
+def stamps(count):
+    print_heading(f"{count:,} rows with time stamps: ms to score", "Way in", "ms")
+    plain, rng = Workload("diag", 3, 1, 1, 1).model(), np.random.default_rng(0)
+    minutes = pd.date_range("2024", periods=count, freq="min")
+    frame = pd.DataFrame({"x": plain.sample(count, 0)[0][:, 0], "t": minutes})
+    zoned = frame.assign(t=minutes.tz_localize("UTC").tz_convert("Europe/Berlin"))
+    grid = plain._with(time="t", step="1min")
+
+    def apart(steps):
+        return frame.assign(t=steps.cumsum().astype("M8[m]").astype("M8[s]"))
+
+    mixed = frame.assign(id=np.arange(count) // 100).sample(frac=1, random_state=0)
+    ways = {
+        "no times": (plain, frame[["x"]], {}),
+        "sorted, no step": (plain._with(time="t"), frame, {}),
+        "sorted": (grid, frame, {}),
+        "in a time zone": (grid, zoned, {}),
+        "as the index": (grid, zoned.set_index("t"), {}),
+        "Polars": (grid, pl.from_pandas(zoned), {}),
+        "floats": (grid._with(step=0.1), frame.assign(t=np.arange(count) / 10), {}),
+        "ISO text": (grid, frame.assign(t=minutes.astype(str)), {}),
+        "newest first": (grid, frame[::-1], {}),
+        "shuffled": (grid, frame.sample(frac=1, random_state=0), {}),
+        "shuffled groups": (grid, mixed, {"groups": "id"}),
+        "a tenth absent": (grid, apart(rng.geometric(0.9, count)), {}),
+        "long outages": (grid, apart(rng.choice([1, 10**4], count, p=[0.999, 0.001])), {}),
+    }
+    print_scores(ways)
 
 
 if __name__ == "__main__":
@@ -147,3 +193,4 @@ if __name__ == "__main__":
     for count in map(int, sys.argv[1:] or (100, 1_000_000)):
         survey(count)
         splits(count)
+        stamps(count)

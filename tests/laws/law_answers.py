@@ -12,6 +12,12 @@ import hmmrs
 
 STEPS, LEVELS = 3, [0.1, 0.5, 0.9]
 
+
+def awaited(model):
+    """Return the state that `time_to` waits for, or None for the end, which may come first."""
+    return model.states_[-1] if model.endprob is None else None
+
+
 # What is documented as using only the rows so far.
 CAUSAL = {
     "filter": lambda model, X, **more: model.filter(X, **more),
@@ -19,6 +25,7 @@ CAUSAL = {
     "score_samples": lambda model, X, **more: model.score_samples(X, **more),
     "residuals": lambda model, X, **more: model.residuals(X, **more),
     "reach_proba": lambda model, X, **more: model.reach_proba(X, model.states_[1], 3, **more),
+    "time_to": lambda model, X, **more: model.time_to(X, awaited(model), **more),
     "transition_matrices": lambda model, X, **more: model.transition_matrices(X, **more),
 }
 BY_ROW = CAUSAL | {

@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 
 import hmmrs
 from chain_oracle import runs
@@ -48,16 +48,53 @@ def _densities(family, X, names):
 
 def _log_priors(row, X, paths):
     chain = row.chain | row.options
+    if chain.get("order") == 2:
+        return _log_second_order(chain, paths)
     start = chain["startprob"]
     start = log(stationary(chain["transmat"]) if start == "stationary" else start)[paths[:, 0]]
+    if "endprob" in chain:
+        start = start + log(1 - np.array(chain["endprob"]))[paths[:, :-1]].sum(axis=1)
     if "durations" in chain:
         return start + _log_stays(chain, paths)
-    if "transitions" in chain:
+    if row.is_continuous:
+        moves = np.array([np.eye(row.n_states), *map(linalg.expm, _exponents(row, X))])
+    elif "transitions" in chain:
         design = np.column_stack([np.ones(len(X)), _terms(chain["transitions"], X)])
         moves = special.softmax(np.einsum("ijc,nc->nij", chain["transitions"].coef, design), axis=2)
     else:
         moves = np.array([chain["transmat"]] * len(X))
     return start + log(moves)[np.arange(1, len(X)), paths[:, :-1], paths[:, 1:]].sum(axis=1)
+
+
+def _log_second_order(chain, paths):
+    moves, states = np.array(chain["transmat"]), len(chain["transmat"])
+    # The chances of the state before the first row, jointly with the first.
+    if chain["startprob"] == "stationary":
+        pairs = np.einsum("abc,bd->abdc", moves, np.eye(states)).reshape(states**2, -1)
+        before = stationary(pairs).reshape(states, states)
+    else:
+        before = np.diag(chain["startprob"])
+    opening = np.einsum("ab,abc->bc", before, moves)[paths[:, 0], paths[:, 1]]
+    return log(opening) + log(moves)[paths[:, :-2], paths[:, 1:-1], paths[:, 2:]].sum(axis=1)
+
+
+def _exponents(row, X):
+    """Yield the generator of each interval, times its length."""
+    part = row.chain["transitions"]
+    for terms, elapsed in zip(_terms(part, X), np.diff(X["t"]), strict=False):
+        rates = np.array(part.intensities) * (np.exp(part.coef @ terms) if len(terms) else 1)
+        yield (rates - np.diag(rates.sum(axis=1))) * elapsed
+
+
+def expected_moves(row, X, pairs):
+    """Return the (K, K) expected moves, given the (N - 1, K, K) chances of neighbouring states."""
+    if not row.is_continuous:
+        return pairs.sum(axis=0)
+    # A move's count is the derivative of the log-likelihood by the log of its rate alone.
+    return sum(
+        linalg.expm_frechet(each.T, chances / linalg.expm(each))[1] * each.clip(0)
+        for each, chances in zip(_exponents(row, X), pairs, strict=True)
+    )
 
 
 def _stay_chances(family):

@@ -43,6 +43,8 @@ COLUMNS = {
     "u": Column("real", 1e6, 2e4),
     "v": Column("real", 1e-5, -500),
     "site": Column("symbol"),
+    # The step or the unit is part of the model, so times only change their origin.
+    "t": Column("time", shift=1e6),
 }
 
 
@@ -65,7 +67,9 @@ def edited(part, **changes):
 
 
 def unlisted(part):
-    return edited(part, **dict.fromkeys(["levels", "symbols", "coef"], lambda _: None))
+    return edited(
+        part, **dict.fromkeys(["levels", "symbols", "coef", "intensities"], lambda _: None)
+    )
 
 
 def renamed_parameters(named, new):
@@ -134,7 +138,7 @@ class Row:
 
     @cached_property
     def covariates(self):
-        return [name for name in self.columns if name not in self.emitted]
+        return [name for name in self.columns if name not in [*self.emitted, "t"]]
 
     @cached_property
     def regressors(self):
@@ -145,6 +149,21 @@ class Row:
     @cached_property
     def lags(self):
         return max(getattr(innermost(part), "lags", 0) for part in self.emissions.values())
+
+    @cached_property
+    def measure(self):
+        """What any model needs if its scores are to be compared with this one's."""
+        own = {name: self.options[name] for name in ("time", "step") if name in self.options}
+        return own | ({"endprob": "fit"} if self.censored else {})
+
+    @cached_property
+    def censored(self):
+        """The keywords under which a score leaves out the ends, as other questions do."""
+        return {"ended": False} if "endprob" in self.chain else {}
+
+    @cached_property
+    def is_continuous(self):
+        return isinstance(self.chain.get("transitions"), hmmrs.ContinuousTransitions)
 
     def blank(self, x=lambda values: values):
         """Return the model without its true values."""
@@ -172,7 +191,8 @@ class Row:
             for key, part in model.emissions.items()
         }
         transitions = model.transitions and edited(model.transitions, covariates=change)
-        return model.set_params(emissions=emissions, transitions=transitions)
+        time = model.time and change([model.time])[0]
+        return model.set_params(emissions=emissions, transitions=transitions, time=time)
 
     def renamed(self, new):
         model = self.rewritten(lambda names: [new[name] for name in names])
@@ -183,23 +203,47 @@ class Row:
 
     def one_state(self):
         emissions = {key: unlisted(holding(part, {})) for key, part in self.emissions.items()}
-        return hmmrs.HMM(1, emissions, n_jobs=1)
+        return hmmrs.HMM(1, emissions, n_jobs=1, **self.measure)
 
     def future(self, rows, seed=0):
         """Return the `future=` of a forecast or a sample."""
         drawn = covariates(np.random.default_rng([seed, rows]), rows)
-        return {name: drawn[name] for name in self.covariates} or None
+        times = {"t": self._times(rows)} if "t" in self.columns else {}
+        return {name: drawn[name] for name in self.covariates} | times or None
+
+    def _times(self, rows):
+        """Return times after 0. They are the same in every draw, so that draws can be spliced."""
+        gaps = np.random.default_rng(0).uniform(0.2, 2, rows) if self.is_continuous else 1.0
+        return np.cumsum(gaps * np.ones(rows))
+
+    def _sample(self, length, seed, future):
+        """Return exactly so many rows, which on a grid have outages long enough to be jumped."""
+        model = self.truth._with(endprob=None) if self.censored else self.truth
+        if future or "step" not in self.options:
+            return model.sample(length, seed, future=future or self.future(length, seed))[0]
+        steps = np.resize([1] * 12 + [2, 1, 1, 150, 1, 3, 1, 1], length).cumsum()
+        return model.sample(steps[-1], seed)[0][steps - 1]
 
     def draw(self, seed, sequences=SEQUENCES, length=LENGTH, future=None):
         """Return a table of sequences from the true model, with their number in "id"."""
         seeds = np.random.default_rng(seed).integers(2**31, size=sequences).tolist()
-        rows = [
-            self.truth.sample(length, each, future=future or self.future(length, each))[0]
-            for each in seeds
-        ]
+        frame = self._table([self._sample(length, each, future) for each in seeds])
+        if "t" in frame and not future:
+            # Times rise through the whole table, up to 0, where those of a future begin.
+            frame["t"] -= frame["t"].max() + 1e4 * (sequences - 1 - frame["id"])
+        return frame
+
+    def lives(self, seed):
+        """Return the same, but with each sequence as long as the true model makes it."""
+        if not self.censored:
+            return self.draw(seed)
+        seeds = np.random.default_rng(seed).integers(2**31, size=2 * SEQUENCES).tolist()
+        return self._table([self.truth.sample(10**4, each)[0] for each in seeds])
+
+    def _table(self, rows):
         frame = pd.DataFrame(np.vstack(rows), columns=list(self.columns))
         numbers = {name: float for name, column in self.columns.items() if column.kind != "symbol"}
-        return frame.astype(numbers).assign(id=np.arange(sequences).repeat(length))
+        return frame.astype(numbers).assign(id=np.arange(len(rows)).repeat([*map(len, rows)]))
 
     def with_gaps(self, frame, seed=0):
         """Blank some values, but none at the end of a sequence."""

@@ -10,6 +10,7 @@ import pytest
 from family_oracle import COVARIANCE, COVARS, FAMILIES, VAR_COEF, VARIANCES, mixture
 from hmmrs import (
     Categorical,
+    ContinuousTransitions,
     Gaussian,
     LogisticTransitions,
     NegativeBinomial,
@@ -71,7 +72,9 @@ LEVELS = dict.fromkeys(
     ["symbols_and_levels_renamed", "a_weight_is_a_number_of_copies"],
     "a missing level is integrated over Gaussians, which only approximate the levels",
 )
-LOGISTIC = dict.fromkeys(["filter_ahead", "reach_proba"], "it would need later covariates")
+LOGISTIC = dict.fromkeys(
+    ["filter_ahead", "reach_proba", "time_to"], "it would need later covariates"
+)
 TIMED = {"transition_matrices": "the chance of a move depends on the length of the stay"}
 # One variance serves both columns, so they can only change their unit together.
 ONE_UNIT = {"z": COLUMNS["x"]}
@@ -320,5 +323,68 @@ ROWS = [
         "bounded-tails",
         {"x": StudentT(locs=[[-3], [4]], scales=[[1], [0.7]], dfs=[[4], [5]])},
         options={"bounds": {"x.dfs": (3.5, 6)}},
+    ),
+]
+
+# Time
+SECOND_ORDER = {
+    "startprob": [0.6, 0.4],
+    "transmat": [[[0.85, 0.15], [0.5, 0.5]], [[0.4, 0.6], [0.2, 0.8]]],
+}
+REMEMBERS = {"transition_matrices": "the chance of a move depends on the state before"}
+ENDS = {"a_sequence_with_nothing_observed_is_no_sequence": "its length is an observation"}
+ENDS |= dict.fromkeys(
+    [
+        "criteria_count_the_rows_that_are_scored",
+        "a_classifier_weighs_the_scores_of_the_same_values",
+    ],
+    "an unobserved row has no score of its own, though lasting until it counts in the total",
+)
+INSTANTS = {"reach_proba": "it counts rows, which continuous time does not have"}
+
+ROWS += [
+    Row("second-order", LEVEL, SECOND_ORDER, {"order": 2}, refuses=REMEMBERS),
+    Row(
+        "second-order-stationary",
+        LEVEL,
+        SECOND_ORDER,
+        {"order": 2, "startprob": "stationary"},
+        refuses=REMEMBERS,
+    ),
+    Row(
+        "ends",
+        LEVEL,
+        {"startprob": [0.6, 0.4], "transmat": [[0.85, 0.15], [0.2, 0.8]], "endprob": [0.03, 0.05]},
+        exempt=ENDS,
+    ),
+    Row(
+        "ends-and-stays",
+        LEVEL,
+        SWAP | {"durations": Poisson(rates=[[3], [6]]), "endprob": [0.03, 0.05]},
+        refuses=TIMED,
+        exempt=ENDS,
+    ),
+    Row("absent-steps", LEVEL, options={"time": "t", "step": 1}),
+    Row(
+        "continuous",
+        THREE_LEVELS,
+        {
+            "startprob": [0.4, 0.3, 0.3],
+            "transitions": ContinuousTransitions([[0, 0.2, 0.15], [0.15, 0, 0.25], [0.3, 0.15, 0]]),
+        },
+        {"time": "t"},
+        refuses=INSTANTS,
+    ),
+    Row(
+        "continuous-covariates",
+        LEVEL,
+        {
+            "startprob": [0.6, 0.4],
+            "transitions": ContinuousTransitions(
+                [[0, 0.2], [0.25, 0]], ["u"], coef=np.array([[[0], [0.6]], [[-0.5], [0]]])
+            ),
+        },
+        {"time": "t"},
+        refuses=INSTANTS | {"filter_ahead": LOGISTIC["filter_ahead"]},
     ),
 ]

@@ -79,7 +79,7 @@ def test_standard_errors_cover_the_true_values(row):
     # Enough fits for about a hundred estimates.
     fits = max(3, 100 // truth.n_parameters_)
     for seed in range(100, 100 + fits):
-        X = row.draw(seed)
+        X = row.lives(seed)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", hmmrs.BoundaryWarning)
             model = row.from_truth().fit(X, groups="id")
@@ -95,7 +95,7 @@ def test_standard_errors_cover_the_true_values(row):
 
 @law
 def test_the_default_fit_finds_the_model(row):
-    X = row.draw(22)
+    X = row.lives(22)
     model = row.blank().fit(X, groups="id")
     assert model.converged_
     # By Wilks's theorem, twice the gain over the true values is chi-squared.

@@ -23,7 +23,7 @@ from law_answers import (
     matched,
     only,
 )
-from law_oracle import enumerated
+from law_oracle import enumerated, expected_moves
 from law_rows import LENGTH, SEQUENCES
 from law_table import law
 
@@ -33,14 +33,19 @@ def test_a_model_is_the_sum_over_its_paths(row):
     X, model = row.draw(4, 1, 6), row.truth
     paths, joints = enumerated(row, X)
     shares, visits = special.softmax(joints), np.eye(row.n_states)[paths]
-    assert model.score(X) == pytest.approx(special.logsumexp(joints), abs=1e-9)
+    assert model.score(X, **row.censored) == pytest.approx(special.logsumexp(joints), abs=1e-9)
     assert_allclose(model.predict_proba(X), np.einsum("p,pnk->nk", shares, visits), atol=1e-9)
-    counts = np.einsum("p,pni,pnj->ij", shares, visits[:, :-1], visits[:, 1:])
-    assert_allclose(model.transition_counts(X), counts, atol=1e-9)
+    pairs = np.einsum("p,pni,pnj->nij", shares, visits[:, :-1], visits[:, 1:])
+    assert_allclose(model.transition_counts(X), expected_moves(row, X, pairs), atol=1e-9)
     best = np.argsort(-joints)[:3]
     assert_array_equal(model.predict(X), paths[best[0]])
-    assert_allclose([score for score, _ in model.decode_nbest(X, 3)], joints[best], atol=1e-9)
-    assert model.score(X, paths[best[1]]) == pytest.approx(joints[best[1]], abs=1e-9)
+    if model.order > 1 and model.startprob == "stationary":
+        with pytest.raises(ValueError, match="several pasts"):
+            model.decode_nbest(X, 3)
+    else:
+        assert_allclose([score for score, _ in model.decode_nbest(X, 3)], joints[best], atol=1e-9)
+    joint = model.score(X, paths[best[1]], **row.censored)
+    assert joint == pytest.approx(joints[best[1]], abs=1e-9)
 
 
 @law
@@ -83,7 +88,7 @@ def test_a_stream_is_a_batch(row):
         path.extend(stream.decided())
     assert_allclose(filtered, model.filter(X), atol=1e-10)
     assert_allclose(scores, model.score_samples(X)[20:], atol=1e-10)
-    assert stream.log_likelihood == pytest.approx(model.score(X), abs=1e-9)
+    assert stream.log_likelihood == pytest.approx(model.score(X, **row.censored), abs=1e-9)
     forecast = stream.forecast(STEPS, future=row.future(STEPS))
     assert_same(figures(row, forecast), forecast_of(row, model, X), 1e-8)
     assert_array_equal([*path, *stream.flush()], model.predict(X))
@@ -172,7 +177,7 @@ def test_the_residual_of_a_forecast_quantile_is_its_level(row):
 @law
 def test_a_pickled_or_saved_model_is_the_original(row, tmp_path):
     order = np.roll(np.arange(row.n_states), 1).tolist()
-    model, X = copy.deepcopy(row.fitted).reorder(order), row.data[: 4 * LENGTH]
+    model, X = copy.deepcopy(row.fitted).reorder(order), row.data[-4 * LENGTH :]
 
     def behaviour(model):
         return everything(row, model, X) | {
@@ -191,7 +196,10 @@ def test_a_model_built_from_fitted_parts_is_the_fitted_model(row):
     model = row.fitted
     chain = {"transitions": model.transitions_, "durations": model.durations_}
     chain["transmat"] = None if model.transitions_ else model.transmat_
-    rebuilt = hmmrs.HMM(row.n_states, model.emissions_, startprob=model.startprob_, **chain)
+    chain |= row.measure | {"order": model.order, "endprob": model.parameters_.get("endprob")}
+    # At a higher order, a stationary start is over more than the first state.
+    start = model.startprob if model.order > 1 and model.startprob else model.startprob_
+    rebuilt = hmmrs.HMM(row.n_states, model.emissions_, startprob=start, **chain)
     # What a regression learns for bridging gaps is not among its parameters.
     X = row.draw(7, 2) if row.lags or row.regressors else row.data
     questions = {name: ask for name, ask in QUESTIONS.items() if name not in ("aic", "bic")}

@@ -29,6 +29,9 @@ def idle_cells(row, model):
         # A covariate acts on the move into its row, or on the values that its row scores.
         acts = X[row.emitted].notna().any(axis=1) if name in row.regressors else X.index >= 1
         acts = X.index >= 0 if name in row.emitted else acts & (X.index >= row.lags)
+        if row.is_continuous and name in row.covariates:
+            # In continuous time it acts on the move out of its row.
+            acts = X.index < len(X) - 1
         for at in X.index[X[name].notna() & acts]:
             others = row.data[name].dropna()
             tables.append(X.copy())

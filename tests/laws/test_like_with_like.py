@@ -32,7 +32,7 @@ def test_given_values_score_the_rows_that_fitted_ones_do(row):
 @law
 def test_a_rival_with_more_lags_is_compared_on_the_same_values_or_refused(row):
     X, lags = row.draw(0), row.lags + 2
-    rival = hmmrs.HMM(1, {tuple(row.emitted): hmmrs.Regression(lags)})
+    rival = hmmrs.HMM(1, {tuple(row.emitted): hmmrs.Regression(lags)}, **row.measure)
     has_masses = any(row.columns[name].is_discrete or (X[name] == 0).any() for name in row.emitted)
     if has_masses:
         # A probability and a density are in different units.
@@ -43,6 +43,7 @@ def test_a_rival_with_more_lags_is_compared_on_the_same_values_or_refused(row):
     is_common = X.index % LENGTH >= lags
     for model, figures in zip(chosen.models, chosen.table, strict=True):
         score = model.score_samples(X, groups="id")[is_common].sum()
+        score += model.score(X) - model.score(X, **row.censored)
         assert figures["log_likelihood"] == pytest.approx(score)
         assert figures["bic"] == pytest.approx(
             model.n_parameters_ * np.log(is_common.sum()) - 2 * score

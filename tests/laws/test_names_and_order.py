@@ -97,6 +97,8 @@ def test_states_renumbered_and_named(row):
     assert (found.pop("predict") == names[expected.pop("predict")]).all()
     if "reach_proba" in found:
         found["reach_proba"] = model.reach_proba(row.data, "busy", 3)
+    if "time_to" in found and not row.censored:
+        found["time_to"] = model.time_to(row.data, names[-1])
     if row.lags:
         # An autoregression's later quantiles are simulated, state by state.
         assert found.pop("quantile") == pytest.approx(expected.pop("quantile"), abs=0.2)
@@ -108,7 +110,9 @@ def test_states_renumbered_and_named(row):
     }
     for name, values in expected.items():
         own = name.removeprefix("error of ")
-        if own in ("transmat", "transitions.coef", "transition_counts"):
+        if own == "transmat":
+            expected[name] = values[np.ix_(*[order] * values.ndim)]
+        elif own in ("transitions.coef", "transitions.intensities", "transition_counts"):
             expected[name] = values[order][:, order]
         elif name == "transition_matrices":
             expected[name] = values[:, order][:, :, order]
