@@ -59,6 +59,9 @@ class Regression(_Covariant, kind="Regression"):
     `coef` is (K, D, P): the intercept, then all D columns at lag 1, at lag 2 and so on, then the
     covariates, as `terms_` names them. `covars` is as for `Gaussian`.
 
+    `centred=True` is Hamilton's form. The first entry of `coef` and the covariates then make a
+    state's mean, and each lag enters less the mean of its own row, in that row's state.
+
     A text or categorical covariate has a term for each level but the first. Its levels are those in
     the data, sorted or in the order of its type, unless `levels` lists them by covariate.
     """
@@ -68,6 +71,7 @@ class Regression(_Covariant, kind="Regression"):
     _: KW_ONLY
     levels: Mapping[Any, Sequence[Any]] | None = None
     intercept: bool = True
+    centred: bool = False
     covariance_type: CovarianceType = "diag"
     coef: ArrayLike | None = None
     covars: ArrayLike | None = None
@@ -79,6 +83,7 @@ class Regression(_Covariant, kind="Regression"):
         return super()._options() | {
             "lags": checks.whole(self.lags, "lags"),
             "intercept": bool(checks.one_of(self.intercept, "intercept", (True, False))),
+            "centred": bool(checks.one_of(self.centred, "centred", (True, False))),
         }
 
     def _width(self, state_axes: int = 1) -> int | None:

@@ -18,9 +18,10 @@ use crate::simd::lanes::*;
 pub(super) enum Context {
     /// Their distribution in training, for all states.
     Learned(Arc<[Normal]>),
-    /// Each state's stationary distribution of this many lagged values. A state that has none
-    /// takes the widest.
-    Stationary(usize),
+    /// Each state's stationary distribution of `len` lagged values. A state that has none takes the
+    /// widest. Any `levels` replace the means: each state has one for each regressor, and further
+    /// lags take those of the last.
+    Stationary { len: usize, levels: Vec<f64> },
 }
 
 pub(super) struct Bridged {
@@ -42,21 +43,27 @@ impl Bridged {
 
     fn joints(&self) -> Option<Vec<Joint<Lanes>>> {
         let (complete, states) = (&self.complete, 0..self.complete.states());
-        let stationary: Vec<_>;
+        let mut settled: Vec<Normal>;
         let contexts: Vec<&Normal> = match &self.context {
             Context::Learned(mixture) => states.clone().flat_map(|_| mixture.iter()).collect(),
-            Context::Stationary(len) => {
+            Context::Stationary { len, levels } => {
                 let of_state = |state| {
                     let noise = (&complete.noise(state).matrix()[..], complete.width);
                     Normal::stationary(complete.state_coefficients(state), noise, *len)
                 };
-                stationary = states.clone().map(of_state).collect();
+                let stationary: Vec<_> = states.clone().map(of_state).collect();
                 let volume = |normal: &Normal| -> f64 {
                     normal.covariance.iter().step_by(len + 1).map(|variance| variance.ln()).sum()
                 };
                 let widest =
                     stationary.iter().flatten().max_by(|a, b| volume(a).total_cmp(&volume(b)))?;
-                stationary.iter().map(|own| own.as_ref().unwrap_or(widest)).collect()
+                settled =
+                    stationary.iter().map(|own| own.as_ref().unwrap_or(widest).clone()).collect();
+                for (own, levels) in settled.iter_mut().zip(levels.chunks(complete.basis.len())) {
+                    let further = levels[levels.len() - complete.width..].iter().cycle();
+                    own.mean = levels.iter().chain(further).take(*len).copied().collect();
+                }
+                settled.iter().collect()
             }
         };
         let joint = |(at, context): (usize, &Normal)| {
@@ -70,7 +77,7 @@ impl Bridged {
     fn components(&self) -> usize {
         match &self.context {
             Context::Learned(mixture) => mixture.len(),
-            Context::Stationary(_) => 1,
+            Context::Stationary { .. } => 1,
         }
     }
 

@@ -82,7 +82,12 @@ impl Correlated {
         &self.covariances[state / self.sharing].cholesky
     }
 
-    fn sd(&self, state: usize, column: usize) -> f64 {
+    /// The log of the highest density of a complete row.
+    pub fn peak(&self, state: usize) -> f64 {
+        self.covariances[state / self.sharing].peak
+    }
+
+    pub fn sd(&self, state: usize, column: usize) -> f64 {
         let factor =
             &self.covariances[state / self.sharing].factor[column * self.width..][..=column];
         dot(factor, factor).sqrt()
@@ -145,32 +150,110 @@ impl Correlated {
         Residuals { values: workspace, stride: stretch.chunks.len(), centres }
     }
 
+    /// Visits each state with its residuals, whose gaps hold their conditional means.
+    #[inline]
+    pub fn for_each_state(
+        &self,
+        stretch: &Stretch,
+        mut visit: impl FnMut(usize, Residuals, Option<&Conditional>),
+    ) {
+        let mut spare = self.workspace(stretch);
+        let (gaps, mut conditional) = (stretch.gaps(self.states()), None);
+        for state in 0..self.states() {
+            if let (0, Some(gaps)) = (state % LANES, &gaps) {
+                let set = &self.transposed()[state / LANES];
+                conditional = Some(Conditional::new(set, (stretch, gaps), Wanted::Corrections));
+            }
+            let residuals = self.residuals(stretch, (state, conditional.as_ref()), spare.all_mut());
+            visit(state, residuals, conditional.as_ref());
+        }
+    }
+
+    /// Puts `peak` less half the Mahalanobis distance in `out`, added to what is there if `adds`.
+    /// A row in which nothing is observed gets zero.
+    pub fn put_exponents(
+        &self,
+        stretch: &Stretch,
+        (state, residuals): (usize, Residuals),
+        (peak, adds): (f64, bool),
+        out: &mut [Lanes],
+    ) {
+        let (covariance, how) = (&self.covariances[state / self.sharing], (peak, adds));
+        let (level, inputs) = (stretch.level(), (residuals, stretch.design.column(0)));
+        with_constant!(WIDTH = self.width, [1, 2, 3, 4; 0], {
+            dispatch!(level, |simd| covariance.put::<_, WIDTH>(simd, inputs, how, out))
+        });
+    }
+
     /// Puts the log-densities in `out`, added to what is there if `adds`.
     fn put_logs(&self, rows: &Rows, adds: bool, out: &mut [Lanes]) {
         for stretch in Stretch::all(rows, &self.basis.centres) {
-            let (observed, mut spare) = (stretch.design.column(0), self.workspace(&stretch));
-            let (gaps, mut conditional) = (stretch.gaps(self.states()), None);
-            for (state, out) in out.chunks_exact_mut(rows.chunks()).enumerate() {
-                if let (0, Some(gaps)) = (state % LANES, &gaps) {
-                    let set = &self.transposed()[state / LANES];
-                    conditional =
-                        Some(Conditional::new(set, (&stretch, gaps), Wanted::Corrections));
-                }
-                let residuals =
-                    self.residuals(&stretch, (state, conditional.as_ref()), spare.all_mut());
-                let (covariance, out) =
-                    (&self.covariances[state / self.sharing], &mut out[stretch.chunks.clone()]);
-                let (level, inputs) = (rows.level, (residuals, observed));
-                with_constant!(WIDTH = self.width, [1, 2, 3, 4; 0], {
-                    dispatch!(level, |simd| covariance.put::<_, WIDTH>(simd, inputs, adds, out))
-                });
-                if let Some(conditional) = &conditional {
+            self.for_each_state(&stretch, |state, residuals, conditional| {
+                let out = &mut out[state * rows.chunks()..][stretch.chunks.clone()];
+                self.put_exponents(&stretch, (state, residuals), (self.peak(state), adds), out);
+                if let Some(conditional) = conditional {
                     conditional.correct(state, out);
                 }
+            });
+        }
+    }
+
+    /// Adds a stretch's statistics, given the `weights` of its whole block. The covariances of the
+    /// gaps take those as they are, and the rows take what `reweigh` makes of them.
+    pub fn add_products(
+        &self,
+        stretch: &Stretch,
+        weights: &[Lanes],
+        mut reweigh: Option<Reweigh>,
+        statistics: &mut [f64],
+    ) {
+        let (known, width, states) = (self.design_len(), self.width, self.states());
+        let (terms, len, chunks) = (known + width, stretch.chunks.len(), stretch.values().1);
+        let weights =
+            |state: usize| &weights[state.min(states - 1) * chunks..][stretch.chunks.clone()];
+        let (mut spare, mut room) = (self.workspace(stretch), Spare::new(2, len));
+        let (counted, reweighed) = room.all_mut().split_at_mut(len);
+        let transformed = stretch.transformed(&self.basis);
+        let design = transformed.as_ref().unwrap_or(&stretch.design);
+        let (gaps, mut conditional) = (stretch.gaps(states), None);
+        for state in 0..states {
+            let statistics = &mut statistics[state * terms * terms..];
+            if let (0, Some(gaps)) = (state % LANES, &gaps) {
+                let mut sums = Pooled::filled(Lanes::ZERO, width * width);
+                let wanted = Wanted::Uncertainty(per_lane(|lane| weights(state + lane)), &mut sums);
+                let set = &self.transposed()[state / LANES];
+                conditional = Some(Conditional::new(set, (stretch, gaps), wanted));
+                add_uncertainty(&sums, (known, width), statistics);
             }
+            let residuals = self.residuals(stretch, (state, conditional.as_ref()), spare.all_mut());
+            let mut weights = stretch.observed_weights(weights(state), counted);
+            if let Some(reweigh) = &mut reweigh {
+                reweigh(state, residuals, weights, reweighed);
+                weights = reweighed;
+            }
+            let Residuals { values, stride, centres } = residuals;
+            let regressors = (1..known).map(|term| (design.values(term), 0.0));
+            let residuals =
+                values.chunks(stride).map(bytemuck::cast_slice).zip(centres.iter().copied());
+            let columns: Vec<_> = regressors.chain(residuals).collect();
+            add_moments(stretch.level(), &columns, weights, statistics);
+        }
+    }
+
+    /// Draws with the noise multiplied by `widening`.
+    pub fn draw_widened(&self, state: usize, widening: f64, row: &mut [f64], random: &mut Random) {
+        row[..self.width].fill_with(|| widening * normal(random));
+        let factor = &self.covariances[state / self.sharing].factor;
+        // From the last column back, since each uses only the noise at and before it.
+        for column in (0..self.width).rev() {
+            let noise = dot(&factor[column * self.width..][..=column], row);
+            row[column] = self.mean(state, column, row) + noise;
         }
     }
 }
+
+/// Given a state, its residuals and its weights, writes the weights that its rows should have.
+type Reweigh<'a> = &'a mut dyn FnMut(usize, Residuals, &[Lanes], &mut [Lanes]);
 
 /// Adds each lane of a lower triangle to one state's products of `width` residuals, which follow
 /// the `known` terms.
@@ -186,7 +269,7 @@ fn add_uncertainty(sums: &[Lanes], (known, width): (usize, usize), statistics: &
 
 /// Columns that are `stride` chunks apart, each to be measured from its centre.
 #[derive(Clone, Copy)]
-struct Residuals<'a> {
+pub(super) struct Residuals<'a> {
     values: &'a [Lanes],
     stride: usize,
     centres: &'a [f64],
@@ -210,7 +293,7 @@ impl Factored {
         &self,
         simd: S,
         (residuals, observed): (Residuals, &[Lanes]),
-        adds: bool,
+        how: (f64, bool),
         out: &mut [Lanes],
     ) {
         let centres = if WIDTH > 0 { &residuals.centres[..WIDTH] } else { residuals.centres };
@@ -218,13 +301,13 @@ impl Factored {
         // Eight registers of sums hide the latency of a fused multiply-add.
         let wide = if register_lanes(simd) == LANES { len / 4 * 4 } else { 0 };
         for first in (0..wide).step_by(4) {
-            self.put_tile::<_, 4>(simd, inputs, first, adds, out);
+            self.put_tile::<_, 4>(simd, inputs, first, how, out);
         }
         for first in (wide..len - 1).step_by(2) {
-            self.put_tile::<_, 2>(simd, inputs, first, adds, out);
+            self.put_tile::<_, 2>(simd, inputs, first, how, out);
         }
         if len % 2 == 1 {
-            self.put_tile::<_, 1>(simd, inputs, len - 1, adds, out);
+            self.put_tile::<_, 1>(simd, inputs, len - 1, how, out);
         }
     }
 
@@ -235,7 +318,7 @@ impl Factored {
         simd: S,
         (Residuals { values, stride, centres }, observed): (Residuals, &[Lanes]),
         first: usize,
-        adds: bool,
+        (peak, adds): (f64, bool),
         out: &mut [Lanes],
     ) {
         let mut pairs = &self.whitener[..];
@@ -263,8 +346,7 @@ impl Factored {
         for (at, out) in out[first..first + N].iter_mut().enumerate() {
             // A distance that overflowed to NaN is as far as one can be.
             let distance = distances[at].min_precise(f64::INFINITY);
-            let log =
-                masked(observed[at].load(simd).simd_gt(0.0), distance.mul_add(-0.5, self.peak));
+            let log = masked(observed[at].load(simd).simd_gt(0.0), distance.mul_add(-0.5, peak));
             if adds { out.add(log) } else { *out = log.into() }
         }
     }
@@ -280,55 +362,13 @@ impl Density for Correlated {
     }
 
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {
-        let (known, width, states) = (self.design_len(), self.width, weights.len() / rows.chunks());
-        let terms = known + width;
         for stretch in Stretch::all(rows, &self.basis.centres) {
-            let len = stretch.chunks.len();
-            let weights = |state: usize| {
-                &weights[state.min(states - 1) * rows.chunks()..][stretch.chunks.clone()]
-            };
-            let (mut spare, mut counted) = (self.workspace(&stretch), Spare::new(1, len));
-            let transformed = stretch.transformed(&self.basis);
-            let design = transformed.as_ref().unwrap_or(&stretch.design);
-            let (gaps, mut conditional) = (stretch.gaps(states), None);
-            for state in 0..states {
-                if let (0, Some(gaps)) = (state % LANES, &gaps) {
-                    let mut sums = Pooled::filled(Lanes::ZERO, width * width);
-                    let wanted =
-                        Wanted::Uncertainty(per_lane(|lane| weights(state + lane)), &mut sums);
-                    let set = &self.transposed()[state / LANES];
-                    conditional = Some(Conditional::new(set, (&stretch, gaps), wanted));
-                    add_uncertainty(
-                        &sums,
-                        (known, width),
-                        &mut statistics[state * terms * terms..],
-                    );
-                }
-                let Residuals { values, stride, centres } =
-                    self.residuals(&stretch, (state, conditional.as_ref()), spare.all_mut());
-                let regressors = (1..known).map(|term| (design.values(term), 0.0));
-                let residuals =
-                    values.chunks(stride).map(bytemuck::cast_slice).zip(centres.iter().copied());
-                let weights = stretch.observed_weights(weights(state), counted.all_mut());
-                let columns: Vec<_> = regressors.chain(residuals).collect();
-                add_moments(
-                    rows.level,
-                    &columns,
-                    weights,
-                    &mut statistics[state * terms * terms..],
-                );
-            }
+            self.add_products(&stretch, weights, None, statistics);
         }
     }
 
     fn draw(&self, state: usize, row: &mut [f64], random: &mut Random) {
-        row[..self.width].fill_with(|| normal(random));
-        let factor = &self.covariances[state / self.sharing].factor;
-        // From the last column back, since each uses only the noise at and before it.
-        for column in (0..self.width).rev() {
-            let noise = dot(&factor[column * self.width..][..=column], row);
-            row[column] = self.mean(state, column, row) + noise;
-        }
+        self.draw_widened(state, 1.0, row, random);
     }
 
     fn tails(&self, state: usize, column: usize, x: f64, row: &[f64]) -> Tails {

@@ -8,7 +8,7 @@ use crate::error::{Result, ensure};
 use crate::limits::MAX_VALUES;
 use crate::numeric::add_to;
 use crate::numeric::linalg::{
-    Cholesky, map_eigenvalues, raised_to, rescaled, sandwich, transposed,
+    Cholesky, least_ratio, map_eigenvalues, raised_to, rescaled, sandwich, transposed,
 };
 use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
@@ -148,6 +148,49 @@ impl Spread {
         } else {
             (0..self.block.len()).map(|index| self.variance_scale(index).variance).collect()
         }
+    }
+
+    /// The neutral values of a family that begins with `len` coefficients. Any intercepts among
+    /// them are a `stride` apart.
+    pub fn neutral_after(&self, len: usize, stride: Option<usize>) -> Vec<f64> {
+        let mut values = vec![0.0; len];
+        if let Some(stride) = stride {
+            let intercepts = values.iter_mut().step_by(stride);
+            intercepts.zip(self.scales.iter().cycle()).for_each(|(to, scale)| *to = scale.mean);
+        }
+        values.extend(self.neutral());
+        values
+    }
+
+    /// For each state: the first of the covariances that are estimated as one with its own, if they
+    /// are wholly free and clear of any floor.
+    pub fn unlimited_pools(&self, update: &Update) -> Vec<Option<usize>> {
+        let len = self.len();
+        let leaders: Vec<_> = update.ties.iter().step_by(len).collect();
+        let pool = |(group, matrix): (usize, Vec<f64>)| {
+            let is_unlimited = (group * len..(group + 1) * len)
+                .all(|at| update.free[at] && update.least(at) == 0.0)
+                && self.near_floor(&matrix).is_none();
+            let first = leaders.iter().position(|other| *other == leaders[group]);
+            std::iter::repeat_n(is_unlimited.then(|| first.unwrap_or(group)), self.sharing)
+        };
+        self.matrices(update.values).enumerate().flat_map(pool).collect()
+    }
+
+    /// For each state: the least ratio of its covariance to the floor against spikes, over all
+    /// directions. It is infinite without such a floor.
+    pub fn clearances(&self, update: &Update) -> Vec<f64> {
+        let clearance = |first: usize| {
+            let matrix = |all: &[f64]| -> Vec<f64> {
+                self.matrices(&all[first..first + self.len()]).flatten().collect()
+            };
+            match update.least(first) > 0.0 {
+                true => least_ratio(&matrix(update.values), &matrix(update.least)),
+                false => f64::INFINITY,
+            }
+        };
+        let all = (0..self.block.len()).step_by(self.len()).map(clearance);
+        all.flat_map(|own| std::iter::repeat_n(own, self.sharing)).collect()
     }
 
     /// Without correlations: the M-step from a weight and a scatter for each state and column.

@@ -21,10 +21,10 @@ use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role,
 
 /// What the means depend on.
 #[derive(Default)]
-pub(in crate::emission) struct Design {
-    regressors: Vec<Input>,
+pub(super) struct Design {
+    pub regressors: Vec<Input>,
     /// Keeps the regressors' cross products well conditioned.
-    basis: Arc<Basis>,
+    pub basis: Arc<Basis>,
     intercept: bool,
     /// Without one, a row that lacks a regressor is unobserved.
     context: Option<Context>,
@@ -38,16 +38,18 @@ impl Design {
             "lags is {lags}: lags times columns may be at most {MAX_FEATURES}"
         );
         let products = |len: usize| len.saturating_pow(2).saturating_mul(setting.count());
+        let inputs = width + terms.len() + terms.memory() * terms.covariates.len();
         ensure!(
-            width + terms.len() <= MAX_FEATURES
-                && products(1 + width + terms.len()) <= 2 * MAX_VALUES,
+            inputs <= MAX_FEATURES && products(1 + inputs) <= 2 * MAX_VALUES,
             "the model reads too many columns for its states: use fewer columns or lags"
         );
         ensure!(intercept || terms.len() > 0, "Regression needs an intercept, lags or covariates");
         learned.map(|learned| learned.check(terms)).transpose()?;
-        let (regressors, len) = (terms.regressors(), terms.context().len());
+        let (regressors, len) = (terms.inputs(), terms.context().len());
         let centre = |input: &Input| if intercept { setting.scale(input.column).mean } else { 0.0 };
-        let basis = learned.and_then(|learned| learned.basis.clone()).unwrap_or_else(|| Basis {
+        // A centred regression needs its lags and covariates apart, and a learned basis mixes them.
+        let basis = learned.filter(|_| !terms.centred).and_then(|learned| learned.basis.clone());
+        let basis = basis.unwrap_or_else(|| Basis {
             centres: regressors.iter().map(centre).collect(),
             sds: vec![1.0; regressors.len()],
             loadings: Vec::new(),
@@ -57,7 +59,10 @@ impl Design {
             Some(learned) if learned.context.is_empty() => None,
             Some(learned) => Some(Context::Learned(learned.context[..].into())),
             // The parameters say nothing of how covariates are distributed.
-            None => terms.covariates.is_empty().then_some(Context::Stationary(len)),
+            None => terms
+                .covariates
+                .is_empty()
+                .then_some(Context::Stationary { len, levels: Vec::new() }),
         };
         Ok(Self { regressors, basis: Arc::new(basis), intercept, context })
     }
@@ -65,13 +70,52 @@ impl Design {
     fn len(&self) -> usize {
         usize::from(self.intercept) + self.regressors.len()
     }
+
+    /// The density that also scores rows which lack a regressor, if there is a context for that.
+    /// `levels` are as in [`Context::Stationary`].
+    pub fn bridged(
+        &self,
+        complete: Correlated,
+        levels: impl FnOnce() -> Vec<f64>,
+    ) -> Box<dyn Density> {
+        let context = match &self.context {
+            None => return Box::new(complete),
+            Some(Context::Stationary { len, .. }) => {
+                Context::Stationary { len: *len, levels: levels() }
+            }
+            Some(learned) => learned.clone(),
+        };
+        Box::new(Bridged::new(complete, context))
+    }
+}
+
+/// The block `coef`, with a last axis of any `intercept` and the `regressors`.
+pub(super) fn coefficient_block(
+    setting: &Setting,
+    spread: &Spread,
+    regressors: &[Input],
+    intercept: bool,
+) -> ParameterBlock {
+    // An intercept has no units of its own: it moves with the slopes and the origin.
+    let sds = regressors.iter().map(|input| setting.scale(input.column).variance.sqrt());
+    let per: Vec<f64> = intercept.then_some(0.0).into_iter().chain(sds).collect();
+    let units = spread.sds().into_iter().flat_map(|sd| per.iter().map(move |per| sd / per));
+    setting
+        .block("coef", &[spread.width(), per.len()], Domain::Real, Role::Location)
+        .by_column(&[per.len()])
+        .in_units(units.collect())
+}
+
+/// Rough nanoseconds to score a row in one state, given the number of terms in its products.
+pub(super) fn cost(terms: usize) -> f64 {
+    1.5 + 0.06 * terms.pow(2) as f64
 }
 
 /// Its statistics are, for each state, the lower triangle of the weighted cross products of
 /// `[1, regressors in the basis, residuals]`.
 pub(super) struct Linear {
     coefficients: ParameterBlock,
-    spread: Spread,
+    pub spread: Spread,
     design: Design,
     emitted: Vec<Input>,
     states: usize,
@@ -81,19 +125,7 @@ impl Linear {
     pub fn new(setting: &Setting, spread: Spread, design: Option<Design>) -> Self {
         let coefficients = match &design {
             Some(design) => {
-                // An intercept has no units of its own: it moves with the slopes and the origin.
-                let sds = design
-                    .regressors
-                    .iter()
-                    .map(|input| setting.scale(input.column).variance.sqrt());
-                let per: Vec<f64> =
-                    design.intercept.then_some(0.0).into_iter().chain(sds).collect();
-                let units =
-                    spread.sds().into_iter().flat_map(|sd| per.iter().map(move |per| sd / per));
-                setting
-                    .block("coef", &[spread.width(), design.len()], Domain::Real, Role::Location)
-                    .by_column(&[design.len()])
-                    .in_units(units.collect())
+                coefficient_block(setting, &spread, &design.regressors, design.intercept)
             }
             None => setting
                 .block("means", &[spread.width()], Domain::Real, Role::Location)
@@ -143,26 +175,15 @@ impl Linear {
             }
         }
     }
-}
 
-/// A symmetric matrix from its lower triangle.
-fn mirrored(lower: &[f64], size: usize) -> Vec<f64> {
-    let row = |i: usize| (0..size).map(move |j| lower[i.max(j) * size + i.min(j)]);
-    (0..size).flat_map(row).collect()
-}
-
-impl Family for Linear {
-    fn blocks(&self) -> Vec<ParameterBlock> {
-        vec![self.coefficients.clone(), self.spread.block.clone()]
+    /// Each state's weight in some statistics.
+    fn rows(&self, statistics: &[f64]) -> impl Fn(usize) -> f64 {
+        |state| statistics[state * self.terms().pow(2)]
     }
 
-    fn inputs(&self) -> Vec<Input> {
-        [&self.emitted[..], &self.design.regressors].concat()
-    }
-
-    fn density(&self, values: &[f64]) -> Result<Box<dyn Density>> {
+    pub fn correlated(&self, values: &[f64]) -> Result<Correlated> {
         let (coefficients, covars) = values.split_at(self.coefficients.len());
-        let Design { basis, intercept, context, .. } = &self.design;
+        let Design { basis, intercept, .. } = &self.design;
         let mut centred = Vec::with_capacity(coefficients.len());
         for row in coefficients.chunks_exact(self.design.len()) {
             let (constant, slopes) = row.split_at(usize::from(*intercept));
@@ -170,19 +191,16 @@ impl Family for Linear {
             centred.extend(slopes);
         }
         let shape = (self.spread.width(), self.spread.sharing);
-        let complete =
-            Correlated::new(centred, basis.clone(), shape, self.spread.matrices(covars))?;
-        Ok(match context {
-            Some(context) => Box::new(Bridged::new(complete, context.clone())),
-            None => Box::new(complete),
-        })
+        Correlated::new(centred, basis.clone(), shape, self.spread.matrices(covars))
     }
 
-    fn statistics_len(&self) -> usize {
-        self.states * self.terms().pow(2)
-    }
-
-    fn update(&self, statistics: &[f64], update: &mut Update) {
+    /// The M-step, in which each state's scatter is over so many `rows`.
+    pub fn update_over(
+        &self,
+        statistics: &[f64],
+        rows: impl Fn(usize) -> f64,
+        update: &mut Update,
+    ) {
         let (terms, per_state) = (self.terms(), self.coefficients.len() / self.states);
         let mut moments = Vec::with_capacity(self.states);
         let covars = update.values[self.coefficients.len()..].to_vec();
@@ -211,13 +229,20 @@ impl Family for Linear {
             if weight > NO_WEIGHT && count == 0.0 {
                 self.pin_constants(&mut update, &mut scatter);
             }
-            moments.push((weight, scatter));
+            moments.push((rows(state), scatter));
         }
         let covars = self.coefficients.len()..update.values.len();
         self.spread.update(&moments, &mut update.part(covars));
     }
 
-    fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives) {
+    /// The derivatives, for scatters that are over so many `rows`.
+    pub fn derivatives_over(
+        &self,
+        values: &[f64],
+        statistics: &[f64],
+        rows: impl Fn(usize) -> f64,
+        out: &mut Derivatives,
+    ) {
         let (Design { basis, intercept, .. }, width) = (&self.design, self.spread.width());
         let (len, covars) = (self.design.len(), self.coefficients.len()..values.len());
         let columns: Vec<Vec<f64>> = (0..len).map(|term| basis.column(term, *intercept)).collect();
@@ -265,7 +290,7 @@ impl Family for Linear {
                     (0..together * len).map(column).collect()
                 });
             }
-            let moments = (lower[0], &products.scatter()[..]);
+            let moments = (rows(state), &products.scatter()[..]);
             self.spread.add_derivatives(
                 &values[covars.clone()],
                 (state, whitener),
@@ -275,16 +300,50 @@ impl Family for Linear {
         }
     }
 
+    pub fn footprints_over(&self, values: &[f64], rows: impl Fn(usize) -> f64) -> Vec<Footprint> {
+        let (width, slopes) = (self.spread.width(), self.design.regressors.len());
+        let pair = |at: usize| (if slopes == 0 { values[at] } else { 0.0 }, rows(at / width));
+        self.spread.footprints(values, slopes, (0..self.states * width).map(pair))
+    }
+}
+
+/// A symmetric matrix from its lower triangle.
+pub(super) fn mirrored(lower: &[f64], size: usize) -> Vec<f64> {
+    let mut matrix = lower.to_vec();
+    for (i, row) in lower.chunks_exact(size).enumerate() {
+        row[..i].iter().enumerate().for_each(|(j, &entry)| matrix[j * size + i] = entry);
+    }
+    matrix
+}
+
+impl Family for Linear {
+    fn blocks(&self) -> Vec<ParameterBlock> {
+        vec![self.coefficients.clone(), self.spread.block.clone()]
+    }
+
+    fn inputs(&self) -> Vec<Input> {
+        [&self.emitted[..], &self.design.regressors].concat()
+    }
+
+    fn density(&self, values: &[f64]) -> Result<Box<dyn Density>> {
+        Ok(self.design.bridged(self.correlated(values)?, Vec::new))
+    }
+
+    fn statistics_len(&self) -> usize {
+        self.states * self.terms().pow(2)
+    }
+
+    fn update(&self, statistics: &[f64], update: &mut Update) {
+        self.update_over(statistics, self.rows(statistics), update);
+    }
+
+    fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives) {
+        self.derivatives_over(values, statistics, self.rows(statistics), out);
+    }
+
     fn neutral(&self) -> Vec<f64> {
-        let mut values = vec![0.0; self.coefficients.len()];
-        if self.design.intercept {
-            let intercepts = values.iter_mut().step_by(self.design.len());
-            intercepts
-                .zip(self.spread.scales.iter().cycle())
-                .for_each(|(v, scale)| *v = scale.mean);
-        }
-        values.extend(self.spread.neutral());
-        values
+        let intercepts = self.design.intercept.then_some(self.design.len());
+        self.spread.neutral_after(self.coefficients.len(), intercepts)
     }
 
     fn log_prior(&self, values: &[f64], prior: &[Prior]) -> f64 {
@@ -292,14 +351,10 @@ impl Family for Linear {
     }
 
     fn footprints(&self, values: &[f64], statistics: &[f64]) -> Vec<Footprint> {
-        let (width, slopes) = (self.spread.width(), self.design.regressors.len());
-        let rows = statistics.iter().step_by(statistics.len() / self.states);
-        let pairs = rows.flat_map(|&rows| std::iter::repeat_n(rows, width)).zip(values);
-        let pairs = pairs.map(|(rows, &mean)| (if slopes == 0 { mean } else { 0.0 }, rows));
-        self.spread.footprints(values, slopes, pairs)
+        self.footprints_over(values, self.rows(statistics))
     }
 
     fn cost(&self) -> f64 {
-        1.5 + 0.06 * self.terms().pow(2) as f64
+        cost(self.terms())
     }
 }
