@@ -59,6 +59,14 @@ def models(count):
     ):
         workload = Workload(kind, 3, width, 1, count)
         yield kind, workload.model(), workload.data()[0]
+    chain = {"startprob": [0.5, 0.5], "transmat": [[0.9, 0.1], [0.1, 0.9]]}
+    heavy = hmmrs.StudentT(
+        covariance_type="full", locs=[[0, 0, 0], [2, 1, 0]], scales=[np.eye(3) + 1] * 2, dfs=[4, 8]
+    )
+    centred = hmmrs.Regression(2, centred=True, coef=[[0, 0.5, -0.2], [3, 0.3, 0.1]], covars=1)
+    for kind, family in (("multivariate t", heavy), ("Hamilton", centred)):
+        model = hmmrs.HMM(2, family, **chain)
+        yield kind, model, model.sample(count, 0)[0]
     family = hmmrs.Gaussian(means=[0, 2], covars=1)
     stays = hmmrs.HMM(
         2,

@@ -20,7 +20,7 @@ pub(crate) struct Regressed {
 
 impl Regressed {
     pub fn new(terms: Terms, inputs: Range<usize>) -> Self {
-        let further = terms.context().into_iter().skip(terms.len()).collect();
+        let further = terms.context().into_iter().skip(terms.inputs().len()).collect();
         Self { terms, inputs, further }
     }
 }

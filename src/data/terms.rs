@@ -23,6 +23,8 @@ pub(crate) struct Terms {
     pub lags: usize,
     pub covariates: Vec<usize>,
     pub intercept: bool,
+    /// Whether each lag enters less the mean of its own row.
+    pub centred: bool,
 }
 
 fn lagged(columns: &[usize], lags: impl Iterator<Item = usize>) -> impl Iterator<Item = Input> {
@@ -42,6 +44,16 @@ impl Terms {
         lagged(&self.emitted, 1..=self.lags).chain(lagged(&self.covariates, 0..1)).collect()
     }
 
+    /// How many earlier rows' means enter a row's density.
+    pub fn memory(&self) -> usize {
+        if self.centred { self.lags } else { 0 }
+    }
+
+    /// The regressors, and then the covariates of those earlier rows.
+    pub fn inputs(&self) -> Vec<Input> {
+        self.regressors().into_iter().chain(lagged(&self.covariates, 1..=self.memory())).collect()
+    }
+
     /// How many rows further back the regressors' columns are read to bridge a gap. It is zero if
     /// gaps are not bridged.
     pub fn further(&self) -> usize {
@@ -49,17 +61,18 @@ impl Terms {
         if self.emitted.is_empty() || columns == 0 {
             return 0;
         }
-        let room = MAX_JOINT.saturating_sub(self.len().saturating_add(self.emitted.len()));
+        let own = self.memory().saturating_mul(self.covariates.len()).saturating_add(self.len());
+        let room = MAX_JOINT.saturating_sub(own.saturating_add(self.emitted.len()));
         (8 / columns).clamp(1, 3).min(room / columns)
     }
 
-    /// The regressors and then their further lags, if gaps are bridged.
+    /// The [`Self::inputs`] and then their further lags, if gaps are bridged.
     pub fn context(&self) -> Vec<Input> {
-        let (further, mut inputs) = (self.further(), self.regressors());
+        let (further, mut inputs) = (self.further(), self.inputs());
         if self.lags > 0 {
             inputs.extend(lagged(&self.emitted, self.lags + 1..=self.lags + further));
         }
-        inputs.extend(lagged(&self.covariates, 1..=further));
+        inputs.extend(lagged(&self.covariates, self.memory() + 1..=self.memory() + further));
         if further == 0 { Vec::new() } else { inputs }
     }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::categorical::Categorical;
 use super::evidence::Evidence;
-use super::gaussian::{self, Covariance, Design};
+use super::gaussian::{self, Covariance};
 use super::mixture::Mixture;
 use super::multinomial::Multinomial;
 use super::univariate;
@@ -26,12 +26,16 @@ pub enum Emission {
     Gaussian { covariance: Covariance, min_variance: Option<f64> },
     /// A Gaussian whose mean is linear in an intercept, `lags` earlier rows (nearest first) and
     /// the `covariates` columns: `coef` (K, D, P) and `covars`. Missing ones are integrated out.
+    /// If it is `centred`, the intercept and covariates make a mean, and each lag enters less the
+    /// mean of its own row.
     Regression {
         covariance: Covariance,
         min_variance: Option<f64>,
         lags: usize,
         covariates: Vec<usize>,
         intercept: bool,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        centred: bool,
     },
     /// `weights` (K, `components`), and the parameters of `family` with that second axis.
     Mixture { family: Box<Emission>, components: usize },
@@ -49,6 +53,9 @@ pub enum Emission {
     Beta { zero_inflated: bool },
     /// `locs`, `scales` and `dfs` (K, D).
     StudentT,
+    /// `locs` (K, D), the scale matrices `scales` in the shape of a Gaussian's `covars`, and `dfs`
+    /// (K,).
+    MultivariateT { covariance: Covariance },
     /// `means` and `concentrations` (K, D), for angles in radians.
     VonMises,
     /// `means` and `dispersions` (K, D). The variance is `mean + dispersion * mean²`.
@@ -72,11 +79,12 @@ impl Emission {
     /// What the means of these `emitted` columns are linear in, for a regression.
     pub(crate) fn terms(&self, emitted: &[usize]) -> Option<Terms> {
         match *self {
-            Self::Regression { lags, ref covariates, intercept, .. } => Some(Terms {
+            Self::Regression { lags, ref covariates, intercept, centred, .. } => Some(Terms {
                 emitted: emitted.to_vec(),
                 lags,
                 covariates: covariates.clone(),
                 intercept,
+                centred,
             }),
             Self::Mixture { ref family, .. } => family.terms(emitted),
             _ => None,
@@ -97,15 +105,12 @@ impl Emission {
         ensure!(width > 0, "an emission needs at least one column");
         Ok(match *self {
             Self::Categorical { symbols } => Box::new(Categorical::new(setting, symbols)?),
-            Self::Gaussian { covariance, min_variance } => {
-                gaussian::build(setting, covariance, min_variance, None)?
-            }
-            Self::Regression { covariance, min_variance, .. } => {
-                let terms = self.terms(setting.columns);
-                let design =
-                    terms.map(|terms| Design::new(setting, &terms, learned)).transpose()?;
+            Self::Gaussian { covariance, min_variance }
+            | Self::Regression { covariance, min_variance, .. } => {
+                let design = (self.terms(setting.columns), learned);
                 gaussian::build(setting, covariance, min_variance, design)?
             }
+            Self::MultivariateT { covariance } => gaussian::multivariate_t(setting, covariance)?,
             Self::Mixture { ref family, components } => {
                 Box::new(Mixture::new(setting, family, components, learned)?)
             }

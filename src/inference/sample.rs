@@ -16,7 +16,8 @@ impl Model {
     /// One sequence of `rows` observations, or fewer if it ends, and its states.
     ///
     /// A model with covariates needs `future`: `rows` rows laid out like the data, of which only
-    /// the covariates are read. Lags before the first row are taken as zero.
+    /// the covariates are read. Lags before the first row are taken as zero, or if they are centred
+    /// as their mean.
     pub fn sample(
         &self,
         rows: usize,
@@ -143,6 +144,10 @@ impl Model {
             }
             *state = graph.current(node) as u64;
             for (part, density) in self.parts() {
+                if first_row + step < part.family.memory() {
+                    let own = part.inputs.clone().filter(|&at| list[at].delay() > first_row + step);
+                    own.for_each(|at| inputs[at] = f64::NAN);
+                }
                 density.draw(graph.state(node), &mut inputs[part.inputs.clone()], random);
                 for input in part.inputs.clone().take(part.outputs) {
                     table[(first_row + step) * width + list[input].column] = inputs[input];

@@ -91,9 +91,15 @@ impl Model {
     pub(crate) fn canonical_order(&self, inputs: &[f64]) -> Vec<usize> {
         let key = |state: usize| -> Vec<f64> {
             let means = self.parts().flat_map(|(part, density)| {
-                (0..part.outputs).map(move |column| {
-                    density.mean(self.lasting(state), column, &inputs[part.inputs.clone()])
-                })
+                // Centred lags that are left out are at their means, and add nothing.
+                let (mut row, list) =
+                    (inputs[part.inputs.clone()].to_vec(), &self.structure.inputs.list);
+                for (value, input) in row.iter_mut().zip(&list[part.inputs.clone()]) {
+                    if (1..=part.family.memory()).contains(&input.delay()) {
+                        *value = f64::NAN;
+                    }
+                }
+                (0..part.outputs).map(move |at| density.mean(self.lasting(state), at, &row))
             });
             let blocks = self.structure.blocks.iter().filter(|block| block.role.is_emission());
             let rest = blocks

@@ -44,8 +44,14 @@ fn families() -> Vec<Emission> {
     }
     for covariance in [Diag, Full, Tied, Spherical] {
         let (gaussian, covariates) = (Emission::gaussian(covariance), vec![COVARIATE]);
-        let regression =
-            Regression { covariance, min_variance: None, lags: 1, covariates, intercept: true };
+        let regression = Regression {
+            covariance,
+            min_variance: None,
+            lags: 1,
+            covariates,
+            intercept: true,
+            centred: false,
+        };
         families.extend([mixture(gaussian.clone()), gaussian, regression]);
     }
     families

@@ -38,6 +38,24 @@ def _regression(family, X, names):
     return np.vstack([np.zeros((part.lags, len(weights))), logs])
 
 
+def _centred(family, X, names, paths):
+    """Return each path's log-density under a centred regression with diagonal covariances."""
+    values, lags = values_of(family), family.lags
+    coef, split = values["coef"].reshape(len(values["coef"]), len(names), -1), 1 + lags * len(names)
+    means = coef[:, :, 0] + np.einsum("kdc,nc->nkd", coef[:, :, split:], _terms(family, X))
+    offsets = X[names].to_numpy() - means[np.arange(len(X)), paths]
+    lagged = np.dstack([offsets[:, lags - lag : -lag] for lag in range(1, lags + 1)])
+    expected = np.einsum("pndl,pnl->pnd", coef[paths[:, lags:], :, 1:split], lagged)
+    sds = np.sqrt(values["covars"]).reshape(len(coef), -1)[paths[:, lags:]]
+    return stats.norm.logpdf(offsets[:, lags:], expected, sds).sum(axis=(1, 2))
+
+
+def _along(paths, family, X, names):
+    if getattr(family, "centred", False):
+        return _centred(family, X, names, paths)
+    return _densities(family, X, names)[np.arange(len(X)), paths].sum(axis=1)
+
+
 def _densities(family, X, names):
     if isinstance(innermost(family), hmmrs.Regression):
         return _regression(family, X, names)
@@ -92,5 +110,5 @@ def _log_stays(chain, paths):
 def enumerated(row, X):
     """Return every path, and its log-probability jointly with the rows."""
     paths = np.array(list(itertools.product(range(row.n_states), repeat=len(X))))
-    logs = sum(_densities(family, X, keys(key)) for key, family in row.emissions.items())
-    return paths, _log_priors(row, X, paths) + logs[np.arange(len(X)), paths].sum(axis=1)
+    logs = sum(_along(paths, family, X, keys(key)) for key, family in row.emissions.items())
+    return paths, _log_priors(row, X, paths) + logs

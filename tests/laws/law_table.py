@@ -83,6 +83,7 @@ SWAP = {"startprob": [0.6, 0.4], "transmat": [[0, 1], [1, 0]]}
 SWITCH = LogisticTransitions(["u"], [[[0, 0], [-2, 0.8]], [[-1.5, -0.6], [0, 0]]])
 ALARM = Categorical(emissionprob=[[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]], symbols=["a", "b", "c"])
 AUTOREGRESSION = Regression(1, coef=[[[-1.5, 0.5]], [[2, 0.3]]], covars=[0.5, 1])
+HAMILTON = Regression(2, centred=True, coef=[[[-2, 0.5, -0.3]], [[2, 0.2, 0.3]]], covars=[0.5, 1])
 
 
 def family(name, columns, **more):
@@ -116,6 +117,17 @@ ROWS = [
         },
     ),
     family("StudentT", "x"),
+    *(
+        Row(
+            f"StudentT-{kind}",
+            {
+                ("x", "z"): StudentT(
+                    covariance_type=kind, locs=[[-3, 1], [3, 0]], scales=COVARS[kind], dfs=[3, 5]
+                )
+            },
+        )
+        for kind in ("full", "tied")
+    ),
     family("Exponential", "size"),
     family("Gamma", "size"),
     family("Gamma-zeros", "size"),
@@ -204,6 +216,27 @@ ROWS = [
         # Without an intercept, the origin is part of the model.
         units={"x": Column("real", 1e-6), "u": Column("real", 1e6)},
         exempt=REGRESSED,
+    ),
+    Row("Regression-centred", {"x": HAMILTON}, exempt=LAGGED),
+    Row(
+        "Regression-centred-covariates",
+        {
+            ("x", "z"): Regression(
+                1,
+                ["u"],
+                centred=True,
+                coef=np.dstack([VAR_COEF, [[1, -0.5], [0.3, 0.8]]]),
+                covars=VARIANCES,
+            )
+        },
+        exempt=LAGGED | REGRESSED,
+    ),
+    Row(
+        "Regression-centred-logistic",
+        {"x": HAMILTON},
+        {"startprob": [0.6, 0.4], "transitions": SWITCH},
+        refuses=LOGISTIC,
+        exempt=LAGGED,
     ),
     # Chains
     Row(

@@ -123,4 +123,4 @@ def test_states_renumbered_and_named(row):
 
 def is_shared(row, name):
     kinds = [getattr(part, "covariance_type", None) for part in row.emissions.values()]
-    return name.endswith("covars") and "tied" in kinds
+    return name.endswith(("covars", "scales")) and "tied" in kinds

@@ -174,6 +174,16 @@ def _normal_log_densities(family, X):
     return logs
 
 
+def _joint_t_log_densities(family, X):
+    locs, scales, dfs = (values_of(family)[name] for name in ("locs", "scales", "dfs"))
+    scales, logs = np.broadcast_to(scales, (*locs.shape, X.shape[1])), np.zeros((len(X), len(dfs)))
+    for row, seen in enumerate(~np.isnan(X)):
+        for state, df in enumerate(dfs if seen.any() else []):
+            law = stats.multivariate_t(locs[state, seen], scales[state][np.ix_(seen, seen)], df)
+            logs[row, state] = law.logpdf(X[row, seen])
+    return logs
+
+
 def _law(family):
     values = values_of(family)
     zeros = values.pop("zero_prob", None)
@@ -190,6 +200,8 @@ def log_densities(family, X):
         )
     if isinstance(family, hmmrs.Gaussian | hmmrs.Regression):
         return _normal_log_densities(family, X)
+    if isinstance(family, hmmrs.StudentT) and family.covariance_type != "diag":
+        return _joint_t_log_densities(family, X)
     if isinstance(family, hmmrs.Categorical):
         logs = np.log(family.emissionprob).T[np.nan_to_num(X[:, 0]).astype(int)]
         return np.where(np.isnan(X), 0, logs)

@@ -8,6 +8,7 @@ from .. import _checks as checks
 from .._configured import constructor
 from .._types import Described, Parameters
 from ._base import Family
+from ._joint import JointTails
 
 
 @constructor(kw_only=True)
@@ -79,9 +80,14 @@ class Beta(_Positive, kind="Beta"):
 
 
 @constructor(kw_only=True)
-class StudentT(Family, kind="StudentT"):
-    """Heavy-tailed values, with `locs`, `scales` and degrees of freedom `dfs`."""
+class StudentT(JointTails, kind="StudentT"):
+    """Heavy-tailed values, with `locs`, `scales` and degrees of freedom `dfs`.
 
+    By default the columns are independent. `covariance_type="full"` is the multivariate t: `dfs` is
+    (K,), and `scales` holds (K, D, D) scale matrices, in squared units. `"tied"` has one of (D, D).
+    """
+
+    covariance_type: Literal["diag", "full", "tied"] = "diag"
     locs: ArrayLike | None = None
     scales: ArrayLike | None = None
     dfs: ArrayLike | None = None

@@ -242,7 +242,8 @@ class Fitted:
         lags = [f"{name}[t-{lag + 1}]" for lag in range(spec.get("lags", 0)) for name in names]
         covariates = [str(self.schema.name(at)) for at in spec["covariates"]]
         has_intercept = spec.get("intercept", spec["kind"] != "Continuous")
-        return [*["intercept"] * has_intercept, *lags, *covariates]
+        first = "mean" if spec.get("centred") else "intercept"
+        return [*[first] * has_intercept, *lags, *covariates]
 
     def _explain(self, component: Component, described: Described) -> None:
         """Give a copy that has covariates their levels, and the names of its terms."""

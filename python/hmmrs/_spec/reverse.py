@@ -25,7 +25,7 @@ def _component(
     schema: Schema,
     symbols: Alphabet | None = None,
 ) -> Any:
-    kind = KINDS.get(spec["kind"], object)
+    kind = KINDS.get("StudentT" if spec["kind"] == "MultivariateT" else spec["kind"], object)
     if not issubclass(kind, Component):
         raise NotImplementedError(f"it has {spec['kind']} in it, which only the Rust crate reads")
     options = {_RENAMED.get(name, name): value for name, value in spec.items()}

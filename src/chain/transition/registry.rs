@@ -144,6 +144,7 @@ impl Transitions {
             lags: 0,
             covariates: covariates.clone(),
             intercept: true,
+            centred: false,
         })
     }
 }

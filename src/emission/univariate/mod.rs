@@ -22,7 +22,7 @@ pub(super) use log_normal::LogNormal;
 pub(super) use negative_binomial::NegativeBinomial;
 pub(super) use per_column::per_column;
 pub(super) use poisson::Poisson;
-pub(super) use student_t::StudentT;
+pub(super) use student_t::{FREEDOM, StudentT};
 pub(super) use von_mises::VonMises;
 pub(super) use weibull::Weibull;
 

@@ -7,7 +7,7 @@ use crate::numeric::special::{LN_TAU, beta_tails, digamma, stirling_rest, trigam
 use crate::simd::elementary::ln_1p;
 
 /// The degrees of freedom that a fit may give. At the top it is a Gaussian in all but name.
-const FREEDOM: (f64, f64) = (0.5, 1e4);
+pub(in crate::emission) const FREEDOM: (f64, f64) = (0.5, 1e4);
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct StudentT;

@@ -119,7 +119,8 @@ impl Run {
                 .narrow(&self.candidate, self.candidate.structure.statistics(&found.statistics)),
             false => self.current.narrow.clone(),
         };
-        let widens = self.widenings < WIDENINGS && narrow.iter().any(Narrow::is_below_floor);
+        let is_too_narrow = narrow.iter().any(Narrow::is_below_floor);
+        let widens = self.widenings < WIDENINGS && is_too_narrow;
         let was_widened = matches!(self.phase, Phase::Widened);
         let was_update = match std::mem::replace(&mut self.phase, Phase::Start) {
             Phase::Start if objective.is_finite() => false,
@@ -135,7 +136,11 @@ impl Run {
             Phase::Update { halvings, loss } => {
                 return self.halve(halvings, if halvings == 0 { -gain } else { loss });
             }
-            Phase::Extrapolation { .. } if objective.is_finite() && gain >= 0.0 && !widens => false,
+            Phase::Extrapolation { .. }
+                if objective.is_finite() && gain >= 0.0 && !is_too_narrow =>
+            {
+                false
+            }
             Phase::Extrapolation { update } => return self.fall_back(update),
         };
         let accepted = Point {

@@ -89,11 +89,13 @@ impl Schedule {
     }
 }
 
-/// Whether the emissions have so few values that a run soon shows where it is bound. With more
+/// Whether the emissions have so few distinct values that a run soon shows where it is bound. With more
 /// columns, lags or states, a short search loses optima.
 fn is_simple(search: Search) -> bool {
     const MOST_VALUES: usize = 8;
-    search.problem.structure.parts.iter().map(|part| part.values.len()).sum::<usize>()
+    let (structure, map) = (&search.problem.structure, search.problem.map());
+    let values = structure.parts.iter().flat_map(|part| part.values.clone());
+    values.filter(|&at| map.leaders.get(at).is_none_or(|&leader| leader == at)).count()
         <= MOST_VALUES
 }
 
