@@ -95,6 +95,23 @@ def models(count):
     times = rng.exponential(1, count).cumsum()
     continuous = plain._with(time=1, transmat=None, transitions=rates)
     yield "continuous", continuous, np.column_stack([rows, times])
+    rng = np.random.default_rng(0)
+    inputs = {1: rng.normal(size=count), "tries": rng.integers(5, 20, count)}
+    for kind, family in {
+        "GLM-HMM": hmmrs.Bernoulli(covariates=[1], probs_coef=[[-1, 1], [1, -1]]),
+        "linked gamma": hmmrs.Gamma(covariates=[1], means_coef=[[0, 0.2], [1, 0.1]], sds=1),
+        "logit symbols": hmmrs.Categorical(
+            covariates=[1],
+            emissionprob_coef=[[[0, 0], [-1, 1], [-2, 0]], [[0, 0], [1, 0], [2, 1]]],
+        ),
+        "ridge": hmmrs.Poisson(covariates=[1], rates_coef=[[0, 0.3], [2, 0.1]], ridge=1),
+        "trials": hmmrs.Binomial("tries", probs=[0.2, 0.6]),
+        "extra zeros": hmmrs.Poisson(rates=[2, 9], zero_prob=0.2),
+        "ones": hmmrs.Beta(alphas=[2, 9], betas=4, one_prob=0.1),
+    }.items():
+        future = next((inputs[key] for key in family._covariates()), None)
+        model = hmmrs.HMM(2, family, startprob=[0.5, 0.5], transmat=[[0.9, 0.1], [0.1, 0.9]])
+        yield kind, model, model.sample(count, 0, future=future)[0]
 
 
 def timed(call, model, X):

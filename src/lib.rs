@@ -30,6 +30,7 @@ pub mod file;
 mod fit;
 mod inference;
 pub mod limits;
+mod linear;
 mod model;
 mod numeric;
 mod params;
@@ -42,7 +43,7 @@ pub use adjust::Adjustments;
 pub use chain::{RunLimits, Transitions};
 pub use data::terms::Learned;
 pub use data::{Column, Data, Excerpt};
-pub use emission::{Covariance, Emission};
+pub use emission::{Covariance, Emission, Links};
 pub use error::{Error, Remedy, Result};
 pub use estep::{Expectation, Remote};
 pub use file::{ModelFile, PathError};
@@ -50,6 +51,7 @@ pub use fit::{
     Fit, FitOptions, Monitor, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer, fit,
 };
 pub use inference::{Forecast, Stream, StreamState};
+pub use linear::Slopes;
 pub use model::{Model, Part, Spec};
 pub use ndarray;
 pub use params::Parameters;

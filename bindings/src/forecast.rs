@@ -36,6 +36,10 @@ impl Forecast {
         Ok(call.run(py, |runtime| self.0.reached(&states, runtime))?.into_pyarray(py))
     }
 
+    fn symbols<'py>(&self, py: Python<'py>, call: Call, part: usize) -> PyResult<Matrix<'py>> {
+        Ok(call.run(py, |runtime| self.0.symbols(part, runtime))?.into_pyarray(py))
+    }
+
     fn mean<'py>(&self, py: Python<'py>, call: Call) -> PyResult<Matrix<'py>> {
         Ok(call.run(py, |runtime| self.0.mean(runtime))?.into_pyarray(py))
     }

@@ -207,6 +207,14 @@ pub(crate) struct Scale {
     pub is_constant: bool,
 }
 
+impl Scale {
+    /// A typical change: the standard deviation, or the distance between neighbouring values if
+    /// that is more, as for an indicator.
+    pub fn step(&self) -> f64 {
+        self.variance.max(12.0 * self.floor).sqrt()
+    }
+}
+
 impl Default for Scale {
     fn default() -> Self {
         Self { mean: 0.0, variance: 1.0, floor: 1e-300, is_constant: false }

@@ -41,7 +41,8 @@ impl Support {
     };
     pub const FRACTION: Self = Self {
         high: 1.0 - f64::EPSILON / 2.0,
-        expected: "a number strictly between 0 and 1 (zero_prob=\"fit\" allows zeros)",
+        expected: "a number strictly between 0 and 1 (zero_prob=\"fit\" allows zeros, and \
+                   one_prob=\"fit\" ones)",
         ..Self::POSITIVE
     };
     pub const COUNT: Self =
@@ -75,6 +76,11 @@ impl Support {
             expected: "a known symbol, a whole number",
             ..Self::COUNT
         }
+    }
+
+    /// Whether a value of a continuous column may have a probability of its own.
+    pub fn is_inflated(&self, value: f64) -> bool {
+        value == 0.0 && self.low == 0.0 || value == 1.0 && self.high == 1.0
     }
 
     pub fn allows(&self, value: f64) -> bool {

@@ -110,7 +110,7 @@ pub(crate) struct Normal {
     pub covariance: Vec<f64>,
 }
 
-/// What a fit found out about the regressors of one `Regression`, or of covariate transitions.
+/// What a fit found out about the regressors of one emission, or of the transitions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Learned {
@@ -122,6 +122,10 @@ pub struct Learned {
     pub(crate) basis: Option<Basis>,
     /// What missing regressors are integrated over.
     pub(crate) context: Vec<Normal>,
+    /// Under a link, the [`Scale::step`](super::profile::Scale::step) of each regressor. It is less
+    /// for nearly collinear ones, whose large slopes cancel.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) steps: Vec<f64>,
 }
 
 impl Learned {
@@ -136,6 +140,7 @@ impl Learned {
         ensure!(
             self.aliased.iter().all(|&regressor| regressor < terms.len())
                 && self.basis.as_ref().is_none_or(|basis| basis.is_valid_for(terms.len()))
+                && [0, terms.len()].contains(&self.steps.len())
                 && self.context.len() <= MAX_COMPONENTS
                 && self.context.iter().all(suits),
             "what the model has learned is of other lags or covariates: fit it afresh"

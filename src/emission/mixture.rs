@@ -234,8 +234,8 @@ impl Density for Mixed {
         }
     }
 
-    fn resultant(&self, state: usize, column: usize) -> (f64, f64) {
-        mix(self.components(state), |component| self.inner.resultant(component, column))
+    fn resultant(&self, state: usize, column: usize, row: &[f64]) -> (f64, f64) {
+        mix(self.components(state), |component| self.inner.resultant(component, column, row))
     }
 
     fn mean(&self, state: usize, column: usize, row: &[f64]) -> f64 {

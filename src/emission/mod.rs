@@ -7,6 +7,7 @@
 mod categorical;
 mod evidence;
 mod gaussian;
+mod links;
 mod mixture;
 mod multinomial;
 mod points;
@@ -16,6 +17,7 @@ mod univariate;
 use std::ops::Range;
 
 pub use gaussian::Covariance;
+pub use links::Links;
 pub(crate) use points::{Points, TailSums};
 pub use registry::Emission;
 
@@ -145,7 +147,7 @@ pub(crate) trait Density: Send + Sync {
     fn mean(&self, state: usize, column: usize, row: &[f64]) -> f64;
 
     /// For a column of angles, the mean sine and cosine. Unlike angles, these can be averaged.
-    fn resultant(&self, _state: usize, _column: usize) -> (f64, f64) {
+    fn resultant(&self, _state: usize, _column: usize, _row: &[f64]) -> (f64, f64) {
         (f64::NAN, f64::NAN)
     }
 }

@@ -1,6 +1,6 @@
 //! Rows of counts, given their total. With gaps, the counts that are seen given *their* total.
 
-use super::univariate::{Binomial, Univariate};
+use super::univariate::{Binomial, Law};
 use super::{Density, Family, Setting};
 use crate::data::input::Input;
 use crate::data::rows::Rows;

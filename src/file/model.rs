@@ -49,7 +49,7 @@ impl From<Model> for ModelFile {
 fn codes(family: &Emission) -> Option<usize> {
     match family {
         Emission::Categorical { symbols } => Some(*symbols),
-        Emission::Mixture { family, .. } => codes(family),
+        Emission::Mixture { family, .. } | Emission::Linked { law: family, .. } => codes(family),
         _ => None,
     }
 }

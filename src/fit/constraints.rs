@@ -30,13 +30,15 @@ impl Constraints {
     pub fn new(structure: &Structure, options: &FitOptions) -> Result<Self> {
         let given = structure.values_from(&options.given)?;
         let mut free = estimable(structure, &given);
-        let (ties, bounds) = (ties(structure, options, &free)?, bounds(structure, options, &free)?);
+        let ties = ties(structure, options, &free)?;
+        let mut bounds = bounds(structure, options, &free)?;
         let fixed = fixed(structure, options)?;
         free.iter_mut().zip(&fixed).for_each(|(free, fixed)| *free &= !fixed);
         // What is fixed with no value of its own keeps that of the last fit.
         let mut known = options.resume.clone().unwrap_or_default();
         known.extend(options.given.clone());
         let known = if options.resume.is_some() { structure.values_from(&known)? } else { given };
+        bounds.extend(reaches(structure, (&free, &known), &bounds));
         let map = ParameterMap::new(&structure.blocks, (free, &known), &ties, &bounds)?;
         let mut prior = prior_counts(structure, options)?;
         let held = prior.iter_mut().zip(&map.free).filter(|(_, free)| !**free);
@@ -59,6 +61,12 @@ impl Constraints {
 
     pub fn log_prior(&self, model: &Model) -> f64 {
         let mut sum = self.conjugate_log_prior(&model.structure, &model.values);
+        for block in &model.structure.blocks {
+            sum += block
+                .penalty
+                .as_ref()
+                .map_or(0.0, |own| own.log_prior(&model.values[block.range()]));
+        }
         for block in model.structure.blocks.iter().filter(|block| block.domain.is_probability()) {
             let (values, prior) = (&model.values[block.range()], &self.prior[block.range()]);
             if prior.iter().all(|prior| prior.count == 0.0) {
@@ -88,7 +96,7 @@ impl Constraints {
         if self.is_conjugate {
             return None;
         }
-        let mut gradient = model.gradient_from(statistics).ok()?;
+        let mut gradient = penalised_gradient(model, statistics).ok()?;
         for block in model.structure.blocks.iter().filter(|block| block.domain.is_probability()) {
             for at in block.range().filter(|&at| self.prior[at].count > 0.0) {
                 let (value, count) = (model.values[at], self.prior[at].count);
@@ -103,6 +111,7 @@ impl Constraints {
 
     /// Adds the log prior's derivatives in the values that are `wanted`.
     pub fn add_prior_derivatives(&self, model: &Model, wanted: &[bool], out: &mut Derivatives) {
+        add_penalty_derivatives(model, out);
         let (structure, mut values) = (&model.structure, model.values.to_vec());
         for at in (0..wanted.len()).filter(|&at| wanted[at]) {
             let (block, value, count) =
@@ -189,8 +198,13 @@ fn estimable(structure: &Structure, given: &[f64]) -> Vec<bool> {
             own.fill(false);
         }
     }
-    structure.aliased().for_each(|at| free[at] = false);
+    aliased(structure).for_each(|at| free[at] = false);
     free
+}
+
+/// The coefficients of terms that the training data could not tell from earlier ones.
+pub(super) fn aliased(structure: &Structure) -> impl Iterator<Item = usize> {
+    structure.aliased().chain(structure.blocks.iter().flat_map(ParameterBlock::aliased_values))
 }
 
 fn fixed(structure: &Structure, options: &FitOptions) -> Result<Vec<bool>> {
@@ -276,6 +290,39 @@ fn bounds(
         }
     }
     Ok(found)
+}
+
+/// The bounds that blocks put on their own `free` coefficients, unless the caller has other bounds
+/// or values for them.
+fn reaches(
+    structure: &Structure,
+    (free, known): (&[bool], &[f64]),
+    bounds: &[(usize, f64, f64)],
+) -> Vec<(usize, f64, f64)> {
+    let limited = structure.blocks.iter().flat_map(|own| own.range().zip(own.reach.iter().cycle()));
+    let applies = |&(at, reach): &(usize, &f64)| {
+        free[at] && known[at].abs() <= *reach && bounds.iter().all(|bound| bound.0 != at)
+    };
+    limited.filter(applies).map(|(at, &reach)| (at, -reach, reach)).collect()
+}
+
+/// Adds the derivatives of the log prior that the ridges stand for.
+pub(super) fn add_penalty_derivatives(model: &Model, out: &mut Derivatives) {
+    for block in &model.structure.blocks {
+        if let Some(penalty) = &block.penalty {
+            penalty.add_derivatives(&model.values[block.range()], &mut out.part(block.range()));
+        }
+    }
+}
+
+/// The gradient of the log-likelihood less the ridges, from the `statistics` of an E-step.
+pub(super) fn penalised_gradient(model: &Model, statistics: &[f64]) -> Result<Vec<f64>> {
+    let mut gradient = model.gradient_from(statistics)?;
+    if model.structure.blocks.iter().any(|block| block.penalty.is_some()) {
+        let (wanted, mut roots) = (vec![false; gradient.len()], Vec::new());
+        add_penalty_derivatives(model, &mut Derivatives::new(&mut gradient, &wanted, &mut roots));
+    }
+    Ok(gradient)
 }
 
 fn per_unit(structure: &Structure, free: &[bool]) -> Vec<f64> {

@@ -4,6 +4,7 @@
 //! makes starting values for it, `em` climbs from them, and `search` decides which deserve the work.
 
 mod constraints;
+mod designs;
 mod em;
 mod init;
 mod options;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::Data;
+use crate::data::input::Input;
 use crate::data::profile::{Profile, Scale};
 use crate::data::terms::{Learned, MAX_COMPONENTS, Normal, Terms};
 use crate::error::Result;
@@ -20,14 +21,24 @@ const FACTORED_ROWS: usize = 1024;
 const SAMPLED: [usize; 2] = [1 << 14, 1 << 16];
 
 /// A design is orthogonalised if a regressor has less than this share of its spread to itself.
-/// Newton steps on the transitions are limited in standard units, so those need it sooner.
+/// Newton steps through a link are limited in standard units, so those need it sooner.
 const DEPENDENT: f64 = 1e-3;
-const DEPENDENT_FOR_TRANSITIONS: f64 = 0.3;
+const DEPENDENT_FOR_LINKS: f64 = 0.3;
+
+/// How a design is used.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Kind {
+    /// Whether it acts through a link, and so by Newton's method, and never bridges a gap.
+    pub is_linked: bool,
+    /// Whether a ridge determines its slopes even where the data does not.
+    pub is_shrunk: bool,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Regressors {
     /// The place of the emission, or `None` for the transitions.
     pub part: Option<usize>,
+    pub kind: Kind,
     /// Of scored rows that have every regressor: all of them, unless fewer show full rank.
     triangle: Triangle,
     /// Whether a scored row was left out of that for a gap.
@@ -71,12 +82,12 @@ fn sample_rows(values: usize, len: usize) -> usize {
 
 impl Regressors {
     pub fn of(
-        (part, terms): (Option<usize>, &Terms),
+        (part, terms, kind): (Option<usize>, &Terms, Kind),
         profiles: &[Profile],
         data: &Data,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let context = terms.context();
+        let context = if kind.is_linked { Vec::new() } else { terms.context() };
         let has_gaps =
             context.iter().any(|input| profiles[input.column].count < data.rows() as f64);
         let (mut sample, mut weights) = (Vec::new(), Vec::new());
@@ -87,8 +98,9 @@ impl Regressors {
                 weights.push(weight);
             }
         }
-        let mut found = Self { part, triangle: Triangle::new(0), has_gaps: true, sample, weights };
-        if terms.len() <= MOST_FACTORED {
+        let mut found =
+            Self { part, kind, triangle: Triangle::new(0), has_gaps: true, sample, weights };
+        if terms.len() <= MOST_FACTORED && !kind.is_shrunk {
             (found.triangle, found.has_gaps) = (Triangle::new(terms.len()), false);
             found.factor(terms, data, runtime)?;
         }
@@ -157,6 +169,12 @@ impl Regressors {
         profile.min >= profile.max || !self.has_gaps && self.is_flat(terms, regressor)
     }
 
+    /// Whether the data determines a regression on only some of the covariates, by their columns.
+    pub fn determines(&self, terms: &Terms, columns: &[usize]) -> bool {
+        let own = (0..terms.len()).filter(|&at| columns.contains(&terms.covariates[at]));
+        self.is_telling(terms) && self.triangle.tells_apart(&own.collect::<Vec<_>>())
+    }
+
     fn is_flat(&self, terms: &Terms, regressor: usize) -> bool {
         self.is_telling(terms) && self.triangle.is_constant(regressor)
     }
@@ -166,6 +184,9 @@ impl Regressors {
         let basis = self.is_telling(terms).then(|| self.triangle.basis(terms.intercept));
         let is_aliased = |&at: &usize| {
             let profile = &profiles[regressors[at].column];
+            if self.kind.is_shrunk {
+                return profile.count == 0.0;
+            }
             if profile.min >= profile.max && (terms.intercept || profile.mean == 0.0) {
                 return true;
             }
@@ -174,7 +195,7 @@ impl Regressors {
                 && (self.is_constant(terms, at, profile) || !self.is_flat(terms, at))
         };
         let aliased = (0..regressors.len()).filter(is_aliased).collect();
-        let least = if self.part.is_some() { DEPENDENT } else { DEPENDENT_FOR_TRANSITIONS };
+        let least = if self.kind.is_linked { DEPENDENT_FOR_LINKS } else { DEPENDENT };
         let mut basis = basis.filter(|basis| basis.independence() < least);
         for (sd, input) in basis.iter_mut().flat_map(|basis| &mut basis.sds).zip(&regressors) {
             if *sd == 0.0 {
@@ -187,7 +208,14 @@ impl Regressors {
         components.dedup();
         components.retain(|_| self.has_gaps && states > 1);
         let context = self.context(terms, profiles, &components).unwrap_or_default();
-        Learned { part: self.part, aliased, basis, context }
+        let own_sds = if basis.is_some() { self.triangle.own_sds() } else { Vec::new() };
+        let step = |(at, input): (usize, &Input)| {
+            let scale = profiles[input.column].scale();
+            scale.step() * own_sds.get(at).map_or(1.0, |own| (own / scale.variance.sqrt()).min(1.0))
+        };
+        let steps =
+            regressors.iter().enumerate().filter(|_| self.kind.is_linked).map(step).collect();
+        Learned { part: self.part, aliased, basis, context, steps }
     }
 
     fn context(

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::FitOptions;
+use super::designs::{SCANNED, check_trials, fitted_together, kind_of, scores_a_row, terms_of};
 use super::regressors::Regressors;
 use crate::data::Data;
 use crate::data::input::{Input, Inputs, column_name};
@@ -20,9 +21,6 @@ use crate::runtime::Runtime;
 /// The length of a window cut from a long sequence.
 const WINDOW: usize = 512;
 
-/// The rows that are read at a time in looking for a usable one.
-const SCANNED: usize = 2048;
-
 /// The lengths of the sequences and a summary of each column. It holds no rows, except a bounded
 /// sample of the regressors of a `Regression`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +31,8 @@ pub struct Survey {
     pub(super) weights: Vec<f64>,
     /// Whether any row that is scored has an earlier value to depend on.
     pub(super) has_usable_row: bool,
+    /// By part: whether it has links, and a row for them to act on.
+    has_linked_row: Vec<bool>,
     designs: Vec<Regressors>,
 }
 
@@ -80,14 +80,25 @@ impl Survey {
                 has_usable_row = has_usable_row || (0..loaded.chunks()).any(observed);
             })?;
         }
+        check_trials(&structure.spec, data, runtime)?;
         let weights = data.weights().map_or_else(|| vec![1.0; data.sequences()], <[f64]>::to_vec);
         let parts = (0..structure.parts.len()).map(Some).chain([None]);
         let designs = parts
-            .filter_map(|part| Some((part, structure.spec.terms(part)?)))
+            .filter_map(|part| Some((part, terms_of(&structure.spec, part)?)))
             .filter(|(_, terms)| terms.len() > 0)
-            .map(|(part, terms)| Regressors::of((part, &terms), &profiles, data, runtime))
+            .map(|(part, terms)| {
+                Regressors::of((part, &terms, kind_of(structure, part)), &profiles, data, runtime)
+            })
             .collect::<Result<_>>()?;
-        Ok(Self { profiles, lengths: data.lengths(), weights, has_usable_row, designs })
+        let has_linked_row = scores_a_row(structure, data, runtime)?;
+        Ok(Self {
+            profiles,
+            lengths: data.lengths(),
+            weights,
+            has_usable_row,
+            has_linked_row,
+            designs,
+        })
     }
 
     /// The survey of partitions placed end to end.
@@ -100,6 +111,9 @@ impl Survey {
         designs.iter_mut().for_each(Regressors::thin);
         let weights = parts.iter().flat_map(|part| &part.weights).copied().collect();
         let has_usable_row = parts.iter().any(|part| part.has_usable_row);
+        let linked = parts.iter().map(|part| part.has_linked_row.clone());
+        let either = |a: Vec<bool>, b: Vec<bool>| a.iter().zip(b).map(|(a, b)| a | b).collect();
+        let has_linked_row = linked.reduce(either).unwrap_or_default();
         let (profiles, lengths): (Vec<_>, Vec<_>) =
             parts.into_iter().map(|part| (part.profiles, part.lengths)).unzip();
         Self {
@@ -107,6 +121,7 @@ impl Survey {
             lengths: lengths.concat(),
             weights,
             has_usable_row,
+            has_linked_row,
             designs,
         }
     }
@@ -137,10 +152,21 @@ impl Survey {
         let holds_aliased = options.floors.is_some() || options.resume.is_some();
         let mut learned = Vec::new();
         for design in &self.designs {
-            let Some(terms) = spec.terms(design.part) else { continue };
+            let Some(terms) = terms_of(&spec, design.part) else { continue };
             let owner = design.part.map_or("transitions", |part| &spec.emissions[part].name);
             let coef = if owner.is_empty() { "coef".into() } else { format!("{owner}.coef") };
-            let found = design.learned(&terms, &self.profiles, spec.states);
+            let mut found = design.learned(&terms, &self.profiles, spec.states);
+            if design.kind.is_linked && !found.aliased.is_empty() {
+                let sets = fitted_together((&spec, design.part), options, &self.extent())?;
+                let is_seen = |&column: &usize| self.profiles[column].count > 0.0;
+                let is_determined = |own: &Vec<usize>| design.determines(&terms, own);
+                if terms.covariates.iter().all(is_seen)
+                    && !sets.is_empty()
+                    && sets.iter().all(is_determined)
+                {
+                    found.aliased.clear();
+                }
+            }
             if !holds_aliased
                 && !options.fixed.iter().any(|name| [&coef, "coef", owner].contains(&name.as_str()))
             {
@@ -158,6 +184,17 @@ impl Survey {
                 );
             }
             learned.push(found);
+        }
+        let linked = spec.emissions.iter().zip(&self.has_linked_row);
+        for (part, _) in linked.filter(|(part, found)| part.family.links().is_some() && !**found) {
+            let seen = part.columns.iter().find(|&&column| self.profiles[column].count > 0.0);
+            if let Some(&column) = seen.filter(|_| !holds_aliased) {
+                return Err(invalid!(
+                    "every row with a value in column {} lacks a covariate, an offset or its trials, so \
+                     none can be scored: fill those in",
+                    column_name(&spec.column_names, column)
+                ));
+            }
         }
         Ok(Spec { learned, constants: Vec::new(), ..spec })
     }

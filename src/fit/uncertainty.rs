@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::constraints::Constraints;
+use super::constraints::{Constraints, add_penalty_derivatives, aliased, penalised_gradient};
 use super::{FitOptions, Survey};
 use crate::data::Data;
 use crate::data::profile::Extent;
@@ -83,7 +83,7 @@ impl Model {
     }
 }
 
-/// The log-likelihood around a model.
+/// The log-likelihood around a model, less any ridge.
 struct Surface<'a> {
     model: Model,
     map: ParameterMap,
@@ -162,7 +162,9 @@ impl Surface<'_> {
             (&model.structure.blocks, self.e_step.expect(&[&model], true, self.runtime)?);
         let statistics = model.structure.statistics(&found[0].statistics);
         let (mut gradient, mut roots) = (vec![0.0; free.len()], Vec::new());
-        model.derivatives(statistics, &mut Derivatives::new(&mut gradient, &free, &mut roots))?;
+        let mut out = Derivatives::new(&mut gradient, &free, &mut roots);
+        model.derivatives(statistics, &mut out)?;
+        add_penalty_derivatives(&model, &mut out);
         self.hold_boundaries(statistics);
         let mut directions = self.map.whitened(blocks, &roots, &self.map.free);
         let mut is_moved = vec![false; free.len()];
@@ -182,7 +184,7 @@ impl Surface<'_> {
             direction.change.iter_mut().for_each(|(_, by)| *by *= scale);
             directions.push(direction);
         }
-        for at in model.structure.aliased().filter(|&at| model.structure.exists(at)) {
+        for at in aliased(&model.structure).filter(|&at| model.structure.exists(at)) {
             self.give_up(at);
         }
         Ok((directions, gradient))
@@ -283,8 +285,10 @@ impl Surface<'_> {
         let pairs: Vec<_> = batch.iter().map(stepped).collect();
         let models: Vec<&Model> = pairs.iter().flatten().flat_map(|(_, models)| models).collect();
         let found = self.e_step.expect(&models, true, self.runtime)?;
-        let mut gradients =
-            models.iter().zip(&found).map(|(model, found)| model.gradient_from(&found.statistics));
+        let mut gradients = models
+            .iter()
+            .zip(&found)
+            .map(|(model, found)| penalised_gradient(model, &found.statistics));
         let mut probes = Vec::new();
         for (direction, pair) in batch.iter().zip(&pairs) {
             let mut probe = Probe {

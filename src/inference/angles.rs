@@ -21,6 +21,8 @@ pub(super) struct Circle<'a> {
     states: &'a [f64],
     column: usize,
     width: usize,
+    /// The part's inputs. It may be empty if they are only those columns.
+    row: &'a [f64],
     /// The mean direction, from -π to π.
     pub centre: f64,
 }
@@ -30,17 +32,22 @@ fn wrapped(angle: f64) -> f64 {
 }
 
 impl<'a> Circle<'a> {
-    pub fn new(density: &'a dyn Density, states: &'a [f64], column: usize, width: usize) -> Self {
+    pub fn new(
+        density: &'a dyn Density,
+        states: &'a [f64],
+        column: usize,
+        (width, row): (usize, &'a [f64]),
+    ) -> Self {
         let (sin, cos) =
-            mix(states.iter().copied().enumerate(), |state| density.resultant(state, column));
+            mix(states.iter().copied().enumerate(), |state| density.resultant(state, column, row));
         let centre = if sin.hypot(cos) > NO_DIRECTION {
             sin.atan2(cos)
         } else {
             // Any direction serves, if it turns with the model.
             let state = states.iter().position(|&chance| chance > 0.0).unwrap_or(0);
-            wrapped(density.mean(state, column, &[]))
+            wrapped(density.mean(state, column, row))
         };
-        Self { density, states, column, width, centre }
+        Self { density, states, column, width, row, centre }
     }
 
     /// The tails at any angle.
@@ -63,7 +70,8 @@ impl<'a> Circle<'a> {
     fn chance(&self, states: &[f64], (from, to): (f64, f64)) -> f64 {
         let below = |angle: f64| {
             let inside = wrapped(angle).clamp(-PI, PI);
-            mixed_tails(self.density, states, self.column, inside, &[]).0 + (angle / TAU).round()
+            mixed_tails(self.density, states, self.column, inside, self.row).0
+                + (angle / TAU).round()
         };
         (below(to) - below(from)).clamp(0.0, 1.0)
     }
@@ -81,11 +89,14 @@ impl<'a> Circle<'a> {
                 (from + half * (1.0 + inner.tanh()), weight)
             })
             .unzip();
-        let rows = Loaded::from_fn(self.width, POINTS, |column, point| {
-            if column == self.column { angles[point] } else { f64::NAN }
+        let inputs = self.width.max(self.row.len());
+        let rows = Loaded::from_fn(inputs, POINTS, |column, point| match column {
+            _ if column == self.column => angles[point],
+            _ if column < self.width => f64::NAN,
+            _ => self.row[column],
         });
         let mut logs = Panel::zeros(self.states.len(), rows.chunks());
-        self.density.write_log(&rows.rows(level, 0..self.width), logs.all_mut());
+        self.density.write_log(&rows.rows(level, 0..inputs), logs.all_mut());
         let of_state = |state: usize| {
             let mut alone = vec![0.0; state + 1];
             alone[state] = 1.0;

@@ -10,14 +10,16 @@ use super::residuals::mixed_tails;
 use super::snapshots::plain;
 use crate::data::Data;
 use crate::data::input::Input;
+use crate::data::rows::Loaded;
 use crate::data::support::Support;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::limits::{array, check_room, filled};
 use crate::model::Model;
 use crate::numeric::random::stream;
 use crate::numeric::solve::first_reaching;
 use crate::numeric::special::Tails;
 use crate::runtime::Runtime;
+use crate::simd::panel::Panel;
 
 /// The simulated futures behind a quantile that depends on lags not yet seen.
 const SIMULATIONS: usize = 20_000;
@@ -198,6 +200,33 @@ impl Forecast {
         })
     }
 
+    /// The (steps, M) probabilities of the symbols that the categorical emission at `part` reads.
+    pub fn symbols(&self, part: usize, runtime: &Runtime) -> Result<Array2<f64>> {
+        let list = &self.model.structure.inputs.list;
+        let found =
+            self.model.parts().nth(part).filter(|(own, _)| list[own.inputs.start].support.symbolic);
+        let (own, density) = found.ok_or_else(|| invalid!("emission {part} has no symbols"))?;
+        let (states, count) = (
+            self.folded(self.model.chain.graph.states, runtime)?,
+            list[own.inputs.start].support.high as usize + 1,
+        );
+        array((self.steps, count), |out: &mut [f64]| {
+            for (step, out) in out.chunks_exact_mut(count).enumerate() {
+                runtime.check()?;
+                let inputs = &self.inputs(step)[own.inputs.clone()];
+                let value = |input, code| if input == 0 { code as f64 } else { inputs[input] };
+                let rows = Loaded::from_fn(inputs.len(), count, value);
+                let mut logs = Panel::zeros(states.ncols(), rows.chunks());
+                density.write_log(&rows.rows(runtime.level(), 0..inputs.len()), logs.all_mut());
+                for (code, out) in out.iter_mut().enumerate() {
+                    let joint = |state| states[[step, state]] * logs.values(state)[code].exp();
+                    *out = (0..states.ncols()).map(joint).sum();
+                }
+            }
+            Ok(())
+        })
+    }
+
     fn check_lags(&self) -> Result<()> {
         let lags = self.model.structure.inputs.list.iter().zip(self.inputs(0));
         ensure!(
@@ -267,8 +296,13 @@ impl Forecast {
                     {
                         out[input.column] = joint[input.column].iter().sum();
                         if input.support == Support::ANGLE {
-                            out[input.column] =
-                                Circle::new(density, &states, column, part.outputs).centre;
+                            out[input.column] = Circle::new(
+                                density,
+                                &states,
+                                column,
+                                (part.outputs, &inputs[part.inputs.clone()]),
+                            )
+                            .centre;
                         }
                     }
                 }
@@ -316,7 +350,8 @@ impl Forecast {
                                 let lasting = sorted.iter().filter(|x| !x.is_nan()).count();
                                 sorted[(level * lasting as f64) as usize]
                             } else if input.support == Support::ANGLE {
-                                let circle = Circle::new(density, states, column, part.outputs);
+                                let circle =
+                                    Circle::new(density, states, column, (part.outputs, row));
                                 let reached =
                                     |turn| reaches(circle.tails(turn, runtime.level()), level, 0.0);
                                 circle.centre + first_reaching(-PI, PI, reached)
@@ -379,7 +414,7 @@ fn reaches((below, above): Tails, level: f64, slack: f64) -> bool {
 fn quantile(support: Support, level: f64, tails: impl Fn(f64) -> Tails) -> f64 {
     // A step that ends exactly at the level, as in a fair coin's median, must not hang on rounding.
     let reached = |x: f64| {
-        let is_step = support.whole || x == 0.0 && support.low == 0.0;
+        let is_step = support.whole || support.is_inflated(x);
         reaches(tails(x), level, if is_step { 1e-12 } else { 0.0 })
     };
     if reached(support.low) {

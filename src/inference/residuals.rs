@@ -143,20 +143,24 @@ impl Emitted<'_> {
                 .put_each(known, out, |_, states, x, row| Some(steps.tails(states, x, row)));
         }
         if input.support == Support::ANGLE {
-            return self.put_each(known, out, |_, states, x, _| {
+            return self.put_each(known, out, |_, states, x, row| {
                 Some(
-                    Circle::new(density, states, column, self.part.outputs).tails_at(x, rows.level),
+                    Circle::new(density, states, column, (self.part.outputs, row))
+                        .tails_at(x, rows.level),
                 )
             });
         }
         self.add_states(known, out)?;
-        if input.support.low != 0.0 {
+        if !input.support.is_inflated(0.0) && !input.support.is_inflated(1.0) {
             return Ok(());
         }
         self.put_each(known, out, |place, states, x, row| {
             let tails = |x| mixed_tails(density, states, column, x, row);
             let share = || uniform(block.data, block.first + place, input.column);
-            (x == 0.0).then(|| within_step((tails(-1.0), tails(x)), share()))
+            input
+                .support
+                .is_inflated(x)
+                .then(|| within_step((tails(x.next_down()), tails(x)), share()))
         })
     }
 

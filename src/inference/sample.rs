@@ -86,6 +86,10 @@ impl Model {
                     value.is_finite() && (input.support != Support::INTERVAL || value >= 0.0),
                     "the model needs covariate {name} for row {row}: pass it in future="
                 );
+                ensure!(
+                    input.support.allows(value),
+                    "{name} cannot be {value}, as it is in row {row} of future"
+                );
             }
             for (row, value) in
                 future.iter().flat_map(|future| future.column(input.column)).enumerate()

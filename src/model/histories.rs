@@ -65,7 +65,7 @@ impl Density for Repeated {
         self.own.mean(state / self.run, column, row)
     }
 
-    fn resultant(&self, state: usize, column: usize) -> (f64, f64) {
-        self.own.resultant(state / self.run, column)
+    fn resultant(&self, state: usize, column: usize, row: &[f64]) -> (f64, f64) {
+        self.own.resultant(state / self.run, column, row)
     }
 }

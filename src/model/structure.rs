@@ -106,7 +106,8 @@ impl Structure {
         for (at, (part, (family, histories))) in spec.emissions.iter().zip(families).enumerate() {
             let (first_input, first_block, first_statistic) =
                 (inputs.len(), blocks.len(), statistics);
-            let values = place(&mut blocks, &part.name, family.blocks())?;
+            let own = part.family.shrunk(family.blocks(), &part.columns, &known.scales)?;
+            let values = place(&mut blocks, &part.name, own)?;
             inputs.extend(family.inputs());
             statistics += family.statistics_len();
             ensure!(

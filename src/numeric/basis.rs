@@ -91,6 +91,15 @@ impl Basis {
         column
     }
 
+    /// The dot product of some `sums` with the [`Self::column`] of a term, where the first term is
+    /// an intercept.
+    pub fn project(&self, term: usize, sums: &[f64]) -> f64 {
+        let Some(own) = term.checked_sub(1) else { return sums[0] };
+        self.centres[own] * sums[0]
+            + dot(self.loadings(own), &sums[1..])
+            + self.sds[own] * sums[term]
+    }
+
     /// Orthonormal directions that move all the `free` coefficients and no others. The first
     /// coefficient is the intercept, if there is one. Without one the centres must be zero.
     pub fn directions(&self, free: &[bool]) -> Vec<Direction> {
@@ -188,7 +197,24 @@ impl Triangle {
     }
 
     pub fn is_constant(&self, regressor: usize) -> bool {
-        axes(&[self.column(0), self.column(1 + regressor)], ROUNDING)[1].is_none()
+        !self.tells_apart(&[regressor])
+    }
+
+    /// Whether an intercept and these regressors are linearly independent.
+    pub fn tells_apart(&self, regressors: &[usize]) -> bool {
+        let own = regressors.iter().map(|regressor| self.column(1 + regressor));
+        let columns: Vec<_> = [self.column(0)].into_iter().chain(own).collect();
+        axes(&columns, ROUNDING)[1..].iter().all(Option::is_some)
+    }
+
+    /// For each regressor, the standard deviation of what an intercept and all the others leave of it.
+    pub fn own_sds(&self) -> Vec<f64> {
+        let columns: Vec<_> = (0..self.size).map(|column| self.column(column)).collect();
+        let axes = axes(&columns, ROUNDING);
+        let inverse = |term: usize| -> f64 {
+            axes.iter().flatten().filter_map(|axis| axis.weights.get(term)).map(|by| by * by).sum()
+        };
+        (1..self.size).map(|term| (inverse(term) * self.rows as f64).sqrt().recip()).collect()
     }
 
     /// The basis in which the rows are orthonormal. A regressor that is a linear combination of

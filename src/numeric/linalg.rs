@@ -127,6 +127,34 @@ pub(crate) fn semidefinite_root(size: usize, entry: impl Fn(usize, usize) -> f64
     columns
 }
 
+/// Solves a positive semidefinite system. Each of the `rows` runs from its first entry that may not
+/// be zero up to the diagonal, and its factor needs no more room. An unknown that the earlier ones
+/// leave undetermined is zero.
+pub(crate) fn solve_envelope(mut rows: Vec<Vec<f64>>, right: &[f64]) -> Vec<f64> {
+    const UNDETERMINED: f64 = 1e-12;
+    let mut solution = right.to_vec();
+    // The factor replaces the rows, with the inverse of its diagonal.
+    for i in 0..rows.len() {
+        let (earlier, later) = rows.split_at_mut(i);
+        let Some((diagonal, row)) = later[0].split_last_mut() else { continue };
+        let first = i - row.len();
+        for (at, other) in earlier[first..].iter().enumerate() {
+            let (last, shared) = (other.len() - 1, at.min(other.len() - 1));
+            row[at] = (row[at] - dot(&row[at - shared..at], &other[last - shared..])) * other[last];
+        }
+        let left = *diagonal - dot(row, row);
+        *diagonal = if left > UNDETERMINED * diagonal.abs() { left.sqrt().recip() } else { 0.0 };
+        solution[i] = (solution[i] - dot(row, &solution[first..])) * *diagonal;
+    }
+    for (i, row) in rows.iter().enumerate().rev() {
+        let Some((inverse, row)) = row.split_last() else { continue };
+        let own = solution[i] * inverse;
+        solution[i] = own;
+        solution[i - row.len()..].iter_mut().zip(row).for_each(|(to, by)| *to -= own * by);
+    }
+    solution
+}
+
 /// `A M Aᵀ`, for square matrices.
 pub(crate) fn sandwich(outer: &[f64], middle: &[f64]) -> Vec<f64> {
     let size = outer.len().isqrt();

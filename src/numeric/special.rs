@@ -97,27 +97,42 @@ pub(crate) fn trigamma(x: f64) -> f64 {
     dispatch!(Level::baseline(), |simd| polygamma_lanes(splat(simd, x)).1[0])
 }
 
+/// The terms of the power series of `Iₙ(x) / (x / 2)ⁿ` in `x²`, or of the `asymptotic` series of
+/// `Iₙ(x) √(2πx) / eˣ` in `1 / x`, highest power first.
+const fn bessel_terms<const N: usize>(order: f64, asymptotic: bool) -> [f64; N] {
+    let (mut terms, mut at) = ([1.0; N], 1);
+    while at < N {
+        let (k, odd) = (at as f64, (2 * at - 1) as f64);
+        let ratio = match asymptotic {
+            true => (odd * odd - 4.0 * order * order) / (8.0 * k),
+            false => 1.0 / (4.0 * k * (k + order)),
+        };
+        terms[N - 1 - at] = terms[N - at] * ratio;
+        at += 1;
+    }
+    terms
+}
+
 /// `ln I₀(x) - x` and `I₁(x) / I₀(x)`, for the modified Bessel functions of the first kind.
-pub(crate) fn bessel(x: f64) -> (f64, f64) {
+#[inline(always)]
+pub(crate) fn bessel_lanes<S: Simd>(x: Vector<S>) -> (Vector<S>, Vector<S>) {
     const ASYMPTOTIC_FROM: f64 = 25.0;
-    let (mut terms, mut sums) = ([1.0; 2], [1.0; 2]);
-    for k in (1..60).map(f64::from) {
-        for order in 0..2 {
-            let n = order as f64;
-            terms[order] *= if x < ASYMPTOTIC_FROM {
-                x * x / (4.0 * k * (k + n))
-            } else {
-                ((2.0 * k - 1.0).powi(2) - 4.0 * n * n) / (8.0 * k * x)
-            };
-            sums[order] += terms[order];
-        }
-        if terms[0] < 1e-17 * sums[0] {
-            break;
-        }
-    }
-    if x < ASYMPTOTIC_FROM {
-        (sums[0].ln() - x, x / 2.0 * sums[1] / sums[0])
-    } else {
-        (sums[0].ln() - (TAU * x).ln() / 2.0, sums[1] / sums[0])
-    }
+    let (small, square, inverse) = (x.simd_lt(ASYMPTOTIC_FROM), x * x, x.recip());
+    let even = small.select(
+        polynomial(square, const { bessel_terms::<42>(0.0, false) }),
+        polynomial(inverse, const { bessel_terms::<22>(0.0, true) }),
+    );
+    let odd = small.select(
+        polynomial(square, const { bessel_terms::<42>(1.0, false) }) * x * 0.5,
+        polynomial(inverse, const { bessel_terms::<22>(1.0, true) }),
+    );
+    (ln(even) - small.select(x, ln(x * TAU) * 0.5), odd / even)
+}
+
+/// [`bessel_lanes`] of one number.
+pub(crate) fn bessel(x: f64) -> (f64, f64) {
+    dispatch!(Level::baseline(), |simd| {
+        let (log, ratio) = bessel_lanes(splat(simd, x));
+        (log[0], ratio[0])
+    })
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, Dimension, IxDyn};
 
+use super::Penalty;
 use crate::error::{Result, ensure, invalid};
 use crate::numeric::linalg::Cholesky;
 use crate::numeric::normalise;
@@ -87,6 +88,15 @@ pub(crate) struct ParameterBlock {
     pub limits: (f64, f64),
     /// Which entries exist, if not all do. The others are always zero.
     pub exists: Vec<bool>,
+    /// For coefficients under a link: the column of the data that each slope is of.
+    pub covariates: Vec<usize>,
+    /// For coefficients: the places on the last axis whose terms the training data could not tell
+    /// from earlier ones. They are not free.
+    pub aliased: Vec<usize>,
+    /// For coefficients: how far from zero a fit may take each place on the last axis, if limited.
+    pub reach: Vec<f64>,
+    /// For coefficients: any ridge. Its owner's M-step must allow for it.
+    pub penalty: Option<Penalty>,
     /// Whether its owner's M-step sets it. Otherwise it is found by Fisher scoring.
     pub has_closed_form: bool,
     /// Where it starts in the flat vector, once the model is laid out.
@@ -106,6 +116,10 @@ impl ParameterBlock {
             role: Role::Shape,
             limits: (f64::NEG_INFINITY, f64::INFINITY),
             exists: Vec::new(),
+            covariates: Vec::new(),
+            aliased: Vec::new(),
+            reach: Vec::new(),
+            penalty: None,
             has_closed_form: true,
             offset: 0,
         }
@@ -171,6 +185,11 @@ impl ParameterBlock {
         self.shape.last().copied().unwrap_or(1)
     }
 
+    /// The places of the values that are [`Self::aliased`].
+    pub fn aliased_values(&self) -> impl Iterator<Item = usize> {
+        self.aliased.iter().flat_map(|&place| self.range().skip(place).step_by(self.row_len()))
+    }
+
     pub fn array(&self, values: &[f64]) -> ArrayD<f64> {
         ArrayD::from_shape_vec(self.shape.clone(), values[self.range()].to_vec())
             .unwrap_or_default()
@@ -221,7 +240,7 @@ impl ParameterBlock {
         {
             return Err(invalid!(
                 "{} is {} but must be 0: the topology or moves rule it out, or it is the diagonal \
-                 of coef or of a state with a duration family",
+                 of coef or of a state with a duration family, or is of the first symbol",
                 self.place(at, 0),
                 values[at]
             ));

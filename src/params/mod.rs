@@ -4,6 +4,7 @@ mod block;
 mod derivatives;
 mod map;
 mod names;
+mod ridge;
 mod scoring;
 mod shares;
 mod update;
@@ -15,6 +16,7 @@ pub(crate) use derivatives::{Derivatives, Root};
 pub(crate) use map::{Direction, ParameterMap, block_of, place};
 pub(crate) use names::select;
 use ndarray::ArrayD;
+pub(crate) use ridge::{Penalty, Ridge};
 pub(crate) use update::{NO_WEIGHT, Prior, Update};
 
 /// A model's parameters by name, such as `"transmat"` or `"means"`.

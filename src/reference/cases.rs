@@ -191,7 +191,11 @@ impl Values {
         };
         let mut spec = Spec { width: 2, ..Spec::new(states, 1, family) };
         if chain == Chain::Logistic {
-            spec.transitions = Transitions::Logistic { covariates: vec![1], moves: None };
+            spec.transitions = Transitions::Logistic {
+                covariates: vec![1],
+                moves: None,
+                slopes: Default::default(),
+            };
             values.insert("transitions.coef".into(), self.coef.clone().into_dyn());
         } else {
             values.insert("transmat".into(), self.transmat.clone().into_dyn());

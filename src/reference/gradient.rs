@@ -51,6 +51,7 @@ fn families() -> Vec<Emission> {
             covariates,
             intercept: true,
             centred: false,
+            slopes: Default::default(),
         };
         families.extend([mixture(gaussian.clone()), gaussian, regression]);
     }
@@ -61,7 +62,13 @@ fn families() -> Vec<Emission> {
 fn chains() -> Vec<Spec> {
     let free = Spec { states: STATES, width: ENDED + 1, ..Spec::default() };
     let with = |transitions| Spec { transitions, ..free.clone() };
-    let logistic = |moves| with(Transitions::Logistic { covariates: vec![COVARIATE], moves });
+    let logistic = |moves| {
+        with(Transitions::Logistic {
+            covariates: vec![COVARIATE],
+            moves,
+            slopes: Default::default(),
+        })
+    };
     let timed = |durations: [_; STATES], limit| {
         with(Transitions::SemiMarkov { durations: durations.into(), limit })
     };

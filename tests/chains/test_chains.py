@@ -72,6 +72,7 @@ def test_threads_do_not_change_a_result(chain):
     assert_array_equal(*(chain.model(n_jobs=n).predict_proba(frame) for n in (1, 2)))
 
 
+@pytest.mark.filterwarnings("ignore:.*separated")
 def test_the_objective_never_falls(chain):
     model = chain.model(max_iter=30, tol=0, accelerate=False).fit(rows_of(300), lengths=[100] * 3)
     assert model.n_iter_ == 30

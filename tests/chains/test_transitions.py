@@ -66,7 +66,8 @@ def test_the_units_of_a_covariate_do_not_matter(simulated, scale, offset):
 def test_perfect_separation_gives_a_finite_fit(simulated, pseudocount):
     states = (simulated.z[:500] > 0).astype(int)
     frame = simulated[:500].assign(x=10 * states + np.random.default_rng(1).normal(size=500))
-    model = model_of(LogisticTransitions(["z"]), pseudocount=pseudocount).fit(frame)
+    with pytest.warns(hmmrs.BoundaryWarning, match="separated"):
+        model = model_of(LogisticTransitions(["z"]), pseudocount=pseudocount).fit(frame)
     assert np.isfinite(model.transitions_.coef_).all()
     assert np.diff(model.history_).min() > -1e-8
     taken = model.transition_matrices(frame)[np.arange(1, 500), states[:-1]]
@@ -88,6 +89,7 @@ def test_fixed_coefficients_stay(simulated):
     assert_allclose(model.emissions_["x"].means_.ravel(), [0, 3], atol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*separated")
 def test_a_topology_rules_moves_out(simulated):
     model = model_of(LogisticTransitions(["z"]), topology="left-right").fit(simulated[:200])
     assert not model.transition_matrices(simulated)[:, 1, 0].any()

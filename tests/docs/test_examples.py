@@ -43,6 +43,13 @@ def test_quickstart(run):
     assert sorted(numbers(output, "sd #")) == pytest.approx([0.55, 1.17, 2.67], abs=0.02)
 
 
+def test_glm_hmm(run):
+    output = run("glm_hmm")
+    assert numbers(output, "chosen by BIC: #") == [3]
+    assert numbers(output, "contrast #") == pytest.approx([0.5, 4, 0.5], abs=0.35)
+    assert numbers(output, "true strategy: #")[0] > 85
+
+
 def test_drones(run):
     output = run("drones")
     baseline, *models = numbers(output, "F1 #")

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, special, stats
 
 import hmmrs
+import link_oracle
 from chain_oracle import runs
 from family_oracle import log_densities, values_of
 from law_rows import innermost, keys
@@ -59,6 +60,8 @@ def _along(paths, family, X, names):
 def _densities(family, X, names):
     if isinstance(innermost(family), hmmrs.Regression):
         return _regression(family, X, names)
+    if link_oracle.is_covered(innermost(family)):
+        return link_oracle.log_densities(family, X, *names)
     if isinstance(family, hmmrs.Categorical):
         return log_densities(family, X[names].map(family.symbols.index).to_numpy(float))
     return log_densities(family, X[names].to_numpy())

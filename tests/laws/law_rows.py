@@ -9,6 +9,7 @@ import pandas as pd
 
 import hmmrs
 from family_oracle import holding
+from link_oracle import covariates
 
 SEQUENCES, LENGTH = 16, 40
 
@@ -21,6 +22,10 @@ class Column:
     scale: float = 1
     shift: float = 0
     most: int = 300
+
+    def is_inflated(self, values):
+        """Say which values of a continuous column have a probability of their own."""
+        return (values == 0) | ((values == 1) & (self.kind == "share"))
 
     @property
     def is_discrete(self):
@@ -45,6 +50,8 @@ COLUMNS = {
     "site": Column("symbol"),
     # The step or the unit is part of the model, so times only change their origin.
     "t": Column("time", shift=1e6),
+    "log_hours": Column("real", shift=7),
+    "tries": Column("count"),
 }
 
 
@@ -83,14 +90,6 @@ def renamed_parameters(named, new):
     return dict(zip(names, named.values(), strict=True)) if isinstance(named, dict) else names
 
 
-def covariates(rng, rows):
-    return {
-        "u": rng.normal(size=rows),
-        "v": rng.uniform(-2, 2, rows),
-        "site": rng.choice(["east", "north", "west"], rows),
-    }
-
-
 @dataclass(eq=False)
 class Row:
     """One model.
@@ -103,6 +102,7 @@ class Row:
         units: Replacements for entries of `COLUMNS`.
         refuses: The reason for each question that the model must refuse.
         exempt: The reason for each law that does not apply.
+        may_lack: Whether the covariates of emissions have gaps.
     """
 
     name: str
@@ -115,6 +115,7 @@ class Row:
     units: dict = field(default_factory=dict)
     refuses: dict = field(default_factory=dict)
     exempt: dict = field(default_factory=dict)
+    may_lack: bool = True
 
     @cached_property
     def truth(self):
@@ -165,6 +166,9 @@ class Row:
     def is_continuous(self):
         return isinstance(self.chain.get("transitions"), hmmrs.ContinuousTransitions)
 
+    def is_inflated(self, X):
+        return np.transpose([self.columns[name].is_inflated(X[name]) for name in self.numeric])
+
     def blank(self, x=lambda values: values):
         """Return the model without its true values."""
         model = self.one_state().set_params(n_states=self.n_states, **self.options)
@@ -183,10 +187,21 @@ class Row:
 
     def rewritten(self, change):
         """Return the blank model, with a function applied to each list of columns or covariates."""
+
+        def listed(own):
+            return (
+                {key: change(each) for key, each in own.items()}
+                if isinstance(own, dict)
+                else change(own)
+            )
+
+        def single(own):
+            return change([own])[0] if isinstance(own, str) else own
+
         model = self.blank()
         emissions = {
             tuple(change(keys(key))) if isinstance(key, tuple) else change([key])[0]: edited(
-                part, covariates=change
+                part, covariates=listed, offset=single, n_trials=single
             )
             for key, part in model.emissions.items()
         }
@@ -249,7 +264,7 @@ class Row:
         """Blank some values, but none at the end of a sequence."""
         rng, frame = np.random.default_rng(seed), frame.copy()
         is_early = frame.groupby("id").cumcount(ascending=False) >= 3
-        for name in self.emitted + self.regressors:
+        for name in self.emitted + self.regressors * self.may_lack:
             frame[name] = frame[name].mask(is_early & (rng.random(len(frame)) < 0.06))
         return frame
 

@@ -20,6 +20,7 @@ from hmmrs import (
     VonMises,
 )
 from law_rows import COLUMNS, Column, Row
+from link_oracle import LINKED
 
 LAWS = set()
 
@@ -68,6 +69,19 @@ REGRESSED = {
     "given_values_score_the_rows_that_fitted_ones_do": NO_CONTEXT,
     "each_observed_value_moves_the_score_of_given_values": NO_CONTEXT,
 }
+UNSCORED = dict.fromkeys(
+    [
+        "each_observed_value_moves_the_score_of_given_values",
+        "each_observed_value_moves_the_score",
+        "criteria_count_the_rows_that_are_scored",
+    ],
+    "a row that lacks a covariate of a link is not scored",
+)
+TRIES = {"arrays_are_a_table": "a number for n_trials is a count, so its column needs a name"}
+IDLE = dict.fromkeys(
+    ["each_observed_value_moves_the_score", "each_observed_value_moves_the_score_of_given_values"],
+    "the covariates of the law say nothing of an inflated value",
+)
 LEVELS = dict.fromkeys(
     ["symbols_and_levels_renamed", "a_weight_is_a_number_of_copies"],
     "a missing level is integrated over Gaussians, which only approximate the levels",
@@ -100,6 +114,13 @@ def by_covariance(prefix, kinds=COVARS, **more):
         )
         for kind in kinds
     ]
+
+
+def linked(name, column, may_lack=False, **more):
+    title = (
+        name.removeprefix("plain-") if "plain" in name else f"linked-{name}" + "-gaps" * may_lack
+    )
+    return Row(title, {column: LINKED[name]}, may_lack=may_lack, **more)
 
 
 ROWS = [
@@ -214,6 +235,11 @@ ROWS = [
         exempt=REGRESSED,
     ),
     Row(
+        "Regression-ridge",
+        {"x": Regression(0, ["u"], ridge=2, coef=[[[-2, 1]], [[2, -0.5]]], covars=[0.5, 1])},
+        exempt=REGRESSED,
+    ),
+    Row(
         "Regression-through-zero",
         {"x": Regression(0, ["u"], intercept=False, coef=[[[-2]], [[3]]], covars=[0.3, 1])},
         # Without an intercept, the origin is part of the model.
@@ -240,6 +266,44 @@ ROWS = [
         {"startprob": [0.6, 0.4], "transitions": SWITCH},
         refuses=LOGISTIC,
         exempt=LAGGED,
+    ),
+    linked("plain-Poisson-zeros", "count", exempt=COUNTS),
+    linked("plain-NegativeBinomial-zeros", "count", exempt=COUNTS),
+    linked("plain-Beta-ones", "share", exempt=SHARES),
+    linked("plain-Beta-ends", "share", exempt=SHARES),
+    # Links
+    # Without a ridge, zeros and ones are often separated in so few rows.
+    Row(
+        "linked-Bernoulli",
+        {"flag": LINKED["Bernoulli"]._with(ridge=1)},
+        may_lack=False,
+        exempt={"a_weight_is_a_number_of_copies": "a ridge takes its units from unweighted rows"},
+    ),
+    linked("Binomial-tries", "hits", exempt=COUNTS | TRIES),
+    linked("Binomial-tries-covariates", "hits", exempt=TRIES),
+    *(linked(name, "count") for name in ("Poisson", "Poisson-zeros")),
+    linked("Poisson-levels", "count", exempt=COUNTS),
+    linked("Poisson", "count", may_lack=True, exempt=UNSCORED),
+    linked("Gamma", "size", may_lack=True, exempt=UNSCORED),
+    linked("Gamma-zeros", "size", exempt=IDLE),
+    *(linked(name, "count") for name in ("NegativeBinomial", "Mixture-Poisson")),
+    *(linked(name, "size") for name in ("Exponential", "Gamma", "LogNormal", "Weibull")),
+    linked("Beta-ends", "share", exempt=IDLE),
+    linked("StudentT", "x"),
+    linked("Gaussian", "x"),
+    linked("VonMises", "angle"),
+    linked("Categorical", "symbol", **SYMBOLS),
+    Row(
+        "linked-ridge",
+        {"count": LINKED["Poisson-levels"]._with(ridge=2)},
+        exempt=COUNTS,
+        may_lack=False,
+    ),
+    Row(
+        "logistic-ridge",
+        LEVEL,
+        {"startprob": [0.6, 0.4], "transitions": SWITCH._with(ridge=2)},
+        refuses=LOGISTIC,
     ),
     # Chains
     Row(

@@ -107,9 +107,8 @@ def quadrature(row, name):
         "share": (special.expit(25 * grid), 25 * stats.logistic.pdf(25 * grid)),
         "angle": (np.pi * grid, np.full(len(grid), np.pi)),
     }[column.kind]
-    if (seen == 0).any():
-        return np.append(values, 0), np.append(slopes * step, 1)
-    return values, slopes * step
+    inflated = seen[column.is_inflated(seen)].unique()
+    return np.append(values, inflated), np.append(slopes * step, np.ones(len(inflated)))
 
 
 def check_marginals(row, at):
@@ -166,7 +165,7 @@ def test_the_residual_of_a_forecast_quantile_is_its_level(row):
     forecast, longer = forecast_of(row, row.fitted, X), continued(row, X, STEPS)[: len(X) + 1]
     for at, name in enumerate(row.numeric):
         for level, value in zip(LEVELS, forecast["quantile"][:, 0, at], strict=True):
-            if row.columns[name].is_discrete or value == 0:
+            if row.columns[name].is_discrete or row.columns[name].is_inflated(value):
                 continue  # The level falls inside a step of the distribution function.
             longer.loc[len(X), name] = value
             residual = row.fitted.residuals(longer)[-1, at]

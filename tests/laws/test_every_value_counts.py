@@ -22,7 +22,7 @@ def idle_cells(row, model):
     X = row.draw(3, 1, 12)
     X.loc[3, row.emitted[0]] = X.loc[6, row.emitted[-1]] = np.nan
     X.loc[8, row.emitted] = np.nan
-    X.loc[10, row.regressors] = np.nan
+    X.loc[10, row.regressors * row.may_lack] = np.nan
 
     cells, tables = [], [X]
     for name in row.columns:
@@ -83,12 +83,16 @@ def test_future_covariates_are_used_or_refused(row):
     for name in row.covariates:
         future = row.future(STEPS)
         other = future | {name: row.future(STEPS, seed=1)[name]}
-        means = [only(row.fitted.forecast(X, STEPS, future=each)).mean for each in (future, other)]
-        assert differs(*means), name
+        forecasts = [only(row.fitted.forecast(X, STEPS, future=each)) for each in (future, other)]
+        # A covariate of a spread leaves the mean alone.
+        found = [
+            [each.mean, each.quantile(0.99)] if row.numeric else each.proba for each in forecasts
+        ]
+        assert differs(*found), name
 
 
 def quick_fit(row, fit=None, **options):
-    model = row.blank().set_params(**{"n_init": 1, "max_iter": 4} | options)
+    model = row.blank().set_params(**{"n_init": 1, "max_iter": 12} | options)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", hmmrs.HMMWarning)
         model.fit(row.data, groups="id", **fit or {})

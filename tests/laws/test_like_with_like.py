@@ -33,7 +33,10 @@ def test_given_values_score_the_rows_that_fitted_ones_do(row):
 def test_a_rival_with_more_lags_is_compared_on_the_same_values_or_refused(row):
     X, lags = row.draw(0), row.lags + 2
     rival = hmmrs.HMM(1, {tuple(row.emitted): hmmrs.Regression(lags)}, **row.measure)
-    has_masses = any(row.columns[name].is_discrete or (X[name] == 0).any() for name in row.emitted)
+    has_masses = any(
+        row.columns[name].is_discrete or row.columns[name].is_inflated(X[name]).any()
+        for name in row.emitted
+    )
     if has_masses:
         # A probability and a density are in different units.
         with pytest.raises(ValueError, match="cannot be compared"):

@@ -27,7 +27,7 @@ def without_zeros(row, X, found):
     """An inflated zero's residual is drawn from its step, by a seed and its place in the table."""
     if "residuals" in found:
         is_continuous = [not row.columns[name].is_discrete for name in row.numeric]
-        found["residuals"] = np.where((X[row.numeric] == 0) & is_continuous, 0, found["residuals"])
+        found["residuals"] = np.where(row.is_inflated(X) & is_continuous, 0, found["residuals"])
     return found
 
 

@@ -50,5 +50,5 @@ def test_other_sequences_change_nothing(row):
     for found in (together, alone):
         # An inflated zero's residual is drawn by its place in the table.
         if "residuals" in found:
-            found["residuals"][(X.loc[is_own, row.numeric] == 0).to_numpy()] = 0
+            found["residuals"][row.is_inflated(X[is_own])] = 0
     assert_same(together, alone, 1e-11)

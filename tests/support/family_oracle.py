@@ -88,8 +88,9 @@ LAWS = {
 PARAMETERS = {
     *("emissionprob", "means", "covars", "coef", "rates", "sds", "log_means", "log_sds"),
     *("shapes", "scales", "alphas", "betas", "locs", "dfs", "concentrations", "dispersions"),
-    *("probs", "zero_prob", "weights"),
+    *("probs", "zero_prob", "one_prob", "weights"),
 }
+PARAMETERS |= {f"{name}_coef" for name in PARAMETERS}
 
 
 def values_of(family):
@@ -97,7 +98,7 @@ def values_of(family):
     own = {
         name: np.array(value, float)
         for name, value in family.get_params(deep=False).items()
-        if name in PARAMETERS and value is not None
+        if name in PARAMETERS and value is not None and not isinstance(value, str)
     }
     return values_of(family.family) | own if isinstance(family, hmmrs.Mixture) else own
 
@@ -106,7 +107,7 @@ def holding(family, values):
     """Return a family with the same options, and only these values."""
     arguments = family.get_params(deep=False)
     for name in PARAMETERS & arguments.keys():
-        is_inflated = name == "zero_prob" and arguments[name] is not None
+        is_inflated = name in ("zero_prob", "one_prob") and arguments[name] is not None
         arguments[name] = values.get(name, "fit" if is_inflated else None)
     if isinstance(family, hmmrs.Mixture):
         arguments["family"] = holding(family.family, values)

@@ -43,6 +43,8 @@ def _stay_family(value: Any) -> Family:
             f"durations cannot be {type(family).__name__}: use Poisson, NegativeBinomial, "
             "Binomial or Categorical"
         )
+    if family._is_linear:
+        raise ValueError("a duration family reads no columns: leave out covariates and offset")
     if isinstance(family, Categorical) and family.unknown != "raise":
         raise ValueError("a Categorical duration has no unknown symbols: leave out unknown=")
     return family

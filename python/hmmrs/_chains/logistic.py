@@ -23,6 +23,7 @@ class LogisticTransitions(TransitionModel, kind="Logistic"):
     `coef` is (K, K, 1 + C), in the covariates' own units, with the intercept first and a zero
     diagonal. `moves` lists the (i, j) that the covariates affect; the rest have only an intercept.
     Row t's covariates drive the move into row t. Categories and `levels` are as for `Regression`.
+    `ridge` draws the slopes toward zero, and the effects of a category's levels toward their mean.
     """
 
     covariates: Sequence[Key]
@@ -30,6 +31,7 @@ class LogisticTransitions(TransitionModel, kind="Logistic"):
     moves: Sequence[tuple[int, int]] | None = None
     _: KW_ONLY
     levels: Mapping[Any, Sequence[Any]] | None = None
+    ridge: float = 0
 
     _parameters = ("coef",)
 

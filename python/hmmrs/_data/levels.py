@@ -54,7 +54,7 @@ def stated_levels(owners: Iterable[Any]) -> dict[Key, Alphabet]:
             raise TypeError(f"levels is {stated!r}: expected a dict from covariate to its levels")
         for key, values in stated.items():
             own = Alphabet(map(level, checks.listed(values, "levels")), name="levels")
-            if key not in checks.keys(owner.covariates, "covariates") or not own.size:
+            if key not in owner._covariates() or not own.size:
                 raise ValueError(f"levels has {key!r}: expected a covariate, with some levels")
             if found.setdefault(key, own).symbols != own.symbols:
                 raise ValueError(f"levels of {key!r} differ between parts: list them alike")
@@ -109,6 +109,6 @@ def _refuse_misread(levels: Iterable[Any], label: str) -> None:
 
 def indicators(codes: Array, levels: int) -> Array:
     """Return a column for each level but the first. A missing level is missing in all of them."""
-    found = (codes[:, None] == np.arange(1, levels)).view(np.uint8)
+    found = (np.arange(1, levels)[:, None] == codes).view(np.uint8).T
     is_missing = np.isnan(codes)
     return np.where(is_missing[:, None], np.float32("nan"), found) if is_missing.any() else found

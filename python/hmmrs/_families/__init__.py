@@ -11,6 +11,7 @@ from ._discrete import (
     Poisson,
     Unknown,
 )
+from ._linkable import Linkable
 from ._mixture import Mixture
 from ._normal import CovarianceType, Gaussian, Regression
 
@@ -26,6 +27,7 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "Linkable",
     "LogNormal",
     "Mixture",
     "Multinomial",

@@ -1,5 +1,6 @@
 """What every family has in common, and what it shares with a model of transitions."""
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -14,19 +15,35 @@ if TYPE_CHECKING:
 Columns: TypeAlias = Callable[[list[Key]], list[int]]
 
 
+def slopes(ridge: float, covariates: list[Key], columns: Columns) -> Described:
+    """Return the engine's `Slopes` for some covariates."""
+    each = (columns([key]) for key in covariates)
+    categories = sorted({(own[0], len(own)) for own in each if len(own) > 1})
+    return {"ridge": checks.amount(ridge, "ridge"), "categories": categories}
+
+
 class Component(Configured):
     """A part of a model with parameters. One named `x` is given as `x=`, and read as `x_`."""
 
     # The parameters, each with a first axis for the states.
     _parameters: ClassVar[tuple[str, ...]]
-    _terms: list[str] | None = None
+    _terms: list[str] | dict[str, list[str]] | None = None
 
     @property
-    def terms_(self) -> list[str]:
-        """The names of the last axis of a fitted `coef_`. A level's term is like "site=north"."""
+    def terms_(self) -> Any:
+        """The names of the last axis of the fitted coefficients. A level's is like "site=north".
+
+        If several parameters have coefficients, it is a dict of such lists, by parameter.
+        """
         if self._terms is None:
             raise AttributeError("terms_")
-        return list(self._terms)
+        return copy.deepcopy(self._terms)
+
+    def _name_terms(self, terms: Callable[[str], list[str]]) -> None:
+        """Set `terms_`, given a way to find those of a parameter."""
+        linked = (name.removesuffix("_coef") for name in self._names() if name.endswith("coef"))
+        found = {name: terms(name) for name in linked}
+        self._terms = found if len(found) > 1 else next(iter(found.values()), None)
 
     def _options(self) -> Described:
         """Return the fields of the engine's variant, other than its columns and symbols."""
@@ -35,7 +52,11 @@ class Component(Configured):
     def _spec(self, columns: Columns, symbols: int = 0) -> Described:
         """Describe this to the engine, given a way to find the columns of covariates."""
         own = {"kind": self._kind, **self._options()}
-        return own | {"covariates": columns(self._covariates())} if self._is_linear else own
+        if self._is_linear:
+            own["covariates"] = columns(self._covariates())
+        if "ridge" in vars(self):
+            own["slopes"] = slopes(vars(self)["ridge"], self._covariates(), columns)
+        return own
 
     @property
     def _is_linear(self) -> bool:
@@ -43,6 +64,10 @@ class Component(Configured):
 
     def _covariates(self) -> list[Key]:
         return checks.keys(vars(self)["covariates"], "covariates") if self._is_linear else []
+
+    def _measures(self) -> dict[str, Key]:
+        """Return those of the covariates that must be numbers, by the engine's field for each."""
+        return {}
 
     def _names(self) -> tuple[str, ...]:
         return self._parameters

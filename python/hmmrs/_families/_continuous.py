@@ -4,39 +4,28 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from .. import _checks as checks
 from .._configured import constructor
-from .._types import Described, Parameters
-from ._base import Family
+from .._types import Described
 from ._joint import JointTails
+from ._linkable import Inflatable, Linkable
 
 
 @constructor(kw_only=True)
-class Exponential(Family, kind="Exponential"):
+class Exponential(Linkable, kind="Exponential"):
     """Waiting times, with `rates`: the reciprocals of the means."""
 
     rates: ArrayLike | None = None
+    rates_coef: ArrayLike | None = None
 
     _parameters = ("rates",)
 
 
 @constructor(kw_only=True)
-class _Positive(Family):
+class _Positive(Inflatable):
     """A family of positive values. `zero_prob="fit"`, or values of it, allows exact zeros too."""
 
-    zero_prob: ArrayLike | Literal["fit"] | None = None
-
     def _options(self) -> Described:
-        return {"zero_inflated": self.zero_prob is not None}
-
-    def _names(self) -> tuple[str, ...]:
-        return self._parameters if self.zero_prob is None else (*self._parameters, "zero_prob")
-
-    def _given(self) -> Parameters:
-        if not isinstance(self.zero_prob, str):
-            return super()._given()
-        checks.one_of(self.zero_prob, "zero_prob", ("fit", None))
-        return self._with(zero_prob=None)._given()
+        return {"zero_inflated": "zero_prob" in self._inflated()}
 
 
 @constructor(kw_only=True)
@@ -45,6 +34,8 @@ class Gamma(_Positive, kind="Gamma"):
 
     means: ArrayLike | None = None
     sds: ArrayLike | None = None
+    means_coef: ArrayLike | None = None
+    sds_coef: ArrayLike | None = None
 
     _parameters = ("means", "sds")
 
@@ -55,6 +46,8 @@ class LogNormal(_Positive, kind="LogNormal"):
 
     log_means: ArrayLike | None = None
     log_sds: ArrayLike | None = None
+    log_means_coef: ArrayLike | None = None
+    log_sds_coef: ArrayLike | None = None
 
     _parameters = ("log_means", "log_sds")
 
@@ -65,18 +58,29 @@ class Weibull(_Positive, kind="Weibull"):
 
     shapes: ArrayLike | None = None
     scales: ArrayLike | None = None
+    shapes_coef: ArrayLike | None = None
+    scales_coef: ArrayLike | None = None
 
-    _parameters = ("shapes", "scales")
+    _parameters = ("scales", "shapes")
 
 
 @constructor(kw_only=True)
 class Beta(_Positive, kind="Beta"):
-    """Proportions, with `alphas` and `betas`. `zero_prob="fit"` allows zeros."""
+    """Proportions, with `alphas` and `betas`. `zero_prob="fit"` allows zeros; `one_prob`, ones."""
 
     alphas: ArrayLike | None = None
     betas: ArrayLike | None = None
+    alphas_coef: ArrayLike | None = None
+    betas_coef: ArrayLike | None = None
+    one_prob: ArrayLike | Literal["fit"] | None = None
+    one_prob_coef: ArrayLike | None = None
 
     _parameters = ("alphas", "betas")
+    _inflatable = ("zero_prob", "one_prob")
+
+    def _options(self) -> Described:
+        kind = "OneInflatedBeta" if "one_prob" in self._inflated() else "Beta"
+        return super()._options() | {"kind": kind}
 
 
 @constructor(kw_only=True)
@@ -91,15 +95,20 @@ class StudentT(JointTails, kind="StudentT"):
     locs: ArrayLike | None = None
     scales: ArrayLike | None = None
     dfs: ArrayLike | None = None
+    locs_coef: ArrayLike | None = None
+    scales_coef: ArrayLike | None = None
+    dfs_coef: ArrayLike | None = None
 
     _parameters = ("locs", "scales", "dfs")
 
 
 @constructor(kw_only=True)
-class VonMises(Family, kind="VonMises"):
+class VonMises(Linkable, kind="VonMises"):
     """Angles in radians, with `means` and `concentrations`."""
 
     means: ArrayLike | None = None
     concentrations: ArrayLike | None = None
+    means_coef: ArrayLike | None = None
+    concentrations_coef: ArrayLike | None = None
 
     _parameters = ("means", "concentrations")

@@ -4,10 +4,11 @@ from typing import Literal
 
 from .. import _checks as checks
 from .._types import Described
-from ._base import Columns, Family
+from ._base import Columns
+from ._linkable import Linkable
 
 
-class JointTails(Family):
+class JointTails(Linkable):
     """A family that is the engine's multivariate t, unless its columns are independent."""
 
     covariance_type: Literal["diag", "full", "tied"]

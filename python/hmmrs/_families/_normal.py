@@ -10,6 +10,7 @@ from .. import _checks as checks
 from .._configured import constructor
 from .._types import Described, Key
 from ._base import Family
+from ._linkable import Linkable
 
 CovarianceType = Literal["diag", "full", "tied", "spherical"]
 
@@ -33,7 +34,7 @@ class _Covariant(Family):
 
 
 @constructor()
-class Gaussian(_Covariant, kind="Gaussian"):
+class Gaussian(_Covariant, Linkable, kind="Gaussian"):
     """Normal values, with `means` (K, D) and variances `covars`.
 
     `covars` is (K, D) for `"diag"`, (K, D, D) for `"full"`, (D, D) for `"tied"` and (K,) for
@@ -45,11 +46,15 @@ class Gaussian(_Covariant, kind="Gaussian"):
     means: ArrayLike | None = None
     covars: ArrayLike | None = None
     min_variance: float | Literal["auto"] = "auto"
+    means_coef: ArrayLike | None = None
+    covars_coef: ArrayLike | None = None
 
     _parameters = ("means", "covars")
 
     def _width(self, state_axes: int = 1) -> int | None:
-        return None if self.means is None else super()._width(state_axes)
+        return (
+            None if self.means is None and self.means_coef is None else super()._width(state_axes)
+        )
 
 
 @constructor()
@@ -63,13 +68,15 @@ class Regression(_Covariant, kind="Regression"):
     state's mean, and each lag enters less the mean of its own row, in that row's state.
 
     A text or categorical covariate has a term for each level but the first. Its levels are those in
-    the data, sorted or in the order of its type, unless `levels` lists them by covariate.
+    the data, sorted or in the order of its type, unless `levels` lists them by covariate. `ridge`
+    draws the slopes toward zero.
     """
 
     lags: int = 0
     covariates: Sequence[Key] = ()
     _: KW_ONLY
     levels: Mapping[Any, Sequence[Any]] | None = None
+    ridge: float = 0
     intercept: bool = True
     centred: bool = False
     covariance_type: CovarianceType = "diag"

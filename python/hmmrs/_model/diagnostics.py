@@ -5,6 +5,7 @@ import numpy as np
 from .. import _hmmrs as engine
 from .._warnings import BoundaryWarning, ConvergenceWarning, DataWarning, StateOrderWarning, warn
 from .fitted import Fitted
+from .separation import warn_of_separation
 
 # A share of stays that is worth a warning when a limit changes its shape.
 _REAL_MASS = 1e-3
@@ -43,6 +44,7 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
             StateOrderWarning,
         )
     warn_of_durations(fitted)
+    warn_of_separation(fitted)
 
 
 def warn_of_durations(fitted: Fitted) -> None:

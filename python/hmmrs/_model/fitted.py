@@ -235,12 +235,17 @@ class Fitted:
             )
         return found
 
-    def terms(self, described: Described) -> list[str]:
-        """Name the last axis of `coef`, for an emission of the spec or for its transitions."""
+    def terms(self, described: Described, parameter: str = "") -> list[str]:
+        """Name the terms of an emission of the spec, of its linked `parameter`, or of a chain."""
         spec = innermost(described) if "family" in described else described
         names = [self.schema.name(at) for at in described.get("columns", ())]
         lags = [f"{name}[t-{lag + 1}]" for lag in range(spec.get("lags", 0)) for name in names]
-        covariates = [str(self.schema.name(at)) for at in spec["covariates"]]
+        own = (
+            spec["links"]["covariates"].get(parameter, ())
+            if "links" in spec
+            else spec["covariates"]
+        )
+        covariates = [str(self.schema.name(at)) for at in own]
         has_intercept = spec.get("intercept", spec["kind"] != "Continuous")
         first = "mean" if spec.get("centred") else "intercept"
         return [*[first] * has_intercept, *lags, *covariates]
@@ -248,7 +253,7 @@ class Fitted:
     def _explain(self, component: Component, described: Described) -> None:
         """Give a copy that has covariates their levels, and the names of its terms."""
         if component._is_linear:
-            component._terms = self.terms(described)
+            component._name_terms(lambda parameter: self.terms(described, parameter))
         if "levels" in vars(component):
             vars(component)["levels"] = self.schema.levels_of(component._covariates())
 

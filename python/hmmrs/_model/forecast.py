@@ -64,8 +64,10 @@ class Forecast:
     def proba(self) -> Any:
         """The (steps, M) probabilities of the symbols, or a dict of them for several columns."""
         found, states = {}, self._forecast.states(self._call)
-        for part in self._fitted.spec.parts:
-            if part.categorical:
+        for index, part in enumerate(self._fitted.spec.parts):
+            if part.categorical and part.categorical._is_linear:
+                found[part.key] = self._forecast.symbols(self._call, index)
+            elif part.categorical:
                 values = part.own(self._fitted.parameters)
                 table = values["emissionprob"]
                 if "weights" in values:

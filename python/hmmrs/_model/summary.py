@@ -197,10 +197,10 @@ def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> l
         axes: list[list[Any]] = [list(range(size)) for size in values.shape[1:]]
         is_mixed = "weights" in part.family._names() and not part.inner._shares(name)
         for axis in range(is_mixed, len(axes)):
-            if part.categorical:
+            if name.endswith("coef") and axis == len(axes) - 1:
+                axes[axis] = fitted.terms(described, name.removesuffix("_coef"))
+            elif part.categorical:
                 axes[axis] = [*schema.alphabets[columns[0]].symbols, "(rare)"][: len(axes[axis])]
-            elif name == "coef" and axis == len(axes) - 1:
-                axes[axis] = fitted.terms(described)
             else:
                 axes[axis] = names
         places = (

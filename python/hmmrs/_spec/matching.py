@@ -109,10 +109,11 @@ def tally(spec: Spec, schema: Schema, found: Sequences, is_new: bool) -> Tally:
         return counted
     places = schema.locate(found)
     for at, family in families.items():
-        is_unlisted = family.symbols is None and family.emissionprob is None
+        is_unlisted = family.symbols is None and not family._given()
         if family.unknown == "rare" or (is_new and is_unlisted):
             counted.symbols[at] = symbol_counts(found.coded(places[at]))
-    listed = set(map(schema.index, spec.levels))
+    measures = (key for part in spec.parts for key in part.inner._measures().values())
+    listed = set(map(schema.index, [*spec.levels, *measures]))
     for at in set(map(schema.index, spec.covariates)) - listed if is_new else ():
         if seen := read_levels(found, places[at], at in families):
             counted.levels[at] = seen
@@ -141,11 +142,10 @@ def with_codes(spec: Spec, schema: Schema, tallies: list[Tally]) -> Schema:
 
 def _alphabet(family: Categorical, counts: dict[Any, int]) -> Alphabet:
     unknown = checks.one_of(family.unknown, "unknown", ("raise", "missing", "rare"))
-    table = family._given().get("emissionprob")
     if family.symbols is not None:
         return Alphabet(family.symbols, unknown)
-    if table is not None and table.ndim:
-        return Alphabet(range(table.shape[-1] - (unknown == "rare")), unknown)
+    if (size := family._listed()) is not None:
+        return Alphabet(range(size - (unknown == "rare")), unknown)
     # With no symbol seen, encoding or fitting goes on to explain what is wrong with the column.
     return Alphabet(sorted_symbols(counts) or [0], unknown)
 

@@ -1,5 +1,6 @@
 """The constructor's arguments for a model that the Rust crate saved, which came with none."""
 
+import re
 from typing import Any
 
 from .._configured import KINDS, defaults
@@ -25,11 +26,29 @@ def _component(
     schema: Schema,
     symbols: Alphabet | None = None,
 ) -> Any:
-    kind = KINDS.get("StudentT" if spec["kind"] == "MultivariateT" else spec["kind"], object)
+    links, spec = spec.get("links"), spec.get("law", spec)
+    name = re.sub("^(Zero|One)Inflated", "", spec["kind"])
+    kind = KINDS.get("StudentT" if name == "MultivariateT" else name, object)
     if not issubclass(kind, Component):
         raise NotImplementedError(f"it has {spec['kind']} in it, which only the Rust crate reads")
     options = {_RENAMED.get(name, name): value for name, value in spec.items()}
-    options["zero_prob"] = "fit" if spec.get("zero_inflated") else None
+    has_zeros = spec.get("zero_inflated") or spec["kind"].startswith("ZeroInflated")
+    options["zero_prob"] = "fit" if has_zeros else None
+    options["one_prob"] = "fit" if spec["kind"].startswith("OneInflated") else None
+    options["ridge"] = (links or spec).get("slopes", {}).get("ridge", 0)
+    if links:
+        options["covariates"] = {
+            name: _keys(schema, own) for name, own in links["covariates"].items()
+        }
+        options["levels"] = schema.levels_of(
+            [key for own in options["covariates"].values() for key in own]
+        )
+        measures = {"offset": links["offset"], "n_trials": links["trials"]}
+        options |= {name: schema.name(at) for name, at in measures.items() if at is not None}
+        if links["trials"] is not None and not schema.names:
+            raise NotImplementedError(
+                "its trials are in a column with no name, which only the Rust crate reads"
+            )
     options["symbols"] = None
     if symbols:
         options |= {

@@ -75,8 +75,11 @@ def _measure(family: Family, found: Sequences, places: list[int], place: int) ->
             return f"probabilities that pass over the symbols {sorted(map(str, others))[:20]}"
     if isinstance(family, _DISCRETE):
         return "probabilities"
-    if "zero_prob" in family._names() and 0 in columns.as_numbers(found.table.column(place)):
-        return "a probability at zero and a density elsewhere"
+    inflated = {name.partition("_prob")[0] for name in family._names()}
+    masses = [(value, name) for value, name in enumerate(["zero", "one"]) if name in inflated]
+    column = found.table.column(place)
+    if seen_at := [name for value, name in masses if value in columns.as_numbers(column)]:
+        return f"a probability at {' and '.join(seen_at)} and a density elsewhere"
     return "a density"
 
 
@@ -108,10 +111,10 @@ def _scored_in(fitted: Fitted, model: Model, batch: Batch, call: Call) -> dict[i
     blank, every = np.full(len(values[0]), np.nan, np.float32), np.ones(len(values[0]), bool)
     sizes = np.array([len(blank)]) if batch.lengths is None else batch.lengths
     scored: dict[int, Array] = {}
-    for emission in fitted.described["emissions"]:
+    for part, emission in zip(fitted.spec.parts, fitted.described["emissions"], strict=True):
         family, own = innermost(emission), emission["columns"]
-        lags, covariates = family.get("lags", 0), family.get("covariates", [])
-        rows = every
+        covariates = schema.terms(list(map(schema.index, part.inner._covariates())))
+        lags, rows = family.get("lags", 0), every
         if lags or covariates:
             # Other parts are blanked, since they could score a row that this one passes over.
             others = set(schema.emitted).difference(own, covariates)

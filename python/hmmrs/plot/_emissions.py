@@ -8,7 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .. import _hmmrs as engine
-from .._families import Bernoulli, Binomial, Multinomial, NegativeBinomial, Poisson, Regression
+from .._families import (
+    Bernoulli,
+    Binomial,
+    Linkable,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    Regression,
+)
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
 from .._spec.spec import innermost
@@ -67,6 +75,9 @@ def emissions(
     for place, (panel, at) in enumerate(zip(grid, shown, strict=True)):
         part, family = part_of[at], families[part_of[at]]
         panel.set_xlabel(column_name(schema, at, X), **PLAIN)
+        if isinstance(family, Linkable) and family._is_linear:
+            _draw_linked(panel, fitted, part, at)
+            continue
         if at in schema.alphabets or isinstance(family, Bernoulli | Multinomial | Regression):
             _draw_table(panel, fitted, part, at)
             continue
@@ -78,6 +89,23 @@ def emissions(
     if legend:
         legend_above(*legend, [*state_names(model), "All states"][: len(legend[1])])
     return grid[0]
+
+
+def _draw_linked(ax: Axes, fitted: Fitted, index: int, column: int) -> None:
+    """Draw the values of a family with covariates, which has no one density to show."""
+    part, described = fitted.spec.parts[index], fitted.described["emissions"][index]
+    values, tables, names = part.own(fitted.parameters), [], []
+    weights = values.pop("weights", None)
+    for name, table in values.items():
+        table = table if weights is None else np.einsum("kc,kc...->k...", weights, table)
+        stem = name.removesuffix("_coef")
+        terms = [""] if stem == name else [f": {term}" for term in fitted.terms(described, stem)]
+        stems = symbol_names(fitted.schema, column)[1:] if part.categorical else [stem]
+        own = table[:, 1:] if part.categorical else table[:, described["columns"].index(column)]
+        tables.append(own.reshape(len(table), -1))
+        names += [f"{stem}{term}" for stem in stems for term in terms]
+    heatmap(ax, np.hstack(tables), fitted.states.symbols, names, True)
+    ax.set_ylabel("State")
 
 
 def _draw_table(ax: Axes, fitted: Fitted, index: int, column: int) -> None:

@@ -10,6 +10,7 @@ use crate::data::profile::Scale;
 use crate::data::terms::Terms;
 use crate::emission::Emission;
 use crate::error::Result;
+use crate::linear::Slopes;
 
 /// How the hidden state moves from row to row. Every kind has `startprob` (K).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub enum Transitions {
         covariates: Vec<usize>,
         /// The transitions that the covariates affect. `None` is all of them.
         moves: Option<Vec<(usize, usize)>>,
+        /// Any ridge, and which covariates are categories.
+        #[serde(default, skip_serializing_if = "Slopes::are_plain")]
+        slopes: Slopes,
     },
 
     /// A sojourn lasts one row plus a draw from a count family, and then `transmat` picks another
@@ -70,8 +74,8 @@ impl Transitions {
     ) -> Result<Box<dyn TransitionModel>> {
         Ok(match self {
             Self::Constant => from_matrix(constant::Constant::new(setting), setting),
-            Self::Logistic { covariates, moves } => {
-                Box::new(logistic::Logistic::new(setting, covariates, moves.as_deref())?)
+            Self::Logistic { covariates, moves, slopes } => {
+                Box::new(logistic::Logistic::new(setting, (covariates, slopes), moves.as_deref())?)
             }
             Self::SemiMarkov { durations, limit } => {
                 Box::new(semi_markov::SemiMarkov::new(setting, durations, *limit)?)
@@ -119,7 +123,8 @@ impl Transitions {
                 exact: (0..order.len()).filter(|&new| exact.contains(&order[new])).collect(),
                 origin: origin.clone(),
             },
-            Self::Logistic { covariates, moves } => Self::Logistic {
+            Self::Logistic { covariates, moves, slopes } => Self::Logistic {
+                slopes: slopes.clone(),
                 covariates: covariates.clone(),
                 moves: moves.as_ref().map(|moves| renumbered_pairs(moves, order)),
             },

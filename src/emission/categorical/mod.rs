@@ -1,7 +1,9 @@
 //! A table of probabilities over symbols.
 
+mod linked;
 mod table;
 
+pub(super) use linked::Linked;
 use rand::RngExt;
 use table::{Layout, Table};
 

@@ -7,7 +7,7 @@ use super::correlated::{Correlated, Residuals};
 use super::stretch::Stretch;
 use crate::data::rows::Rows;
 use crate::emission::Density;
-use crate::emission::univariate::{StudentT, Univariate, Values};
+use crate::emission::univariate::{Law, StudentT, Univariate, Values};
 use crate::numeric::random::{Random, gamma};
 use crate::numeric::special::{LN_TAU, Tails};
 use crate::simd::elementary::ln_1p;

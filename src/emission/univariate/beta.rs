@@ -4,8 +4,10 @@ use rand_distr::Distribution;
 
 use super::*;
 use crate::numeric::solve::peak_of;
-use crate::numeric::special::{beta_tails, digamma, ln_gamma, trigamma};
-use crate::simd::elementary::{ln, ln_1p};
+use crate::numeric::special::{
+    beta_tails, digamma, ln_gamma, ln_gamma_lanes, polygamma_lanes, trigamma,
+};
+use crate::simd::elementary::{exp, ln, ln_1p};
 
 /// The largest `alpha + beta` that a fit gives, as rounding in the density grows with it.
 const MAX_PRECISION: f64 = 1e9;
@@ -104,7 +106,9 @@ impl Univariate for Beta {
             coupling: [-shared, 0.0],
         }
     }
+}
 
+impl Law for Beta {
     /// On the scale of log odds.
     fn width(&self, [alpha, beta, _]: Values) -> Option<Width> {
         let unit = Some(alpha * beta / (alpha + beta).powi(2));
@@ -126,5 +130,31 @@ impl Univariate for Beta {
 
     fn mean(&self, [alpha, beta, _]: Values) -> f64 {
         alpha / (alpha + beta)
+    }
+}
+
+impl Linkable for Beta {
+    const PREDICTORS: usize = 2;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let ([log, log_rest], alpha, beta) =
+            (self.features(row.x), exp(row.predictors[0]), exp(row.predictors[1]));
+        let scale = ln_gamma_lanes(alpha + beta) - ln_gamma_lanes(alpha) - ln_gamma_lanes(beta);
+        let log = log.mul_add(alpha - 1.0, log_rest.mul_add(beta - 1.0, scale));
+        // Far past the most that a plain fit gives, the terms above cancel and leave only rounding.
+        (alpha + beta).simd_le(1e4 * MAX_PRECISION).select(log, splat(log.simd, f64::NEG_INFINITY))
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let ([log, log_rest], alpha, beta) =
+            (self.features(row.x), exp(row.predictors[0]), exp(row.predictors[1]));
+        let (a, b, both) =
+            (polygamma_lanes(alpha), polygamma_lanes(beta), polygamma_lanes(alpha + beta));
+        RowSlopes::of_two(
+            [alpha * (log - a.0 + both.0), beta * (log_rest - b.0 + both.0)],
+            [alpha * alpha * (a.1 - both.1), -alpha * beta * both.1, beta * beta * (b.1 - both.1)],
+        )
     }
 }

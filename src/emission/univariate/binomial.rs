@@ -5,9 +5,10 @@ use rand_distr::Distribution;
 use super::*;
 use crate::error::{Result, ensure};
 use crate::numeric::special::{
-    LARGE_COUNT, beta_tails, deviance_lanes, ln_factorial, ln_gamma, out_of_line, stirling_rest,
-    stirling_rest_lanes,
+    LARGE_COUNT, beta_tails, by_size, deviance_lanes, ln_factorial, ln_gamma, out_of_line,
+    stirling_rest, stirling_rest_lanes,
 };
+use crate::simd::elementary::{exp, ln_1p};
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Binomial {
@@ -20,11 +21,26 @@ impl Binomial {
         Ok(Self { trials: trials.into() })
     }
 
+    /// For rows that each have their own number of trials.
+    pub const BY_ROW: Self = Self { trials: 0.0 };
+
+    #[inline(always)]
+    fn trials_in<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        if self.trials > 0.0 { splat(row.x.simd, self.trials) } else { row.trials }
+    }
+
     /// Whether the density takes its saddle-point form.
     #[inline(always)]
     fn is_large(&self) -> bool {
         self.trials >= LARGE_COUNT
     }
+}
+
+/// The mean successes and failures, given the log odds and the `odds` of the rarer.
+#[inline(always)]
+fn expected<S: Simd>(trials: Vector<S>, logit: Vector<S>, odds: Vector<S>) -> [Vector<S>; 2] {
+    let (more, is_likely) = (trials / (odds + 1.0), logit.simd_gt(0.0));
+    [is_likely.select(more, more * odds), is_likely.select(more * odds, more)]
 }
 
 impl Univariate for Binomial {
@@ -99,7 +115,9 @@ impl Univariate for Binomial {
         let variance = (chance * (1.0 - chance)).max(f64::MIN_POSITIVE);
         Slopes::single((successes - self.trials * chance) / variance, self.trials / variance)
     }
+}
 
+impl Law for Binomial {
     fn draw(&self, [chance, ..]: Values, random: &mut Random) -> f64 {
         let binomial = rand_distr::Binomial::new(self.trials as u64, chance);
         binomial.map_or(f64::NAN, |binomial| binomial.sample(random) as f64)
@@ -115,5 +133,55 @@ impl Univariate for Binomial {
 
     fn mean(&self, [chance, ..]: Values) -> f64 {
         self.trials * chance
+    }
+}
+
+impl Linkable for Binomial {
+    const PREDICTORS: usize = 1;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let (Row { x: successes, predictors: [logit, ..], .. }, trials) =
+            (row, self.trials_in(row));
+        let (failures, odds) = (trials - successes, exp(-logit.abs()));
+        let log =
+            successes.mul_add(logit.min(0.0), failures * (-logit).min(0.0)) - trials * ln_1p(odds);
+        if self.trials == 1.0 {
+            return log;
+        }
+        let orderings = ln_factorial(trials) - ln_factorial(successes) - ln_factorial(failures);
+        let log = by_size(
+            trials,
+            log + orderings,
+            #[inline(always)]
+            move || {
+                let [mean, rest] = expected(trials, logit, odds);
+                stirling_rest_lanes(trials)
+                    - stirling_rest_lanes(successes)
+                    - stirling_rest_lanes(failures)
+                    - deviance_lanes(successes, mean, successes - mean)
+                    - deviance_lanes(failures, rest, failures - rest)
+            },
+        );
+        failures.simd_ge(0.0).select(log, splat(log.simd, f64::NEG_INFINITY))
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let (logit, trials) = (row.predictors[0], self.trials_in(row));
+        let [chance, rest] = expected(splat(logit.simd, 1.0), logit, exp(-logit.abs()));
+        RowSlopes::of_one(row.x * rest - (trials - row.x) * chance, trials * chance * rest)
+    }
+
+    fn plain(&self, block: Block, out: &mut [Lanes]) -> bool {
+        if self.trials == 1.0 {
+            let rows = out.iter_mut().zip(block.values).zip(block.predictors);
+            dispatch!(block.level, |simd| for ((out, x), logit) in rows {
+                let x = x.load(simd);
+                let against = masked(present(x), exp(x.mul_add(-2.0, 1.0) * logit.load(simd)));
+                *out = (against + 1.0).recip().into();
+            });
+        }
+        self.trials == 1.0
     }
 }

@@ -2,8 +2,7 @@
 
 use std::sync::OnceLock;
 
-use rand::RngExt;
-
+use super::inflation::{Inflation, Masses};
 use super::tabled::{LIMITS, Places, Tabled};
 use super::{Constants, Features, MAX_MOMENTS, Univariate, Values, settled};
 use crate::data::rows::Rows;
@@ -21,9 +20,9 @@ use crate::simd::spare::Spare;
 pub(super) struct Sums {
     /// The weighted sums of the law's moments.
     pub moments: [f64; MAX_MOMENTS],
-    /// The weights of the ordinary values, and of the inflated zeros.
+    /// The weights of the values that follow the law, and of the inflated zeros and ones.
     pub weight: f64,
-    pub zeros: f64,
+    pub inflated: [f64; 2],
 }
 
 pub(super) const STATISTICS: usize = size_of::<Sums>() / size_of::<f64>();
@@ -35,14 +34,17 @@ const TILE: usize = 4;
 struct Entry {
     values: Values,
     constants: Constants,
-    zero: f64,
-    log_zero: f64,
+    masses: Masses,
+    /// The logs of the whole chances of a zero and of a one, if those are inflated.
+    log_masses: [f64; 2],
+    /// The share of the zeros that a law of counts gives by itself.
+    own_zeros: f64,
     log_rest: f64,
 }
 
 pub(super) struct Columns<U> {
     law: U,
-    zero_inflated: bool,
+    inflation: Inflation,
     width: usize,
     entries: Vec<Entry>,
     /// For counts, made when first needed.
@@ -50,25 +52,33 @@ pub(super) struct Columns<U> {
 }
 
 impl<U: Univariate> Columns<U> {
-    /// `pairs` has the parameters and the chance of a zero, for each state and column.
+    /// `pairs` has the parameters and the inflated chances, for each state and column.
     pub fn new(
         law: U,
-        zero_inflated: bool,
+        inflation: Inflation,
         width: usize,
-        pairs: impl Iterator<Item = (Values, f64)>,
+        pairs: impl Iterator<Item = (Values, Masses)>,
     ) -> Self {
-        let entries = pairs.map(|(values, zero)| {
-            let (log_zero, log_rest) = (zero.ln(), (-zero).ln_1p());
-            Entry { values, constants: law.constants(values), zero, log_zero, log_rest }
+        let entries = pairs.map(|(values, masses @ Masses([zero, one]))| {
+            let own = if inflation.zeros { masses.rest() * law.tails(values, 0.0).0 } else { 0.0 };
+            Entry {
+                values,
+                constants: law.constants(values),
+                masses,
+                log_masses: [(zero + own).ln(), one.ln()],
+                own_zeros: if own > 0.0 { own / (zero + own) } else { 0.0 },
+                log_rest: (-(zero + one).min(1.0)).ln_1p(),
+            }
         });
-        Self { law, zero_inflated, width, entries: entries.collect(), tables: Default::default() }
+        Self { law, inflation, width, entries: entries.collect(), tables: Default::default() }
     }
 
-    /// Which values follow the law, and which are inflated zeros. The rest are missing.
+    /// Which values follow the law, and which are inflated zeros and ones. The rest are missing.
     #[inline(always)]
-    fn classify<S: Simd>(&self, x: Vector<S>) -> (Mask<S>, Mask<S>) {
-        let zero = x.simd_eq(if self.zero_inflated { 0.0 } else { f64::NAN });
-        (present(x) & !zero, zero)
+    fn classify<S: Simd>(&self, x: Vector<S>) -> (Mask<S>, [Mask<S>; 2]) {
+        let zero = x.simd_eq(if self.inflation.zeros { 0.0 } else { f64::NAN });
+        let one = x.simd_eq(if self.inflation.ones { 1.0 } else { f64::NAN });
+        (present(x) & !(zero | one), [zero, one])
     }
 
     fn entry(&self, state: usize, column: usize) -> &Entry {
@@ -83,7 +93,7 @@ impl<U: Univariate> Columns<U> {
 
     /// Whether every value of a column follows the law, so that none needs a mask.
     fn is_ordinary(&self, rows: &Rows, column: usize) -> bool {
-        !self.zero_inflated && !rows.has_gaps(column)
+        !self.inflation.zeros && !self.inflation.ones && !rows.has_gaps(column)
     }
 
     /// The features of every value, in pairs and by column, if they are costly.
@@ -177,11 +187,14 @@ impl<U: Univariate> Columns<U> {
                 let log = self.law.log_density(entry.constants, self.features_at(simd, stored, at));
                 // The two can be large and cancel. Done by column, that rounds as in a table.
                 let log = log + bases[at].load(simd);
-                let (ordinary, zero) = self.classify(stored.0[at].load(simd));
+                let (ordinary, [zero, one]) = self.classify(stored.0[at].load(simd));
+                let inflated = zero.select(
+                    splat(simd, entry.log_masses[0]),
+                    masked(one, splat(simd, entry.log_masses[1])),
+                );
                 sums[at] += match ORDINARY {
                     true => log,
-                    false => ordinary
-                        .select(log + entry.log_rest, masked(zero, splat(simd, entry.log_zero))),
+                    false => ordinary.select(log + entry.log_rest, inflated),
                 };
             }
         }
@@ -196,24 +209,25 @@ impl<U: Univariate> Columns<U> {
     fn add_sums<S: Simd, const ORDINARY: bool>(
         &self,
         simd: S,
-        (constants, stored): (Constants, Stored),
+        (entry, stored): (&Entry, Stored),
         weights: &[Lanes],
         totals: &mut [f64; STATISTICS],
     ) {
         let mut sums = [splat(simd, 0.0); STATISTICS];
         for (chunk, (x, weight)) in stored.0.iter().zip(weights).enumerate() {
             let (x, weight) = (x.load(simd), weight.load(simd));
-            let moments = self.law.moments(constants, self.features_at(simd, stored, chunk));
-            let (ordinary, zero) = self.classify(x);
+            let moments = self.law.moments(entry.constants, self.features_at(simd, stored, chunk));
+            let (ordinary, [zero, one]) = self.classify(x);
+            let shared = masked(zero, weight * entry.own_zeros);
+            let own = if ORDINARY { weight } else { ordinary.select(weight, shared) };
             // A moment may be infinite where its weight is zero.
-            let counted =
-                if ORDINARY { weight.simd_gt(0.0) } else { ordinary & weight.simd_gt(0.0) };
             for moment in 0..U::MOMENTS {
-                sums[moment] += masked(counted, weight * moments[moment]);
+                sums[moment] += masked(own.simd_gt(0.0), own * moments[moment]);
             }
             if !ORDINARY {
-                sums[MAX_MOMENTS] += masked(counted, weight);
-                sums[MAX_MOMENTS + 1] += masked(zero, weight);
+                sums[MAX_MOMENTS] += own;
+                sums[MAX_MOMENTS + 1] += masked(zero, weight) - shared;
+                sums[MAX_MOMENTS + 2] += masked(one, weight);
             }
         }
         for at in 0..STATISTICS {
@@ -267,7 +281,7 @@ impl<U: Univariate> Density for Columns<U> {
                 for column in 0..self.width {
                     let stored =
                         part((rows.all(), features.all().as_chunks().0), column * chunks, chunks);
-                    let inputs = (self.entry(state, column).constants, stored);
+                    let inputs = (self.entry(state, column), stored);
                     let totals = &mut statistics[state * self.width + column];
                     if self.is_ordinary(rows, column) {
                         if !are_products {
@@ -283,38 +297,26 @@ impl<U: Univariate> Density for Columns<U> {
     }
 
     fn draw(&self, state: usize, row: &mut [f64], random: &mut Random) {
-        let support = self.law.support();
         for (value, entry) in row.iter_mut().zip(&self.entries[state * self.width..]) {
-            let zero = self.zero_inflated && random.random::<f64>() < entry.zero;
-            // Rounding can put a draw on the edge of an open support.
-            let ordinary =
-                |random| self.law.draw(entry.values, random).clamp(support.low, support.high);
-            *value = if zero { 0.0 } else { ordinary(random) };
+            *value = entry.masses.draw((&self.law, entry.values), self.law.support(), random);
         }
     }
 
     fn tails(&self, state: usize, column: usize, x: f64, _: &[f64]) -> Tails {
-        let Entry { values, zero, .. } = *self.entry(state, column);
-        let (below, above) = self.law.tails(values, x);
-        match x {
-            0.0.. => (zero + (1.0 - zero) * below, (1.0 - zero) * above),
-            _ => (below, above),
-        }
+        let entry = self.entry(state, column);
+        entry.masses.tails(self.law.tails(entry.values, x), x)
     }
 
     fn has_fixed_tails(&self) -> bool {
         true
     }
 
-    fn resultant(&self, state: usize, column: usize) -> (f64, f64) {
-        let values = self.entry(state, column).values;
-        let ((sin, cos), length) =
-            (self.law.mean(values).sin_cos(), self.law.resultant_length(values));
-        (length * sin, length * cos)
+    fn resultant(&self, state: usize, column: usize, _: &[f64]) -> (f64, f64) {
+        self.law.resultant(self.entry(state, column).values)
     }
 
     fn mean(&self, state: usize, column: usize, _: &[f64]) -> f64 {
         let entry = self.entry(state, column);
-        (1.0 - entry.zero) * self.law.mean(entry.values)
+        entry.masses.mean(self.law.mean(entry.values))
     }
 }

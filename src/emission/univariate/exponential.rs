@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::numeric::random::gamma;
+use crate::simd::elementary::exp;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Exponential;
@@ -39,7 +40,9 @@ impl Univariate for Exponential {
     fn slopes(&self, [rate, ..]: Values, [mean, ..]: [f64; MAX_MOMENTS]) -> Slopes {
         Slopes::single(rate.recip() - mean, rate.powi(-2))
     }
+}
 
+impl Law for Exponential {
     fn width(&self, [rate, ..]: Values) -> Option<Width> {
         Some(Width { centre: f64::NAN, variance: rate.powi(-2), unit: None })
     }
@@ -59,5 +62,19 @@ impl Univariate for Exponential {
 
     fn mean(&self, [rate, ..]: Values) -> f64 {
         rate.recip()
+    }
+}
+
+impl Linkable for Exponential {
+    const PREDICTORS: usize = 1;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        row.predictors[0] - row.x * exp(row.predictors[0])
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        RowSlopes::of_one(-row.x * exp(row.predictors[0]) + 1.0, splat(row.x.simd, 1.0))
     }
 }

@@ -1,10 +1,13 @@
 //! Positive, skewed values, by mean and standard deviation.
 
 use super::*;
+use crate::linear::LARGEST_LOG;
 use crate::numeric::random::gamma;
 use crate::numeric::solve::peak_of;
-use crate::numeric::special::{digamma, gamma_tails, ln_gamma, trigamma};
-use crate::simd::elementary::ln;
+use crate::numeric::special::{
+    digamma, gamma_tails, ln_gamma, polygamma_lanes, stirling_rest_lanes, trigamma,
+};
+use crate::simd::elementary::{exp, ln};
 
 /// Above these shapes, rounding in the density would swamp the differences between fits.
 const SHAPES: (f64, f64) = (1e-6, 1e9);
@@ -102,7 +105,9 @@ impl Univariate for Gamma {
             coupling: [by_mean * by_sd * information, 0.0],
         }
     }
+}
 
+impl Law for Gamma {
     fn width(&self, values @ [mean, ..]: Values) -> Option<Width> {
         Some(Width { centre: mean.ln(), variance: shape(values).recip(), unit: Some(mean) })
     }
@@ -121,5 +126,41 @@ impl Univariate for Gamma {
 
     fn mean(&self, [mean, ..]: Values) -> f64 {
         mean
+    }
+}
+
+/// The log of the shape, the shape, `x / mean - 1` and `ln(x / mean)`.
+#[inline(always)]
+fn row_terms<S: Simd>(Row { x, predictors: [log_mean, log_sd, _], .. }: Row<S>) -> [Vector<S>; 4] {
+    let (log_shape, ratio) = (((log_mean - log_sd) * 2.0).min(LARGEST_LOG), x * exp(-log_mean));
+    // The log of the rounded ratio cancels against it as it should, unless that has underflowed.
+    let is_tiny = ratio.simd_lt(f64::MIN_POSITIVE);
+    let log_ratio = ln(is_tiny.select(x, ratio)) - masked(is_tiny, log_mean);
+    [log_shape, exp(log_shape), ratio - 1.0, log_ratio]
+}
+
+impl Linkable for Gamma {
+    const PREDICTORS: usize = 2;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let ([log_shape, shape, excess, log_ratio], log_mean) = (row_terms(row), row.predictors[0]);
+        shape.mul_add(log_ratio - excess, log_shape)
+            - stirling_rest_lanes(shape)
+            - log_ratio
+            - log_mean
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let [log_shape, shape, excess, log_ratio] = row_terms(row);
+        let (first, second) = polygamma_lanes(shape);
+        // In the log of the shape, where the information is from a half to one.
+        let slope = shape * (log_ratio - excess + (log_shape - first));
+        let own = (shape * (shape * second - 1.0)).max(0.5).min(1.0) * 4.0;
+        RowSlopes::of_two(
+            [shape.mul_add(excess, slope * 2.0), slope * -2.0],
+            [shape + own, -own, own],
+        )
     }
 }

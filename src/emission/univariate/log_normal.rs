@@ -1,6 +1,7 @@
 //! Positive values whose logs are Gaussian.
 
 use super::*;
+use crate::linear::LARGEST_LOG;
 use crate::numeric::random::normal;
 use crate::numeric::special::{LN_TAU, normal_tails};
 use crate::simd::elementary::ln;
@@ -64,7 +65,9 @@ impl Univariate for LogNormal {
             [precision, 2.0 * precision],
         )
     }
+}
 
+impl Law for LogNormal {
     fn width(&self, [centre, sd, _]: Values) -> Option<Width> {
         Some(Width { centre, variance: sd * sd, unit: Some(centre.exp()) })
     }
@@ -83,5 +86,31 @@ impl Univariate for LogNormal {
 
     fn mean(&self, [centre, sd, _]: Values) -> f64 {
         (centre + sd * sd / 2.0).exp()
+    }
+}
+
+/// The row of the value's `log`, with the log of its variance.
+#[inline(always)]
+fn as_normal<S: Simd>(row: Row<S>, log: Vector<S>) -> Row<S> {
+    let [centre, log_sd, unused] = row.predictors;
+    Row { x: log, predictors: [centre, (log_sd * 2.0).max(-LARGEST_LOG), unused], ..row }
+}
+
+impl Linkable for LogNormal {
+    const PREDICTORS: usize = 2;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let log = ln(row.x);
+        Normal.row_log(as_normal(row, log)) - log
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let RowSlopes { gradient, information } = Normal.row_slopes(as_normal(row, ln(row.x)));
+        RowSlopes::of_two(
+            [gradient[0], gradient[1] * 2.0],
+            [information[0], information[1], information[2] * 4.0],
+        )
     }
 }

@@ -1,12 +1,16 @@
-//! Distributions of one number. [`per_column`] turns any of them into a family.
+//! Distributions of one number. [`per_column`] turns any of them into a family, and [`Linked`]
+//! into one whose parameters depend on covariates.
 
 mod beta;
 mod binomial;
 mod columns;
 mod exponential;
 mod gamma;
+mod inflation;
+mod linked;
 mod log_normal;
 mod negative_binomial;
+mod normal;
 mod per_column;
 mod poisson;
 mod student_t;
@@ -18,8 +22,12 @@ pub(super) use beta::Beta;
 pub(super) use binomial::Binomial;
 pub(super) use exponential::Exponential;
 pub(super) use gamma::Gamma;
+pub(super) use inflation::Inflation;
+pub(super) use linked::{Base, Linked};
+use linked::{Block, Linkable, Row, RowSlopes};
 pub(super) use log_normal::LogNormal;
 pub(super) use negative_binomial::NegativeBinomial;
+pub(super) use normal::Normal;
 pub(super) use per_column::per_column;
 pub(super) use poisson::Poisson;
 pub(super) use student_t::{FREEDOM, StudentT};
@@ -125,7 +133,7 @@ impl Sample {
 }
 
 /// The vector methods must be `#[inline(always)]`. They may return anything for a missing value.
-pub(super) trait Univariate: Copy + Send + Sync + 'static {
+pub(super) trait Univariate: Linkable + Copy {
     const PARAMETERS: &[Parameter];
 
     /// How many of the [`Self::moments`] are used. If only one, it must be the value itself.
@@ -168,7 +176,10 @@ pub(super) trait Univariate: Copy + Send + Sync + 'static {
 
     /// `means` are the weighted means of the [`Self::moments`] under these `values`.
     fn slopes(&self, values: Values, means: [f64; MAX_MOMENTS]) -> Slopes;
+}
 
+/// What is asked of a distribution at one set of values.
+pub(super) trait Law: Send + Sync + 'static {
     /// Counts have none, as they cannot collapse.
     fn width(&self, _values: Values) -> Option<Width> {
         None
@@ -186,9 +197,9 @@ pub(super) trait Univariate: Copy + Send + Sync + 'static {
 
     fn mean(&self, values: Values) -> f64;
 
-    /// For angles, the length of the mean unit vector.
-    fn resultant_length(&self, _values: Values) -> f64 {
-        f64::NAN
+    /// For angles, the mean sine and cosine.
+    fn resultant(&self, _values: Values) -> (f64, f64) {
+        (f64::NAN, f64::NAN)
     }
 }
 
@@ -205,6 +216,9 @@ const IMPOSSIBLE: f64 = f64::MIN / 2.0;
 pub(super) fn settled<S: Simd>(log: Vector<S>) -> Vector<S> {
     log.simd_gt(IMPOSSIBLE).select(log, splat(log.simd, f64::NEG_INFINITY))
 }
+
+/// A row this unlikely in every state is left to logs, which are shifted and so cannot underflow.
+const UNLIKELY: f64 = 1e-100;
 
 /// The least mean of a fitted count, so that no new count is ever impossible.
 const LEAST_COUNT: f64 = 1e-12;

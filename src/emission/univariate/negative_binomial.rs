@@ -4,10 +4,10 @@ use super::*;
 use crate::numeric::random::gamma;
 use crate::numeric::solve::uphill_step;
 use crate::numeric::special::{
-    beta_tails, by_size, deviance, deviance_lanes, digamma, ln_gamma, ln_gamma_lanes,
-    polygamma_lanes, stirling_rest_lanes, trigamma,
+    LARGE_COUNT, beta_tails, by_size, deviance, deviance_lanes, digamma, ln_factorial, ln_gamma,
+    ln_gamma_lanes, polygamma_lanes, stirling_rest_lanes, trigamma,
 };
-use crate::simd::elementary::{ln, ln_1p};
+use crate::simd::elementary::{exp, ln, ln_1p};
 
 /// A fit stops where the variance exceeds a Poisson's by this share of it.
 const LEAST_EXCESS: f64 = 1e-5;
@@ -20,6 +20,27 @@ const LARGE_SIZE: f64 = 1e4;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct NegativeBinomial;
+
+/// The log-density less its base: `size / total` times the binomial chance of `count` in `total`
+/// trials.
+#[inline(always)]
+fn saddle_form<S: Simd>(count: Vector<S>, mean: Vector<S>, size: Vector<S>) -> Vector<S> {
+    let total = count + size;
+    let (excess, stretch) = ((count - mean) * (size / (size + mean)), total / (size + mean));
+    ln(size / total) + stirling_rest_lanes(total)
+        - stirling_rest_lanes(size)
+        - deviance_lanes(count, stretch * mean, excess)
+        - deviance_lanes(size, stretch * size, -excess)
+}
+
+/// The slope of the log-density in a size of [`LARGE_SIZE`] or more.
+#[inline(always)]
+fn large_size_slope<S: Simd>(count: Vector<S>, mean: Vector<S>, size: Vector<S>) -> Vector<S> {
+    let (total, centre) = (count + size, size + mean);
+    let inverse = total.recip();
+    let series = count / size * inverse * (inverse + size.recip()).mul_add(1.0 / 12.0, 0.5);
+    series - deviance_lanes(centre, total, mean - count) / centre
+}
 
 impl Univariate for NegativeBinomial {
     const PARAMETERS: &[Parameter] = &[
@@ -66,15 +87,7 @@ impl Univariate for NegativeBinomial {
             count,
             rising + count.mul_add(log_odds, offset),
             #[inline(always)]
-            move || {
-                // It is `size / total` times the binomial chance of `count` in `total` trials.
-                let excess = (count - mean) * (size / (size + mean));
-                let (stretch, size) = (total / (size + mean), splat(count.simd, size));
-                ln(size / total) + stirling_rest_lanes(total)
-                    - stirling_rest_lanes(size)
-                    - deviance_lanes(count, stretch * mean, excess)
-                    - deviance_lanes(size, stretch * size, -excess)
-            },
+            move || saddle_form(count, splat(count.simd, mean), splat(count.simd, size)),
         )
     }
 
@@ -90,9 +103,7 @@ impl Univariate for NegativeBinomial {
             polygamma_lanes(total)
         } else {
             // The whole slope at the present mean. The step from here needs no curvature.
-            let (inverse, centre) = (total.recip(), splat(count.simd, size + mean));
-            let series = count / size * inverse * (inverse + size.recip()).mul_add(1.0 / 12.0, 0.5);
-            (series - deviance_lanes(centre, total, -offset) / centre, count)
+            (large_size_slope(count, splat(count.simd, mean), splat(count.simd, size)), count)
         };
         [count, first, second, offset * offset]
     }
@@ -143,7 +154,9 @@ impl Univariate for NegativeBinomial {
             [variance.recip(), information],
         )
     }
+}
 
+impl Law for NegativeBinomial {
     fn draw(&self, [mean, dispersion, _]: Values, random: &mut Random) -> f64 {
         Poisson.draw([gamma(dispersion.recip(), random) * mean * dispersion, 0.0, 0.0], random)
     }
@@ -158,5 +171,48 @@ impl Univariate for NegativeBinomial {
 
     fn mean(&self, [mean, ..]: Values) -> f64 {
         mean
+    }
+}
+
+impl Linkable for NegativeBinomial {
+    const PREDICTORS: usize = 2;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let (count, [log_mean, log_dispersion, _]) = (row.x, row.predictors);
+        let (mean, size) = (exp(log_mean), exp(-log_dispersion));
+        let rising = ln_gamma_lanes(count + size) - ln_gamma_lanes(size) - ln_factorial(count);
+        let plain =
+            count.mul_add(log_mean + log_dispersion, rising) - (count + size) * ln_1p(mean / size);
+        by_size(
+            count.max(size * (LARGE_COUNT / LARGE_SIZE)),
+            plain,
+            #[inline(always)]
+            move || saddle_form(count, mean, size) - stirling_rest_lanes(count),
+        )
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let (count, mean, size) = (row.x, exp(row.predictors[0]), exp(-row.predictors[1]));
+        let (per_sum, rising) =
+            ((size + mean).recip(), polygamma_lanes(count + size).0 - polygamma_lanes(size).0);
+        let plain = rising - ln_1p(mean / size) + (mean - count) * per_sum;
+        let in_size = by_size(
+            size * (LARGE_COUNT / LARGE_SIZE),
+            plain,
+            #[inline(always)]
+            move || large_size_slope(count, mean, size),
+        );
+        let (damping, share) = (size * per_sum, mean * per_sum);
+        let own = ((size + 1.0).recip() + 1.0) * share * share * 0.5;
+        RowSlopes::of_two(
+            [(count - mean) * damping, -size * in_size],
+            [mean * damping, splat(size.simd, 0.0), own],
+        )
+    }
+
+    fn least_spread(&self, scale: Scale) -> f64 {
+        LEAST_EXCESS / scale.mean.max(1.0)
     }
 }

@@ -1,25 +1,24 @@
-//! A family of independent columns with one univariate distribution, and optional zero inflation.
+//! A family of independent columns with one univariate distribution, and optional inflation.
 
 use super::columns::{Columns, STATISTICS, Sums};
+use super::inflation::{Inflation, Masses};
 use super::{Parameter, Sample, Slopes, Univariate, Values};
 use crate::data::input::Input;
 use crate::data::profile::Scale;
 use crate::emission::{Density, Family, Footprint, Guess, Setting, refit};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::numeric::random::Random;
 use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Prior, Role, Update};
 
 pub(in crate::emission) fn per_column<U: Univariate>(
     law: U,
     setting: &Setting,
-    zero_inflated: bool,
+    inflation: Inflation,
 ) -> Box<dyn Family> {
-    let mut support = law.support();
-    let mut parameters = U::PARAMETERS.to_vec();
-    if zero_inflated {
-        support.low = 0.0;
-        parameters.push(Parameter::new("zero_prob", Domain::Probability, Role::Shape));
-    }
+    let inflated =
+        |value| Parameter::new(["zero_prob", "one_prob"][value], Domain::Probability, Role::Shape);
+    let parameters: Vec<_> =
+        U::PARAMETERS.iter().copied().chain(inflation.values().map(inflated)).collect();
     let width = [setting.columns.len()];
     let block = |&Parameter { name, domain, role, limits }: &Parameter| ParameterBlock {
         limits,
@@ -29,9 +28,9 @@ pub(in crate::emission) fn per_column<U: Univariate>(
     blocks[0].conjugate = U::LOG_PRIOR.is_some();
     Box::new(PerColumn {
         law,
-        zero_inflated,
+        inflation,
         blocks,
-        inputs: setting.inputs(support),
+        inputs: setting.inputs(inflation.widened(law.support())),
         scales: setting.emitted_scales(),
         pairs: setting.count() * width[0],
     })
@@ -39,7 +38,7 @@ pub(in crate::emission) fn per_column<U: Univariate>(
 
 struct PerColumn<U> {
     law: U,
-    zero_inflated: bool,
+    inflation: Inflation,
     blocks: Vec<ParameterBlock>,
     inputs: Vec<Input>,
     scales: Vec<Scale>,
@@ -54,8 +53,49 @@ impl<U: Univariate> PerColumn<U> {
         std::array::from_fn(|at| entry(at).unwrap_or_default())
     }
 
-    fn zero_index(&self, pair: usize) -> Option<usize> {
-        self.zero_inflated.then(|| U::PARAMETERS.len() * self.pairs + pair)
+    /// Each inflated value, with the place of its chance.
+    fn inflated(&self, pair: usize) -> impl Iterator<Item = (usize, usize)> + Clone {
+        self.inflation.values().zip((U::PARAMETERS.len() * self.pairs + pair..).step_by(self.pairs))
+    }
+
+    fn masses(&self, flat: &[f64], pair: usize) -> Masses {
+        let mut masses = Masses::default();
+        self.inflated(pair).for_each(|(value, at)| masses.0[value] = flat[at]);
+        masses
+    }
+
+    /// The M-step of the inflated chances. A pseudocount is one row with the value and one without,
+    /// which the other outcomes share by their present chances.
+    fn update_masses(&self, pair: usize, sums: &Sums, update: &mut Update) {
+        let (masses, mut counts) = (self.masses(update.values, pair), sums.inflated);
+        let (mut total, mut room) = (sums.weight, 1.0);
+        for (value, at) in self.inflated(pair) {
+            let (count, other) = (update.prior[at].count, masses.0[1 - value]);
+            let taken = if other > 0.0 { count * other / (other + masses.rest()) } else { 0.0 };
+            (counts[value], counts[1 - value]) = (counts[value] + count, counts[1 - value] + taken);
+            total += count - taken;
+        }
+        for (value, at) in self.inflated(pair) {
+            if update.free[at] { total += counts[value] } else { room -= masses.0[value] }
+        }
+        self.inflated(pair).for_each(|(value, at)| update.set(at, room * counts[value] / total));
+    }
+
+    fn add_mass_derivatives(
+        &self,
+        masses: Masses,
+        (pair, sums): (usize, &Sums),
+        out: &mut Derivatives,
+    ) {
+        let per = |chance: f64| chance.max(f64::MIN_POSITIVE).recip();
+        let (total, rest) = (sums.weight + sums.inflated.iter().sum::<f64>(), per(masses.rest()));
+        let mut own = [0.0; 2];
+        for (place, (value, at)) in self.inflated(pair).enumerate() {
+            own[place] = per(masses.0[value]);
+            out.gradient[at] += sums.inflated[value] * own[place] - sums.weight * rest;
+        }
+        let entries = self.inflated(pair).map(|(_, at)| at);
+        out.add_information(entries, |a, b| total * (rest + f64::from(a == b) * own[a]));
     }
 
     /// A law of one parameter has its spread in that.
@@ -83,9 +123,13 @@ impl<U: Univariate> Family for PerColumn<U> {
     }
 
     fn density(&self, flat: &[f64]) -> Result<Box<dyn Density>> {
-        let zero = |pair| self.zero_index(pair).map_or(0.0, |index| flat[index]);
-        let pairs = (0..self.pairs).map(|pair| (self.gather(flat, pair), zero(pair)));
-        Ok(Box::new(Columns::new(self.law, self.zero_inflated, self.scales.len(), pairs)))
+        let fits = |pair| self.masses(flat, pair).0.iter().sum::<f64>() <= 1.0 + 1e-12;
+        ensure!(
+            self.inflation.count() < 2 || (0..self.pairs).all(fits),
+            "zero_prob and one_prob add up to more than 1"
+        );
+        let pairs = (0..self.pairs).map(|pair| (self.gather(flat, pair), self.masses(flat, pair)));
+        Ok(Box::new(Columns::new(self.law, self.inflation, self.scales.len(), pairs)))
     }
 
     fn statistics_len(&self) -> usize {
@@ -93,12 +137,12 @@ impl<U: Univariate> Family for PerColumn<U> {
     }
 
     fn update(&self, statistics: &[f64], update: &mut Update) {
-        for (pair, &Sums { moments, weight, zeros }) in
+        for (pair, sums @ &Sums { moments, weight, .. }) in
             bytemuck::cast_slice(statistics).iter().enumerate()
         {
-            if let Some(index) = self.zero_index(pair).filter(|_| weight + zeros > NO_WEIGHT) {
-                let prior = update.prior[index].count;
-                update.set(index, (zeros + prior) / (weight + zeros + 2.0 * prior));
+            if self.inflation.count() > 0 && weight + sums.inflated.iter().sum::<f64>() > NO_WEIGHT
+            {
+                self.update_masses(pair, sums, update);
             }
             let mut values = self.gather(update.values, pair);
             let mut least = self.resolution(values, pair);
@@ -122,17 +166,10 @@ impl<U: Univariate> Family for PerColumn<U> {
     }
 
     fn derivatives(&self, flat: &[f64], statistics: &[f64], out: &mut Derivatives) {
-        for (pair, &Sums { moments, weight, zeros }) in
+        for (pair, sums @ &Sums { moments, weight, .. }) in
             bytemuck::cast_slice(statistics).iter().enumerate()
         {
-            if let Some(index) = self.zero_index(pair) {
-                let variance = (flat[index] * (1.0 - flat[index])).max(f64::MIN_POSITIVE);
-                out.add_single(
-                    index,
-                    (zeros - (weight + zeros) * flat[index]) / variance,
-                    (weight + zeros) / variance,
-                );
-            }
+            self.add_mass_derivatives(self.masses(flat, pair), (pair, sums), out);
             let Slopes { gradient, information, coupling } = match weight > NO_WEIGHT {
                 true => self.law.slopes(self.gather(flat, pair), moments.map(|sum| sum / weight)),
                 false => Slopes::default(),
@@ -156,7 +193,7 @@ impl<U: Univariate> Family for PerColumn<U> {
     fn neutral(&self) -> Vec<f64> {
         let pairs = |at| (0..self.pairs).map(move |pair| self.law.neutral(self.scale(pair))[at]);
         let mut flat: Vec<f64> = (0..U::PARAMETERS.len()).flat_map(pairs).collect();
-        flat.resize(self.blocks.len() * self.pairs, 0.5);
+        flat.resize(self.blocks.len() * self.pairs, 1.0 / (1 + self.inflation.count()) as f64);
         flat
     }
 
@@ -185,7 +222,7 @@ impl<U: Univariate> Family for PerColumn<U> {
                 rests: width.variance < 1.01 * resolution,
                 rows: sums.weight,
                 spent: 0.0,
-                share: 1.0 - self.zero_index(pair).map_or(0.0, |index| flat[index]),
+                share: self.masses(flat, pair).rest(),
                 place: self.spread_index(pair)..self.spread_index(pair) + 1,
             })
         });

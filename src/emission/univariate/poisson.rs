@@ -7,6 +7,7 @@ use crate::numeric::special::{
     by_size, deviance_lanes, gamma_tails, ln_factorial, stirling_rest_lanes,
 };
 use crate::numeric::weighted_ln;
+use crate::simd::elementary::exp;
 
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Poisson;
@@ -65,7 +66,9 @@ impl Univariate for Poisson {
         let rate = rate.max(f64::MIN_POSITIVE);
         Slopes::single(count / rate - 1.0, rate.recip())
     }
+}
 
+impl Law for Poisson {
     fn draw(&self, [rate, ..]: Values, random: &mut Random) -> f64 {
         // The library refuses a rate of zero, and one too large for a draw to differ from it.
         rand_distr::Poisson::new(rate).map_or(rate, |poisson| poisson.sample(random))
@@ -78,5 +81,27 @@ impl Univariate for Poisson {
 
     fn mean(&self, [rate, ..]: Values) -> f64 {
         rate
+    }
+}
+
+impl Linkable for Poisson {
+    const PREDICTORS: usize = 1;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let (count, rate) = (row.x, exp(row.predictors[0]));
+        let rest = by_size(
+            count,
+            count.mul_add(row.predictors[0], -rate),
+            #[inline(always)]
+            move || -deviance_lanes(count, rate, count - rate),
+        );
+        rest + self.log_base([count; 2])
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let rate = exp(row.predictors[0]);
+        RowSlopes::of_one(row.x - rate, rate)
     }
 }

@@ -3,8 +3,10 @@
 use super::*;
 use crate::numeric::random::{gamma, normal};
 use crate::numeric::solve::uphill_step;
-use crate::numeric::special::{LN_TAU, beta_tails, digamma, stirling_rest, trigamma};
-use crate::simd::elementary::ln_1p;
+use crate::numeric::special::{
+    LN_TAU, beta_tails, digamma, polygamma_lanes, stirling_rest, stirling_rest_lanes, trigamma,
+};
+use crate::simd::elementary::{exp, ln_1p};
 
 /// The degrees of freedom that a fit may give. At the top it is a Gaussian in all but name.
 pub(in crate::emission) const FREEDOM: (f64, f64) = (0.5, 1e4);
@@ -89,7 +91,9 @@ impl Univariate for StudentT {
             coupling: [0.0, -2.0 * scale * precision / (df + 1.0)],
         }
     }
+}
 
+impl Law for StudentT {
     fn width(&self, [centre, scale, _]: Values) -> Option<Width> {
         Some(Width { centre, variance: scale * scale, unit: None })
     }
@@ -110,5 +114,48 @@ impl Univariate for StudentT {
 
     fn mean(&self, [centre, _, df]: Values) -> f64 {
         if df > 1.0 { centre } else { f64::NAN }
+    }
+}
+
+impl Linkable for StudentT {
+    const PREDICTORS: usize = 3;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let ([centre, log_scale, log_df], df) = (row.predictors, exp(row.predictors[2]));
+        let (z, half, log_step) =
+            ((row.x - centre) * exp(-log_scale), df * 0.5, ln_1p(exp(-log_df)));
+        let ratio = (half - 0.5) * log_step - 0.5 + stirling_rest_lanes(half + 0.5)
+            - stirling_rest_lanes(half);
+        ratio - LN_TAU / 2.0 - log_scale - (half + 0.5) * ln_1p((z * z / df).min(1e300))
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let (df, per_scale) = (exp(row.predictors[2]), exp(-row.predictors[1]));
+        let (z, half) = ((row.x - row.predictors[0]) * per_scale, df * 0.5);
+        let square = (z * z).min(1e300);
+        let (damping, per_three) = ((df + 1.0) / (df + square), (df + 3.0).recip());
+        // For many degrees of freedom the differences cancel, and the first terms of their series serve.
+        let (above, own, is_large) =
+            (polygamma_lanes(half + 0.5), polygamma_lanes(half), df.simd_gt(1e3));
+        let rising = is_large.select((df * 4.0).recip(), half * (above.0 - own.0) - 0.5);
+        let exact = half * half * (own.1 - above.1) - half * (df + 5.0) * per_three / (df + 1.0);
+        let zero = splat(df.simd, 0.0);
+        RowSlopes {
+            gradient: [
+                damping * z * per_scale,
+                damping * square - 1.0,
+                rising + damping * square * 0.5 - half * ln_1p(square / df),
+            ],
+            information: [
+                (df + 1.0) * per_three * per_scale * per_scale,
+                zero,
+                zero,
+                df * per_three * 2.0,
+                df * per_three / (df + 1.0) * -2.0,
+                is_large.select((df * df).recip() * 3.5, exact),
+            ],
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The probabilities of small counts, looked up and multiplied rather than worked out row by row.
 
+use super::UNLIKELY;
 use crate::data::rows::{Loaded, Rows};
 use crate::emission::Density;
 use crate::simd::elementary::exp_all;
@@ -23,9 +24,6 @@ const ROWS_PER_COUNT: usize = 32;
 
 /// Tables of more columns would not stay in the cache.
 const MOST_COLUMNS: usize = 8;
-
-/// A row this unlikely in every state is left to logs, which are shifted and so cannot underflow.
-const UNLIKELY: f64 = 1e-100;
 
 /// Where some rows' counts are in a table.
 pub(super) struct Places {

@@ -6,8 +6,8 @@ use rand::RngExt;
 
 use super::*;
 use crate::numeric::solve::peak_of;
-use crate::numeric::special::{LN_TAU, bessel, normal_tails};
-use crate::simd::elementary::polynomial;
+use crate::numeric::special::{LN_TAU, bessel, bessel_lanes, normal_tails};
+use crate::simd::elementary::{exp, polynomial};
 
 const CONCENTRATIONS: (f64, f64) = (1e-8, 1e7);
 
@@ -90,7 +90,9 @@ impl Univariate for VonMises {
         let rising = if kappa > 0.0 { 1.0 - length / kappa - length * length } else { 0.5 };
         Slopes::separate([kappa * sin, 1.0 - versine - length], [kappa * length, rising])
     }
+}
 
+impl Law for VonMises {
     /// Any two states overlap somewhere on a circle. Even a uniform one has a finite variance.
     fn width(&self, [_, concentration, _]: Values) -> Option<Width> {
         Some(Width { centre: 0.0, variance: (concentration + UNIFORM).recip(), unit: None })
@@ -133,12 +135,37 @@ impl Univariate for VonMises {
         (below, 1.0 - below)
     }
 
-    fn resultant_length(&self, [_, concentration, _]: Values) -> f64 {
-        bessel(concentration).1
+    fn resultant(&self, [mean, concentration, _]: Values) -> (f64, f64) {
+        let ((sin, cos), length) = (mean.sin_cos(), bessel(concentration).1);
+        (length * sin, length * cos)
     }
 
     /// The mean direction.
     fn mean(&self, [mean, ..]: Values) -> f64 {
         mean
+    }
+}
+
+impl Linkable for VonMises {
+    const PREDICTORS: usize = 2;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let ([sin, _], concentration) =
+            (self.features(row.x - row.predictors[0]), exp(row.predictors[1]));
+        sin * sin * concentration * -2.0 - LN_TAU - bessel_lanes(concentration).0
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let ([sin, cos], kappa) =
+            (self.features(row.x - row.predictors[0]), exp(row.predictors[1]));
+        let length = bessel_lanes(kappa).1;
+        let rising = kappa * (kappa * (-length * length + 1.0) - length);
+        let rising = kappa.simd_gt(1e3).select(splat(kappa.simd, 0.5), rising);
+        RowSlopes::of_two(
+            [kappa * sin * cos * 2.0, kappa * (-length + 1.0 - sin * sin * 2.0)],
+            [kappa * length, splat(kappa.simd, 0.0), rising],
+        )
     }
 }

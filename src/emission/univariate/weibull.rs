@@ -8,6 +8,12 @@ use crate::numeric::solve::uphill_step;
 use crate::numeric::special::ln_gamma;
 use crate::simd::elementary::{exp, ln};
 
+/// One less Euler's constant.
+const REST: f64 = 0.422_784_335_098_467_1;
+
+/// The information of one value in the log of the shape.
+const SHAPE_INFORMATION: f64 = REST * REST + PI * PI / 6.0;
+
 #[derive(Clone, Copy)]
 pub(in crate::emission) struct Weibull;
 
@@ -83,19 +89,15 @@ impl Univariate for Weibull {
         [scale, shape, _]: Values,
         [log, hazard, first, _]: [f64; MAX_MOMENTS],
     ) -> Slopes {
-        // One less Euler's constant.
-        const REST: f64 = 0.422_784_335_098_467_1;
         Slopes {
             gradient: [shape / scale * (hazard - 1.0), (1.0 + log - first) / shape, 0.0],
-            information: [
-                (shape / scale).powi(2),
-                (REST * REST + PI * PI / 6.0) / (shape * shape),
-                0.0,
-            ],
+            information: [(shape / scale).powi(2), SHAPE_INFORMATION / (shape * shape), 0.0],
             coupling: [-REST / scale, 0.0],
         }
     }
+}
 
+impl Law for Weibull {
     fn width(&self, [scale, shape, _]: Values) -> Option<Width> {
         Some(Width { centre: scale.ln(), variance: shape.powi(-2), unit: Some(scale) })
     }
@@ -114,5 +116,25 @@ impl Univariate for Weibull {
 
     fn mean(&self, [scale, shape, _]: Values) -> f64 {
         scale * ln_gamma(1.0 + shape.recip()).exp()
+    }
+}
+
+impl Linkable for Weibull {
+    const PREDICTORS: usize = 2;
+
+    #[inline(always)]
+    fn row_log<S: Simd>(&self, row: Row<S>) -> Vector<S> {
+        let (log, [log_scale, log_shape, _]) = (ln(row.x), row.predictors);
+        let log_hazard = (log - log_scale) * exp(log_shape);
+        log_hazard - exp(log_hazard.min(690.0)) + log_shape - log
+    }
+
+    #[inline(always)]
+    fn row_slopes<S: Simd>(&self, row: Row<S>) -> RowSlopes<S> {
+        let shape = exp(row.predictors[1]);
+        let log_hazard = (ln(row.x) - row.predictors[0]) * shape;
+        let surplus = exp(log_hazard.min(690.0)) - 1.0;
+        let information = [shape * shape, shape * -REST, splat(shape.simd, SHAPE_INFORMATION)];
+        RowSlopes::of_two([shape * surplus, -log_hazard * surplus + 1.0], information)
     }
 }

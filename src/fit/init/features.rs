@@ -3,9 +3,11 @@
 use std::f64::consts::{FRAC_PI_2, SQRT_2};
 
 use crate::data::Data;
+use crate::data::input::Input;
 use crate::data::profile::Scale;
 use crate::data::support::Support;
 use crate::model::Structure;
+use crate::numeric::dot;
 use crate::simd::lanes::LANES;
 use crate::simd::panel::Panel;
 
@@ -15,9 +17,12 @@ const REACH: usize = 6;
 /// Symbols are seen as indicators of at most this many groups.
 const SYMBOL_GROUPS: usize = 16;
 
+/// The most covariates of one part whose products with its values are views.
+const LEANINGS: usize = 8;
+
 /// A missing value sits at the centre of every view.
 pub(super) struct Features {
-    /// Each emitted column in standard units.
+    /// Each emitted column in standard units, and under links its products with covariates.
     pub level: Panel,
     /// Its mean over the neighbourhood.
     pub smoothed: Panel,
@@ -37,7 +42,9 @@ impl Features {
             Support { symbolic: true, high, .. } => SYMBOL_GROUPS.min(high as usize + 1),
             _ => 1 + usize::from(support == Support::ANGLE),
         };
-        let width = emitted.iter().map(|input| views(input.support)).sum();
+        let leanings = leanings(structure);
+        let width =
+            emitted.iter().map(|input| views(input.support)).sum::<usize>() + leanings.len();
         let blank = Panel::zeros(width, rows.len().div_ceil(LANES));
         let (mut level, mut smoothed, mut spread) = (blank.clone(), blank.clone(), blank);
         let mut first = 0;
@@ -78,12 +85,47 @@ impl Features {
                 .for_each(|at| standardise(&mut spread.values_mut(at)[..rows.len()]));
             first += count;
         }
+        let scale = (leanings.len() as f64).sqrt().recip();
+        for (place, inputs) in (first..).zip(leanings) {
+            for (at, &row) in rows.iter().enumerate() {
+                let [own, mean] = leaning(inputs, scales, data, row);
+                (level.values_mut(place)[at], smoothed.values_mut(place)[at]) = (scale * own, mean);
+            }
+        }
         let position = rows.iter().map(|&row| {
             let sequence = data.sequence(data.sequence_of(row));
             (row - sequence.start) as f64 / sequence.len() as f64
         });
         Self { level, smoothed, spread, position: position.collect() }
     }
+}
+
+/// The first emitted column of each part that has links, with each of its first covariates.
+fn leanings(structure: &Structure) -> Vec<[Input; 2]> {
+    let mut found = Vec::new();
+    for (placed, part) in structure.parts.iter().zip(&structure.spec.emissions) {
+        let terms = part.family.links().map(|links| links.terms(&part.columns).len());
+        let inputs = &structure.inputs.list[placed.inputs.clone()];
+        let covariates = inputs[placed.outputs..].iter().take(terms.unwrap_or(0).min(LEANINGS));
+        found.extend(covariates.map(|&covariate| [inputs[0], covariate]));
+    }
+    found
+}
+
+/// The product of two inputs in standard units at a row, and its mean over the neighbourhood. It
+/// tells apart states that differ only in their slopes.
+fn leaning(inputs: [Input; 2], scales: &[Scale], data: &Data, row: usize) -> [f64; 2] {
+    let [values, covariates] = inputs.map(|input| {
+        let (mut window, scale) = ([0.0; 2 * REACH + 1], scales[input.column]);
+        input.read(data, row as isize - REACH as isize, &mut window);
+        let per_sd = scale.variance.sqrt().recip();
+        window.map(|value| match input.support.symbolic {
+            _ if value.is_nan() => 0.0,
+            true => 2.0 * (value % 2.0) - 1.0,
+            false => (value - scale.mean) * per_sd,
+        })
+    });
+    [values[REACH] * covariates[REACH], dot(&values, &covariates) / values.len() as f64]
 }
 
 fn mean_direction(angles: impl Iterator<Item = f64>) -> f64 {

@@ -1,0 +1,58 @@
+"""Warns of slopes that have no finite best value."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._spec.spec import innermost
+from .._types import Floats
+from .._warnings import BoundaryWarning, warn
+from .fitted import Fitted
+
+# A slope is taken to be running away once a typical step of its covariate adds this much to a log
+# or to log odds. That is a factor of 3,000.
+_RUNAWAY = 8
+
+# The coefficients that are in the data's own units, or in those of its logs.
+_UNLINKED = {"Gaussian": "means", "LogNormal": "log_means", "StudentT": "locs", "VonMises": "means"}
+
+
+def _linked(fitted: Fitted, part: int | None) -> Iterator[tuple[str, list[int], list[int]]]:
+    """Yield each name of coefficients of logs or log odds, its columns, and its part's columns."""
+    if part is None:
+        if (own := fitted.described["transitions"])["kind"] == "Logistic":
+            yield "transitions.coef", own["covariates"], own["covariates"]
+    elif "links" in (own := innermost(fitted.described["emissions"][part])):
+        covariates = dict(sorted(own["links"]["covariates"].items()))
+        every = list(dict.fromkeys(at for columns in covariates.values() for at in columns))
+        for name, columns in covariates.items():
+            if _UNLINKED.get(own["law"]["kind"]) != name:
+                yield fitted.spec.parts[part].qualified(f"{name}_coef"), columns, every
+
+
+def warn_of_separation(fitted: Fitted) -> None:
+    """Warn if a fit has taken some slope so far that the data must be separated."""
+    if not (designs := [own for own in fitted.described.get("learned", ()) if "steps" in own]):
+        return
+    given = fitted.spec.given(fitted.states.size)
+    for learned in designs:
+        for name, columns, every in _linked(fitted, learned["part"]):
+            steps = dict(zip(every, learned["steps"], strict=True))
+            values = fitted.as_fitted().parameters()[name]
+            # A slope that is still as it was given is not the fit's doing.
+            moved = np.where(values == _shaped(given.get(name), values), 0, values)
+            largest = np.abs(moved).reshape(-1, 1 + len(columns)).max(axis=0)[1:]
+            pairs = zip(columns, largest, strict=True)
+            if far := [
+                fitted.schema.label(at) for at, size in pairs if size * steps[at] > _RUNAWAY
+            ]:
+                warn(
+                    f"{name} has a slope on {', '.join(far[:5])} that runs toward infinity, as the "
+                    "rows of some state are separated by it, or nearly. Its size and its error "
+                    "mean little: pass ridge=1, or drop or merge the term",
+                    BoundaryWarning,
+                )
+
+
+def _shaped(given: Floats | None, like: Floats) -> Floats:
+    return np.resize(np.nan if given is None else given, like.shape)
