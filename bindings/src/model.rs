@@ -88,6 +88,10 @@ impl Model {
         Ok(named(py, self.0.reordered_values(parameters(&values), &order).map_err(exception)?))
     }
 
+    fn start_probabilities<'py>(&self, py: Python<'py>, row: Vec<f64>) -> Vector<'py> {
+        self.0.start_probabilities(&row).into_pyarray(py)
+    }
+
     fn untracked_stays<'py>(&self, py: Python<'py>) -> Vector<'py> {
         self.0.untracked_stays().into_pyarray(py)
     }

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _migration as _migration
-from ._chains import ContinuousTransitions, LogisticTransitions
+from ._chains import ContinuousTransitions, LogisticStart, LogisticTransitions
 from ._families import (
     Bernoulli,
     Beta,
@@ -82,6 +82,7 @@ __all__ = [
     "HMMClassifier",
     "HMMWarning",
     "LogNormal",
+    "LogisticStart",
     "LogisticTransitions",
     "Mixture",
     "Multinomial",

@@ -13,8 +13,7 @@ use crate::simd::elementary::ln_all;
 use crate::simd::lanes::*;
 
 pub(super) fn block(states: usize) -> ParameterBlock {
-    ParameterBlock::new("endprob", vec![states], Domain::Probability, 1)
-        .with_role(Role::Transitions)
+    ParameterBlock::new("endprob", vec![states], Domain::Probability, 1).with_role(Role::End)
 }
 
 /// Each state's expected rows that ended their sequence, and that did not.
@@ -44,27 +43,27 @@ impl EndCounts<'_> {
 
 /// The chain whose states end a sequence with these `chances`, and otherwise move as in `base`.
 pub(super) fn chain(base: Chain, chances: &[f64]) -> Chain {
-    let (graph, lasting) = (base.graph.clone(), chances.iter().map(|chance| 1.0 - chance));
-    let lasting: Vec<f64> = lasting.collect();
+    let graph = base.graph.clone();
+    let lasting = graph.edges().map(|(from, _)| match from < graph.substates() {
+        true => 1.0 - chances[graph.current(from)],
+        false => 1.0,
+    });
     let weights = match &base.weights {
         Weights::Constant(weights) => {
-            let scaled =
-                |((from, _), weight): ((usize, usize), &f64)| match from < graph.substates() {
-                    true => weight * lasting[graph.current(from)],
-                    false => *weight,
-                };
-            Weights::Constant(graph.edges().zip(weights).map(scaled).collect())
+            Weights::Constant(lasting.zip(weights).map(|(a, b)| a * b).collect())
         }
-        Weights::Varying { by_row, entries } => Weights::Varying {
-            by_row: Arc::new(Lasting { moves: by_row.clone(), logs: ln_all(&lasting), lasting }),
-            entries: entries.clone(),
-        },
+        Weights::Varying { by_row, entries } => {
+            let lasting: Vec<f64> = lasting.collect();
+            let by_row =
+                Arc::new(Lasting { moves: by_row.clone(), logs: ln_all(&lasting), lasting });
+            Weights::Varying { by_row, entries: entries.clone() }
+        }
     };
     let starts = (base.start.clone(), base.scaled_start.clone());
     Chain::over(base, Layer::Ends, graph, starts, weights)
 }
 
-/// A matrix for each row, times each state's chance of going on.
+/// A weight for each edge and row, times the chance of going on from the edge's source.
 struct Lasting {
     moves: Arc<dyn RowWeights>,
     lasting: Vec<f64>,
@@ -72,20 +71,22 @@ struct Lasting {
 }
 
 impl RowWeights for Lasting {
+    fn entries(&self, _: usize) -> usize {
+        self.lasting.len()
+    }
+
     fn matrix(&self, inputs: &[f64]) -> Vec<f64> {
-        let entries = self.moves.matrix(inputs).into_iter().enumerate();
-        entries.map(|(at, chance)| chance * self.lasting[at / self.lasting.len()]).collect()
+        self.moves.matrix(inputs).iter().zip(&self.lasting).map(|(a, b)| a * b).collect()
     }
 
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]) {
         self.moves.write(rows, logs, out);
         dispatch!(rows.level, |simd| {
-            for (state, out) in out.chunks_exact_mut(self.lasting.len() * rows.chunks()).enumerate()
-            {
+            for (edge, out) in out.chunks_exact_mut(rows.chunks()).enumerate() {
                 for out in out {
                     *out = match logs {
-                        true => out.load(simd) + self.logs[state],
-                        false => out.load(simd) * self.lasting[state],
+                        true => out.load(simd) + self.logs[edge],
+                        false => out.load(simd) * self.lasting[edge],
                     }
                     .into();
                 }

@@ -170,14 +170,12 @@ impl Jumps {
 }
 
 impl RowWeights for Jumps {
-    fn size(&self, _: usize) -> usize {
-        self.size
+    fn entries(&self, _: usize) -> usize {
+        self.matrix.len()
     }
 
     fn matrix(&self, inputs: &[f64]) -> Vec<f64> {
-        let mut powers = Powers::<Scaled>::new(Level::new(), self.size, self.is_stochastic);
-        self.raise(&mut powers, &self.matrix, &[inputs[0].max(1.0) as u64]);
-        powers.power().iter().map(|entry| entry.plain_lane(0)).collect()
+        self.written_at(inputs, self.matrix.len())
     }
 
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]) {

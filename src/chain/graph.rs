@@ -230,6 +230,23 @@ impl Graph {
         });
     }
 
+    /// The K x K transitions between the model's states, from the count of each edge.
+    pub fn between_states(&self, by_edge: &[f64]) -> Vec<f64> {
+        let states = self.model_states();
+        // The silent states of state `s` are its way out, so a jump is counted as it leaves those.
+        let state = |node: usize| match node.checked_sub(self.substates()) {
+            Some(silent) => silent / self.histories,
+            None => self.current(node),
+        };
+        let mut counts = vec![0.0; states * states];
+        for ((from, to), count) in
+            self.edges().zip(by_edge).filter(|((_, to), _)| *to < self.substates())
+        {
+            counts[state(from) * states + state(to)] += count;
+        }
+        counts
+    }
+
     /// Sums values over the substates of each of the model's states, or if there is room for them
     /// of each history.
     pub fn fold(&self, by_substate: impl Iterator<Item = f64>, sums: &mut [f64]) {

@@ -25,6 +25,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use graph::{Graph, is_left_right};
 pub(crate) use history::unchanging;
+pub(crate) use initial::Beginning;
 pub(crate) use life_table::{LifeTable, LifeTables};
 pub(crate) use model::{ChainModel, ChainStatistics, Layers};
 pub(crate) use origins::Origins;
@@ -32,8 +33,8 @@ pub use run_limits::RunLimits;
 pub use transition::Transitions;
 pub(crate) use transition::{TransitionSetting, renumbered_pairs};
 
-use crate::data::rows::Rows;
-use crate::simd::lanes::Lanes;
+use crate::data::rows::{Loaded, Rows};
+use crate::simd::lanes::{Lanes, Level};
 
 pub(crate) struct Chain {
     pub graph: Arc<Graph>,
@@ -81,13 +82,22 @@ impl Weights {
 /// A transition matrix for each row, from the inputs of a transition model. In a block, each of its
 /// entries is a column that is `rows.chunks()` long.
 pub(crate) trait RowWeights: Send + Sync {
-    /// The rows of the matrix, for a model with so many states.
-    fn size(&self, states: usize) -> usize {
-        states
+    /// The entries of the matrix, for a model with so many states.
+    fn entries(&self, states: usize) -> usize {
+        states * states
     }
 
     /// The matrix for one row's inputs.
     fn matrix(&self, inputs: &[f64]) -> Vec<f64>;
+
+    /// [`Self::matrix`] by way of [`Self::write`], which writes so many `entries`.
+    fn written_at(&self, inputs: &[f64], entries: usize) -> Vec<f64> {
+        let loaded = Loaded::from_fn(inputs.len(), 1, |input, _| inputs[input]);
+        let mut out = vec![Lanes::ZERO; entries];
+        self.write(&loaded.rows(Level::new(), 0..inputs.len()), false, &mut out);
+        let is_known = !inputs.iter().any(|input| input.is_nan());
+        out.iter().map(|entry| if is_known { entry.0[0] } else { f64::NAN }).collect()
+    }
 
     /// Writes the matrix out of each row, or its `logs`.
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]);
@@ -246,7 +256,7 @@ impl Chain {
     /// The number of columns that its [`RowWeights`] write, if it has any.
     pub fn entries_len(&self) -> usize {
         let Weights::Varying { by_row, .. } = &self.weights else { return 0 };
-        by_row.size(self.graph.model_states()).pow(2)
+        by_row.entries(self.graph.model_states())
     }
 
     /// The K x K expected transitions from row to row, from the statistics of the transitions.
@@ -255,18 +265,7 @@ impl Chain {
         if graph.is_dense() || self.is_varying() {
             return Cow::Borrowed(&statistics[..states * states]);
         }
-        // The silent states of state `s` are its way out, so a jump is counted as it leaves those.
-        let state = |node: usize| match node.checked_sub(graph.substates()) {
-            Some(silent) => silent / graph.histories,
-            None => graph.current(node),
-        };
-        let mut counts = vec![0.0; states * states];
-        for ((from, to), count) in
-            graph.edges().zip(statistics).filter(|((_, to), _)| *to < graph.substates())
-        {
-            counts[state(from) * states + state(to)] += count;
-        }
-        Cow::Owned(counts)
+        Cow::Owned(graph.between_states(statistics))
     }
 
     /// The same with the moves that happen between rows, in gaps or in continuous time.

@@ -58,7 +58,7 @@ pub(crate) struct ChainModel {
 impl ChainModel {
     pub fn new(kind: &Transitions, layers: Layers, mut setting: TransitionSetting) -> Result<Self> {
         let (states, transitions) = (setting.states, kind.build(&mut setting)?);
-        let initial = initial::build(setting.stationary, &*transitions)?;
+        let initial = initial::build(setting.beginning, &*transitions)?;
         if let Some(stuck) =
             setting.allowed.chunks_exact(states).position(|row| !row.contains(&true))
         {
@@ -140,7 +140,13 @@ impl ChainModel {
 
     /// Whether the chain can never return to an earlier state.
     pub fn is_left_right(&self) -> bool {
-        self.states > 1 && is_left_right(self.states, &self.allowed)
+        self.can_move() && is_left_right(self.states, &self.allowed)
+    }
+
+    /// Whether the state ever changes. If not, the states are classes of sequences.
+    pub fn can_move(&self) -> bool {
+        let mut moves = self.allowed.iter().enumerate();
+        moves.any(|(at, &allowed)| allowed && !at.is_multiple_of(self.states + 1))
     }
 
     /// Whether all its chains have the same graph, and so can share lanes.

@@ -19,29 +19,6 @@ pub(crate) struct Input {
     pub support: Support,
 }
 
-impl Support {
-    pub const OPENING: Self = {
-        let mut support = Self::COVARIATE;
-        support.high /= 2.0;
-        support
-    };
-    pub const INTERVAL: Self = {
-        let mut support = Self::COVARIATE;
-        support.low = 0.0;
-        support
-    };
-    pub const STEPS: Self = {
-        let mut support = Self::COUNT;
-        (support.high, support.optional) = (1e12, false);
-        support
-    };
-    pub const FLAG: Self = {
-        let mut support = Self::COUNT;
-        support.high = 1.0;
-        support
-    };
-}
-
 impl Input {
     pub fn new(column: usize, support: Support) -> Self {
         Self { column, lag: 0, support }
@@ -51,6 +28,12 @@ impl Input {
     #[inline]
     pub fn opens(&self) -> bool {
         self.support == Support::OPENING
+    }
+
+    /// Whether it is of the start, and so is zero except in first rows.
+    #[inline]
+    pub fn is_initial(&self) -> bool {
+        self.support == Support::INITIAL || self.support == Support::FIRST_ROW
     }
 
     /// How many rows before a row it is read, for that row's density or the transition into it.
@@ -66,6 +49,15 @@ impl Input {
 
     /// Fills `out` from row `first` on.
     pub fn read(&self, data: &Data, first: isize, out: &mut [f64]) {
+        if self.is_initial() {
+            out.fill(0.0);
+            for row in data.bounds_in(first..(first + out.len() as isize).min(data.rows() as isize))
+            {
+                let value = || data.column(self.column).get(row as usize);
+                out[(row - first) as usize] = self.in_first_row(value);
+            }
+            return;
+        }
         let known = overlap(self.lag..data.rows() as isize + self.lag, first, out.len());
         out[..known.start].fill(self.absent());
         out[known.end..].fill(self.absent());
@@ -74,6 +66,11 @@ impl Input {
             data.column(self.column).read(from as usize, &mut out[known]);
         }
         self.shifted_out(data, first, out.len(), |rows| out[rows].fill(self.absent()));
+    }
+
+    /// What an input of the start is in a first row, where its column has this `value`.
+    pub fn in_first_row(&self, value: impl FnOnce() -> f64) -> f64 {
+        if self.support == Support::FIRST_ROW { 1.0 } else { value() }
     }
 
     /// The value at a row of the sequence that begins at `start`, for a lag of zero or more.

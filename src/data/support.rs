@@ -65,6 +65,24 @@ impl Support {
         ..Self::REAL
     };
 
+    /// A covariate of the interval that its row opens, which is not read in a last row.
+    pub const OPENING: Self = Self {
+        expected: "a finite number: a covariate of an interval may be missing only in a last row",
+        ..Self::COVARIATE
+    };
+    /// A covariate of the start, which is read only in a first row.
+    pub const INITIAL: Self = Self {
+        expected: "a finite number: a covariate of the start cannot be missing in a first row",
+        ..Self::COVARIATE
+    };
+    /// Not the values of a column, but a 1 in each first row.
+    pub const FIRST_ROW: Self = Self { low: 0.0, high: 1.0, expected: "", ..Self::COVARIATE };
+    pub const INTERVAL: Self =
+        Self { low: 0.0, expected: "a length of time, zero or more", ..Self::COVARIATE };
+    pub const STEPS: Self =
+        Self { high: 1e12, optional: false, expected: "a number of steps", ..Self::COUNT };
+    pub const FLAG: Self = Self { high: 1.0, ..Self::COUNT };
+
     pub fn counts_to(high: f64) -> Self {
         Self { high, ..Self::COUNT }
     }

@@ -16,7 +16,7 @@ const LEAD_IN: usize = 64;
 const MAX_JOINT: usize = 512;
 
 /// What the means of some columns, or the odds of the transitions, are linear in.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Terms {
     /// Empty for transitions.
     pub emitted: Vec<usize>,
@@ -25,6 +25,8 @@ pub(crate) struct Terms {
     pub intercept: bool,
     /// Whether each lag enters less the mean of its own row.
     pub centred: bool,
+    /// Whether they act on first rows alone.
+    pub initial: bool,
 }
 
 fn lagged(columns: &[usize], lags: impl Iterator<Item = usize>) -> impl Iterator<Item = Input> {
@@ -93,6 +95,9 @@ impl Terms {
 
     /// Whether the terms act on a row: it is past the lead-in, and has something for them to explain.
     pub fn scores(&self, data: &Data, start: usize, row: usize) -> bool {
+        if self.initial {
+            return row == start;
+        }
         let is_seen = |&column: &usize| !data.column(column).get(row).is_nan();
         (self.emitted.is_empty() || self.emitted.iter().any(is_seen))
             && !self.is_lead_in(data, start, row)

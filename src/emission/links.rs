@@ -41,7 +41,8 @@ impl Links {
         for &column in self.covariates.values().flatten().take(MAX_FEATURES + 1) {
             covariates.extend((!covariates.contains(&column)).then_some(column));
         }
-        Terms { emitted: emitted.to_vec(), lags: 0, covariates, intercept: true, centred: false }
+        let (emitted, initial) = (emitted.to_vec(), emitted.is_empty());
+        Terms { emitted, covariates, intercept: true, initial, ..Terms::default() }
     }
 }
 

@@ -12,6 +12,7 @@ mod mixture;
 mod multinomial;
 mod points;
 mod registry;
+mod start;
 mod univariate;
 
 use std::ops::Range;
@@ -119,6 +120,11 @@ pub(crate) trait Density: Send + Sync {
         false
     }
 
+    /// Itself, if it is of one count with covariates.
+    fn hazards(&self) -> Option<&dyn Hazards> {
+        None
+    }
+
     /// Whether rows that lack a regressor are scored.
     fn bridges_gaps(&self) -> bool {
         false
@@ -150,6 +156,16 @@ pub(crate) trait Density: Send + Sync {
     fn resultant(&self, _state: usize, _column: usize, _row: &[f64]) -> (f64, f64) {
         (f64::NAN, f64::NAN)
     }
+}
+
+/// A count with covariates as a fork at each value from zero: going on past it, or stopping there.
+/// Each fork has those two columns. `inputs` are some rows, and the place of the first covariate.
+pub(crate) trait Hazards {
+    /// Writes the chances of as many forks as there is room for.
+    fn write(&self, inputs: (&Rows, usize), out: &mut [Lanes]);
+
+    /// Adds the family's statistics, given how often each way was `taken`.
+    fn accumulate(&self, inputs: (&Rows, usize), taken: &[Lanes], statistics: &mut [f64]);
 }
 
 /// The weighted sum of pairs, such as the tails of the parts of a mixture.

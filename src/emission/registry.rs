@@ -7,6 +7,7 @@ use super::evidence::Evidence;
 use super::gaussian::{self, Covariance};
 use super::mixture::Mixture;
 use super::multinomial::Multinomial;
+use super::start::Start;
 use super::univariate::{self, Base, Inflation, Univariate};
 use super::{Family, Links, Setting};
 use crate::data::profile::Scale;
@@ -79,6 +80,10 @@ pub enum Emission {
     Binomial { trials: u32 },
     /// `probs` (K, D), for rows of counts given their total. `trials` is used only to draw rows.
     Multinomial { trials: u32 },
+    /// For [`Spec::start`](crate::Spec::start), with no columns: `startprob_coef` (K, 1 + C) has the
+    /// log odds of each first state against the `reference`. `links` lists the covariates of
+    /// `startprob`, which are read in first rows.
+    Start { links: Links, reference: usize },
     /// No parameters: one column holds the state where it is known.
     Labels,
     /// No parameters: K columns hold each state's log-density.
@@ -100,6 +105,7 @@ impl Emission {
                 covariates: covariates.clone(),
                 intercept,
                 centred,
+                initial: false,
             }),
             Self::Mixture { ref family, .. } => family.terms(emitted),
             _ => None,
@@ -109,7 +115,7 @@ impl Emission {
     /// What its parameters depend on, if that is through links.
     pub(crate) fn links(&self) -> Option<&Links> {
         match self {
-            Self::Linked { links, .. } => Some(links),
+            Self::Linked { links, .. } | Self::Start { links, .. } => Some(links),
             Self::Mixture { family, .. } => family.links(),
             _ => None,
         }
@@ -153,8 +159,14 @@ impl Emission {
         learned: Option<&Learned>,
     ) -> Result<Box<dyn Family>> {
         let width = setting.columns.len();
-        ensure!(width > 0, "an emission needs at least one column");
+        ensure!(
+            (width == 0) == matches!(self, Self::Start { .. }),
+            "an emission needs at least one column, and a start has none"
+        );
         Ok(match *self {
+            Self::Start { ref links, reference } => {
+                Box::new(Start::new((setting, learned), links, reference)?)
+            }
             Self::Categorical { symbols } => Box::new(Categorical::new(setting, symbols)?),
             Self::Gaussian { covariance, min_variance }
             | Self::Regression { covariance, min_variance, .. } => {

@@ -21,7 +21,7 @@ pub(super) const SCANNED: usize = 2048;
 
 /// The terms of the part at a place, or with `None` of the transitions, with or without a link.
 pub(super) fn terms_of(spec: &Spec, part: Option<usize>) -> Option<Terms> {
-    let emission = part.and_then(|part| spec.emissions.get(part));
+    let emission = part.and_then(|part| spec.part(part));
     spec.terms(part).or_else(|| Some(emission?.family.links()?.terms(&emission?.columns)))
 }
 

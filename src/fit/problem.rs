@@ -44,6 +44,8 @@ impl Problem {
         if !options.given.contains_key("transitions.intensities") {
             spec.transitions.settle_origin(&extent.scales);
         }
+        spec.transitions
+            .settle_ranges(|column| (survey.profiles[column].min, survey.profiles[column].max));
         let structure = Structure::new(options.labelled(&spec), &options.given, &extent)?;
         ensure!(
             options.starts.unwrap_or(1).saturating_mul(structure.len()) <= MAX_VALUES,
@@ -85,10 +87,13 @@ impl Problem {
     }
 
     /// The number of parameters that are free to move. Those of a constant column have nothing to
-    /// fit, and would only weigh against more states in a criterion.
+    /// fit, like the transitions of sequences with one row each, and would only weigh against more states in a criterion.
     pub fn free_parameters(&self) -> usize {
         let scales = if self.options.is_textbook() { &[] } else { &self.scales[..] };
-        let idle = self.structure.values_of_constants(scales);
+        let mut idle = self.structure.values_of_constants(scales);
+        if self.survey.extent().longest == 1 && !self.options.is_textbook() {
+            idle.splice(..0, self.structure.chain.transition_values.clone());
+        }
         self.map().count(&self.structure.blocks, &self.base, &idle)
     }
 
@@ -139,20 +144,17 @@ impl Problem {
         let keeps_base = |from: Vec<usize>| {
             from.iter().zip(&self.base).all(|(&at, value)| self.base[at] == *value)
         };
-        let is_unmarked = self.options.resume.is_none() && self.spec.topology.is_none();
+        let is_unmarked = self.options.resume.is_none()
+            && self.spec.topology.is_none()
+            && !self.options.given.contains_key("startprob_coef");
         is_unmarked && orders.iter().all(|order| self.renumbering(order).is_some_and(keeps_base))
     }
 
     /// A model's parameters as the caller sees them.
     pub fn presented(&self, model: &Model) -> Parameters {
-        match self
-            .sorts_states
-            .then(|| self.structure.permutation(&self.state_order(model)))
-            .flatten()
-        {
-            Some(from) => self
-                .structure
-                .parameters(&from.iter().map(|&at| model.values[at]).collect::<Vec<_>>()),
+        let order = self.sorts_states.then(|| self.state_order(model));
+        match order.and_then(|order| self.structure.permuted(&model.values, &order)) {
+            Some(values) => self.structure.parameters(&values),
             None => model.parameters(),
         }
     }

@@ -20,6 +20,7 @@ use crate::runtime::Runtime;
 
 /// The length of a window cut from a long sequence.
 const WINDOW: usize = 512;
+const LONGEST_WHOLE: usize = 4 * WINDOW;
 
 /// The lengths of the sequences and a summary of each column. It holds no rows, except a bounded
 /// sample of the regressors of a `Regression`.
@@ -53,8 +54,12 @@ impl Survey {
             .map(|column| Input::new(column, Support::ANYTHING))
             .collect();
         for input in structure.inputs.list.iter().rev().filter(|input| input.lag <= 0) {
-            list[input.column].support =
-                if input.lag == 0 && !input.opens() { input.support } else { Support::REAL };
+            list[input.column].support = if input.lag == 0 && !input.opens() && !input.is_initial()
+            {
+                input.support
+            } else {
+                Support::REAL
+            };
         }
         let inputs = Inputs {
             list,
@@ -153,7 +158,8 @@ impl Survey {
         let mut learned = Vec::new();
         for design in &self.designs {
             let Some(terms) = terms_of(&spec, design.part) else { continue };
-            let owner = design.part.map_or("transitions", |part| &spec.emissions[part].name);
+            let owner =
+                design.part.and_then(|at| spec.part(at)).map_or("transitions", |part| &part.name);
             let coef = if owner.is_empty() { "coef".into() } else { format!("{owner}.coef") };
             let mut found = design.learned(&terms, &self.profiles, spec.states);
             if design.kind.is_linked && !found.aliased.is_empty() {
@@ -227,6 +233,11 @@ impl Survey {
         Extent { scales: self.profiles.iter().map(Profile::scale).collect(), longest }
     }
 
+    /// Whether [`Self::windows`] would take only part of some sequence.
+    pub(super) fn cuts_sequences(&self) -> bool {
+        self.lengths.iter().any(|&length| length > LONGEST_WHOLE)
+    }
+
     /// About `wanted` rows spread over the concatenation by weight: whole sequences, or windows of
     /// long ones.
     pub(super) fn windows(&self, wanted: usize) -> Vec<Range<usize>> {
@@ -234,7 +245,7 @@ impl Survey {
         let mass: f64 = sequences().map(|(&length, weight)| length as f64 * weight).sum();
         let (mut windows, mut start, mut due) = (Vec::new(), 0, 0.0);
         for (&length, weight) in sequences() {
-            let step = if length > 4 * WINDOW { WINDOW } else { length };
+            let step = if length > LONGEST_WHOLE { WINDOW } else { length };
             for first in (start..start + length).step_by(step) {
                 // One is taken for each whole one that falls due, at a varying place in its turn.
                 due += (wanted.max(8 * WINDOW) as f64 * weight / mass).min(1.0);

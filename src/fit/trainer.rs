@@ -74,7 +74,9 @@ impl Trainer {
             .max(survey.rows() / 64)
             .max(50 * self.free_parameters().min(spec.states.pow(2) + 1000));
         // Labels may be rare, and a subsample without them would number the states wrongly.
-        if survey.rows() <= 2 * wanted || options.labels.is_some() {
+        // A window that is cut from a sequence may not begin with the covariates of a start.
+        let has_cut_starts = spec.start.is_some() && survey.cuts_sequences();
+        if survey.rows() <= 2 * wanted || options.labels.is_some() || has_cut_starts {
             return None;
         }
         Some(survey.windows(if self.needs_sample() { wanted } else { 0 }))

@@ -136,7 +136,7 @@ impl Model {
             let (out, blind) =
                 (&mut out[rows.start * states..rows.end * states], ahead.min(rows.len()));
             out.copy_within(..(rows.len() - blind) * states, blind * states);
-            now.copy_from_slice(&chain.start);
+            now.copy_from_slice(&self.start_given(|column| data.column(column).get(rows.start)));
             for (row, out) in rows.clone().zip(out.chunks_exact_mut(states)).take(blind) {
                 if row > rows.start {
                     runtime.check()?;

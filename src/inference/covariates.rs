@@ -123,7 +123,7 @@ impl Model {
         let constant = self.structure.chain.transitions.matrix(self.transition_values());
         let chain = self.chain.base().prospective();
         ensure!(
-            constant.is_some() || chain.is_varying(),
+            constant.is_some() || chain.is_varying() && chain.graph.is_dense(),
             "with durations or a higher order there is no one matrix for a step: read transmat"
         );
         array((data.rows(), states, states), |matrices| {

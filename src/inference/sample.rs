@@ -35,7 +35,8 @@ impl Model {
             }
             model.write_future(future, 1, table)?;
             let random = &mut stream(seed, 0);
-            lasted = model.simulate(&model.chain.start, table, &mut states, random, runtime)?;
+            let start = model.start_given(|column| table[column]);
+            lasted = model.simulate(&start, table, &mut states, random, runtime)?;
             Ok(())
         })?;
         values.slice_collapse(s![..lasted, ..]);
@@ -66,7 +67,7 @@ impl Model {
                     (part.inputs.start..part.inputs.start + part.outputs).contains(&index)
                 });
             let is_mark = [self.spec().gaps, self.spec().ended].contains(&Some(input.column));
-            if is_output || is_mark || input.lag > 0 {
+            if is_output || is_mark || input.lag > 0 || input.support == Support::FIRST_ROW {
                 continue;
             }
             let name = inputs.name(input.column);
@@ -76,7 +77,7 @@ impl Model {
             );
             // One that opens an interval holds until it changes, from the rows before if there are any.
             let needed = match input.lag {
-                _ if input.opens() => 0..first_transition,
+                _ if input.opens() || input.is_initial() => 0..first_transition,
                 0 => 0..shape[0],
                 _ => first_transition..shape[0],
             };

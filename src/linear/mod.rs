@@ -120,6 +120,11 @@ impl Regressions {
         })
     }
 
+    /// For each group, the slope and the information in the intercept of its first predictor.
+    pub fn intercepts(&self, statistics: &[f64]) -> Vec<(f64, f64)> {
+        self.quadratics(statistics).map(|own| (own.slopes[0], own.curvatures[0])).collect()
+    }
+
     /// One damped Newton step in each group, under any ridge. Returns the longest, in units of its
     /// predictor for a standard unit of a term.
     pub fn update(&self, statistics: &[f64], update: &mut Update) -> f64 {

@@ -158,7 +158,8 @@ impl Quadratic<'_> {
         // Each value, with its predictor, its term, and the slope of that coefficient in it.
         let entries = self.predictors.iter().enumerate().flat_map(|(predictor, own)| {
             let per = own.stored.slope(own.intercept(values)).recip();
-            own.places().map(move |(at, term)| (at, predictor, term, per))
+            own.places()
+                .map(move |(at, term)| (at, predictor, term, if term == 0 { per } else { 1.0 }))
         });
         for (at, predictor, term, per) in entries.clone() {
             out.gradient[at] += per * basis.project(term, &self.slopes[predictor * terms..]);

@@ -12,14 +12,14 @@ const TILE: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Predictor {
-    /// The place of its intercept. Its slopes follow.
+    /// The places of its intercept, and of its first slope.
     pub first: usize,
+    pub first_slope: usize,
     /// The covariate of each slope, as a place among those of the design.
     pub covariates: Arc<[usize]>,
     /// The size of a large change in it.
     pub unit: f64,
-    /// How its one value gives its intercept, if that value is a parameter with no covariates.
-    /// Otherwise it is the identity.
+    /// How its first value gives its intercept, if that value is the parameter itself.
     pub stored: Link,
     /// The range that a fit keeps that value to.
     pub limits: (f64, f64),
@@ -29,12 +29,21 @@ impl Predictor {
     /// One of logs or log odds, whose coefficients begin at `first`.
     pub fn new(first: usize, covariates: Arc<[usize]>) -> Self {
         let limits = (f64::NEG_INFINITY, f64::INFINITY);
-        Self { first, covariates, unit: 1.0, stored: Link::Identity, limits }
+        Self {
+            first,
+            first_slope: first + 1,
+            covariates,
+            unit: 1.0,
+            stored: Link::Identity,
+            limits,
+        }
     }
 
     /// The place of each of its values, and that value's term in the design.
     pub(super) fn places(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
-        (self.first..).zip([0].into_iter().chain(self.covariates.iter().map(|own| 1 + own)))
+        [(self.first, 0)]
+            .into_iter()
+            .chain((self.first_slope..).zip(self.covariates.iter().map(|own| 1 + own)))
     }
 
     pub fn intercept(&self, values: &[f64]) -> f64 {
@@ -43,7 +52,7 @@ impl Predictor {
 
     #[inline(always)]
     fn slopes(&self, values: &[f64]) -> impl Iterator<Item = (usize, f64)> {
-        self.covariates.iter().copied().zip(values[self.first + 1..].iter().copied())
+        self.covariates.iter().copied().zip(values[self.first_slope..].iter().copied())
     }
 
     /// Its value at one row's covariates.

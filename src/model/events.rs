@@ -1,4 +1,8 @@
-//! What a row says of the state by being an event: the end of its sequence, or an exact entry.
+//! What a row says of the state by being an event: the start or end of its sequence, or an exact entry.
+
+use std::borrow::Cow;
+
+use ndarray::Array1;
 
 use super::Model;
 use crate::data::rows::Loaded;
@@ -18,6 +22,29 @@ impl Model {
     /// Each state's chance of ending a sequence, if it has one.
     pub(crate) fn end_chances(&self) -> &[f64] {
         &self.values[self.structure.chain.end_values()]
+    }
+
+    /// The start by substate, for a first row with this `value` in each column.
+    pub(crate) fn start_given(&self, value: impl Fn(usize) -> f64) -> Cow<'_, [f64]> {
+        let (graph, start) = (&self.chain.graph, &self.chain.start);
+        let Some((part, density)) = self.spec().starting_part().and_then(|at| self.parts().nth(at))
+        else {
+            return start.into();
+        };
+        let inputs = &self.structure.inputs.list[part.inputs.clone()];
+        let first = |at: usize, _| inputs[at].in_first_row(|| value(inputs[at].column));
+        let (row, mut logs) =
+            (Loaded::from_fn(inputs.len(), 1, first), vec![Lanes::ZERO; graph.states]);
+        density.add_log(&row.rows(Level::new(), 0..inputs.len()), &mut logs);
+        start.iter().enumerate().map(|(at, even)| even * logs[graph.state(at)].0[0].exp()).collect()
+    }
+
+    /// The probabilities of the first state, given a first `row` that has any covariates of it.
+    pub fn start_probabilities(&self, row: &[f64]) -> Array1<f64> {
+        let start = self.start_given(|column| row.get(column).copied().unwrap_or(f64::NAN));
+        let mut chances = vec![0.0; self.states()];
+        self.chain.graph.fold(start.iter().copied(), &mut chances);
+        chances.into()
     }
 
     pub(super) fn add_events(&self, level: Level, loaded: &Loaded, logs: &mut [Lanes]) {

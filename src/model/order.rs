@@ -6,8 +6,14 @@ use ndarray::Axis;
 
 use super::{Model, Spec, Structure};
 use crate::chain::renumbered_pairs;
+use crate::emission::Emission;
 use crate::error::{Result, ensure, invalid};
 use crate::params::{Domain, ParameterBlock, Parameters, Role};
+
+/// Whether it has the start's log odds, which are against one state and so cannot just be moved.
+fn is_of_log_odds(block: &ParameterBlock) -> bool {
+    block.role == Role::Start && block.domain == Domain::Real
+}
 
 impl Structure {
     /// The places of a state's own values: its emissions, its sojourn and its ways out.
@@ -39,6 +45,10 @@ impl Structure {
                 from.extend(sojourns(order[state]).find(is_like)?.range());
                 continue;
             }
+            if is_of_log_odds(block) {
+                from.extend(block.range());
+                continue;
+            }
             let (mut firsts, mut len) = (vec![block.offset], block.len());
             for _ in 0..block.state_axes {
                 len /= order.len();
@@ -51,6 +61,20 @@ impl Structure {
         }
         Some(from)
     }
+
+    /// Some values once state `order[i]` is state `i`. The start keeps its reference's number.
+    pub fn permuted(&self, values: &[f64], order: &[usize]) -> Option<Vec<f64>> {
+        let mut moved: Vec<f64> = self.permutation(order)?.iter().map(|&at| values[at]).collect();
+        for block in self.blocks.iter().filter(|block| is_of_log_odds(block)) {
+            let (terms, own) = (block.row_len(), &values[block.range()]);
+            let reference = block.exists.iter().position(|exists| !exists)? / terms;
+            for (at, value) in moved[block.range()].iter_mut().enumerate() {
+                *value = own[order[at / terms] * terms + at % terms]
+                    - own[order[reference] * terms + at % terms];
+            }
+        }
+        Some(moved)
+    }
 }
 
 impl Model {
@@ -61,7 +85,13 @@ impl Model {
             invalid!("these transitions give each state its place, so they cannot be reordered")
         })?;
         let topology = spec.topology.as_ref().map(|pairs| renumbered_pairs(pairs, order));
-        Self::new(Spec { transitions, topology, ..spec.clone() }, &parameters)
+        let mut spec = Spec { transitions, topology, ..spec.clone() };
+        for part in spec.emissions.iter_mut().chain(&mut spec.start) {
+            if let Emission::Start { reference, .. } = &mut part.family {
+                *reference = order.iter().position(|old| old == reference).unwrap_or_default();
+            }
+        }
+        Self::new(spec, &parameters)
     }
 
     /// Arrays named and shaped like this model's parameters, with the states in `order`.

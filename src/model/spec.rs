@@ -23,6 +23,9 @@ pub struct Spec {
     pub topology: Option<Vec<(usize, usize)>>,
     /// Whether the start is the stationary distribution of the transitions.
     pub stationary: bool,
+    /// An [`Emission::Start`], if the start depends on covariates. There is then no `startprob`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Part>,
     /// Whether a sequence may end after any row, with a chance for each state: `endprob` (K).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub ends: bool,
@@ -61,6 +64,20 @@ impl Spec {
         Self { states, width, emissions: vec![part], ..Self::default() }
     }
 
+    /// The emissions, and then any start.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.emissions.iter().chain(&self.start)
+    }
+
+    pub(crate) fn part(&self, at: usize) -> Option<&Part> {
+        self.emissions.get(at).or(self.start.as_ref().filter(|_| at == self.emissions.len()))
+    }
+
+    /// The place of the part that starts a sequence, if covariates do.
+    pub(crate) fn starting_part(&self) -> Option<usize> {
+        self.parts().position(|part| matches!(part.family, Emission::Start { .. }))
+    }
+
     /// The same with a further column for each of [`Self::gaps`] and [`Self::ended`] that is wanted.
     pub(crate) fn marked(&self, gaps: bool, ended: bool) -> Self {
         let mut spec = self.clone();
@@ -80,6 +97,8 @@ impl Spec {
             if weights { (Emission::LogDensities, self.states) } else { (Emission::Labels, 1) };
         let mut spec = Self { width: self.width + added, ..self.clone() };
         let columns = (self.width..spec.width).collect();
+        // Each part keeps its place.
+        spec.emissions.extend(spec.start.take());
         spec.emissions.push(Part { name: String::new(), columns, family });
         spec
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Spec;
-use crate::chain::{ChainModel, ChainStatistics, Layers, TransitionSetting};
+use crate::chain::{Beginning, ChainModel, ChainStatistics, Layers, TransitionSetting};
 use crate::data::input::{Input, Inputs};
 use crate::data::lacking::Regressed;
 use crate::data::profile::Extent;
@@ -94,16 +94,24 @@ impl Structure {
         let basis = of_transitions.and_then(|(learned, _)| learned.basis.as_ref());
         let families = families(&spec, known)?;
         let histories = families.iter().map(|(_, histories)| *histories).max().unwrap_or(1);
-        let (allowed, stationary) = (allowed_transitions(&spec, given)?, spec.stationary);
+        let allowed = allowed_transitions(&spec, given)?;
+        let beginning = match (spec.stationary, spec.starting_part()) {
+            (false, None) => Beginning::Free,
+            (true, None) => Beginning::Stationary,
+            (false, Some(_)) => Beginning::Driven,
+            (true, Some(_)) => {
+                return Err(invalid!("a start cannot be stationary and have covariates"));
+            }
+        };
         let chain = ChainModel::new(
             &spec.transitions,
             Layers { ends: spec.ends, histories, gaps: spec.gaps },
-            TransitionSetting { states, allowed, known, basis, stationary },
+            TransitionSetting { states, allowed, known, basis, beginning },
         )?;
         let (mut blocks, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         let chain_values = place(&mut blocks, "", chain.blocks())?;
         let (mut statistics, mut regressions) = (0, Vec::new());
-        for (at, (part, (family, histories))) in spec.emissions.iter().zip(families).enumerate() {
+        for (at, (part, (family, histories))) in spec.parts().zip(families).enumerate() {
             let (first_input, first_block, first_statistic) =
                 (inputs.len(), blocks.len(), statistics);
             let own = part.family.shrunk(family.blocks(), &part.columns, &known.scales)?;
@@ -174,32 +182,29 @@ impl Structure {
     }
 
     pub fn block(&self, name: &str) -> Result<&ParameterBlock> {
-        self.blocks.iter().find(|block| block.name == name).ok_or_else(|| {
-            let names: Vec<_> = self.blocks.iter().map(|block| &block.name).collect();
+        self.shown_blocks().iter().find(|block| block.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.shown_blocks().iter().map(|block| &block.name).collect();
             invalid!("the model has no parameter {name:?}: its parameters are {names:?}")
                 .about(name)
         })
     }
 
     /// The coefficients of the emission at this place, or with `None` of the transitions.
-    fn coefficients(&self, part: Option<usize>) -> &ParameterBlock {
+    fn coefficients(&self, part: Option<usize>) -> Option<&ParameterBlock> {
         let (role, among) = match part {
             Some(part) => (Role::Location, &self.blocks[self.parts[part].blocks.clone()]),
             None => (Role::Transitions, &self.blocks[..]),
         };
-        let mut own =
-            among.iter().filter(|block| block.role == role && block.domain == Domain::Real);
-        own.next().unwrap_or(&among[0])
+        among.iter().find(|block| block.role == role && block.domain == Domain::Real)
     }
 
     /// The values that are coefficients of terms which the training data could not tell from
     /// earlier ones. They are not free.
     pub fn aliased(&self) -> impl Iterator<Item = usize> {
-        let parts = (0..self.parts.len()).map(Some).chain([None]);
-        let found =
-            parts.filter_map(|part| Some((self.spec.learned(part)?, self.spec.terms(part)?)));
-        found.flat_map(|(learned, terms)| {
-            let block = self.coefficients(learned.part);
+        let found = self.spec.learned.iter().filter_map(|learned| {
+            Some((learned, self.spec.terms(learned.part)?, self.coefficients(learned.part)?))
+        });
+        found.flat_map(|(learned, terms, block)| {
             let rows = block.range().skip(block.row_len() - terms.len()).step_by(block.row_len());
             rows.flat_map(|first| learned.aliased.iter().map(move |term| first + term))
         })
@@ -241,7 +246,14 @@ impl Structure {
 
     /// Whether a block's values follow from the others.
     pub fn is_derived(&self, block: &ParameterBlock) -> bool {
-        block.role == Role::Start && self.chain.initial.is_derived()
+        block.role == Role::Start
+            && block.domain == Domain::Simplex
+            && self.chain.initial.is_derived()
+    }
+
+    /// Those that callers see. With covariates on the start, its probabilities stand for nothing.
+    fn shown_blocks(&self) -> &[ParameterBlock] {
+        &self.blocks[usize::from(self.spec.starting_part().is_some())..]
     }
 
     /// Whether a value is anything but a structural zero.
@@ -289,14 +301,14 @@ impl Structure {
     }
 
     pub fn parameters(&self, values: &[f64]) -> Parameters {
-        self.blocks.iter().map(|block| (block.name.clone(), block.array(values))).collect()
+        self.shown_blocks().iter().map(|block| (block.name.clone(), block.array(values))).collect()
     }
 }
 
 /// Each part's family, with the number of histories that it tells apart in a state.
 fn families(spec: &Spec, known: &Extent) -> Result<Vec<(Box<dyn Family>, usize)>> {
     let (states, scales) = (spec.states, &known.scales[..]);
-    let families = spec.emissions.iter().enumerate().map(|(at, part)| {
+    let families = spec.parts().enumerate().map(|(at, part)| {
         ensure!(part.columns.len() <= spec.width, "an emission reads more columns than X has");
         let setting = Setting { states, components: None, columns: &part.columns, scales };
         let family = part.family.build_with(&setting, spec.learned(Some(at)))?;

@@ -51,6 +51,8 @@ pub(crate) enum Role {
     Transmat,
     /// Any other parameter of the transitions.
     Transitions,
+    /// The chances that a sequence ends.
+    End,
     /// Of this state's durations.
     Sojourn(usize),
     /// Where each state's emissions lie. Given values of it say which state is which.

@@ -21,6 +21,12 @@ pub(crate) struct Ridge {
 }
 
 impl Ridge {
+    /// The same on rows whose intercepts are stored elsewhere.
+    pub fn without_intercept(&self) -> Self {
+        let categories = self.categories.iter().map(|own| own.start - 1..own.end - 1).collect();
+        Self { weights: self.weights[1..].to_vec(), categories, ..*self }
+    }
+
     /// How the penalty joins two rows. Two outcomes have the penalty of their one log odds.
     pub fn coupling(&self, row: usize, other: usize) -> f64 {
         let same = f64::from(row == other);

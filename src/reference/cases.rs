@@ -202,14 +202,14 @@ impl Values {
         }
         if chain == Chain::SemiMarkov {
             let durations = vec![Some(Emission::Categorical { symbols: ages }); states];
-            spec.transitions = Transitions::SemiMarkov { durations, limit: None };
+            spec.transitions = Transitions::SemiMarkov { durations, limit: None, ranges: vec![] };
             for (state, row) in self.durations.rows().into_iter().enumerate() {
                 values.insert(format!("durations.{state}.emissionprob"), row.to_owned().into_dyn());
             }
         }
         if chain == Chain::PoissonStays {
             let durations = vec![Some(Emission::Poisson); states];
-            spec.transitions = Transitions::SemiMarkov { durations, limit: Some(ages) };
+            spec.transitions = Transitions::SemiMarkov { durations, limit: Some(ages), ranges: vec![] };
             for state in 0..states {
                 values.insert(
                     format!("durations.{state}.rates"),

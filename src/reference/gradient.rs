@@ -70,15 +70,22 @@ fn chains() -> Vec<Spec> {
         })
     };
     let timed = |durations: [_; STATES], limit| {
-        with(Transitions::SemiMarkov { durations: durations.into(), limit })
+        with(Transitions::SemiMarkov { durations: durations.into(), limit, ranges: Vec::new() })
     };
     let (poisson, table) = (Some(Emission::Poisson), Some(Emission::Categorical { symbols: 4 }));
     let negative_binomial = Some(Emission::NegativeBinomial);
     let second_order = with(Transitions::HigherOrder { order: 2 });
     let continuous = |covariates| {
-        let (exact, origin) = Default::default();
-        with(Transitions::Continuous { interval: STEPS, covariates, exact, origin })
+        let (exact, origin, slopes) = Default::default();
+        with(Transitions::Continuous { interval: STEPS, covariates, exact, origin, slopes })
     };
+    let links = |name: &str| Links {
+        covariates: [(name.into(), vec![COVARIATE])].into(),
+        ..Links::default()
+    };
+    let driven = |law, name| Some(Emission::Linked { law: Box::new(law), links: links(name) });
+    let family = Emission::Start { links: links("startprob"), reference: 1 };
+    let start = crate::Part { name: String::new(), columns: Vec::new(), family };
     let ending = |spec| Spec { ends: true, ended: Some(ENDED), ..spec };
     let gapped = |spec| Spec { gaps: Some(STEPS), ..spec };
     vec![
@@ -90,6 +97,9 @@ fn chains() -> Vec<Spec> {
         timed([poisson.clone(), table, None], None),
         ending(timed([poisson.clone(), None, poisson.clone()], None)),
         timed([poisson, negative_binomial.clone(), negative_binomial], Some(4)),
+        ending(timed([driven(Emission::Poisson, "rates"), None, None], Some(3))),
+        timed([None, driven(Emission::NegativeBinomial, "dispersions"), None], Some(24)),
+        Spec { start: Some(start), ..free.clone() },
         ending(logistic(None)),
         ending(gapped(free.clone())),
         gapped(Spec { stationary: true, ..free.clone() }),

@@ -1,7 +1,8 @@
-"""How the state may move, other than by one matrix. Each only describes one of the engine's."""
+"""How the state may start and move, other than by given chances. Each only describes one of the engine's."""
 
 from .base import TransitionModel
 from .continuous import ContinuousTransitions
 from .logistic import LogisticTransitions
+from .start import LogisticStart
 
-__all__ = ["ContinuousTransitions", "LogisticTransitions", "TransitionModel"]
+__all__ = ["ContinuousTransitions", "LogisticStart", "LogisticTransitions", "TransitionModel"]

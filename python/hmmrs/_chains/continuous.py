@@ -35,6 +35,7 @@ class ContinuousTransitions(TransitionModel, kind="Continuous"):
         origin: The value of each term at which `intensities` hold. By default zeros, unless a fit
             finds a covariate so far from zero that they would overflow there.
         levels: As for `Regression`.
+        ridge: As for `LogisticTransitions`.
     """
 
     intensities: ArrayLike | None = None
@@ -45,6 +46,7 @@ class ContinuousTransitions(TransitionModel, kind="Continuous"):
     coef: ArrayLike | None = None
     origin: ArrayLike | None = None
     levels: Mapping[Any, Sequence[Any]] | None = None
+    ridge: float = 0
 
     _parameters = ("intensities", "coef")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._families import Binomial, Categorical, Family, NegativeBinomial, Poisson, require_family
+from .._families import Binomial, Categorical, Columns, Family, NegativeBinomial, Poisson, require_family
 from .._types import Array, Described, Parameters
 
 # The most stays that a Categorical duration tells apart, unless it is told.
@@ -15,14 +15,13 @@ _TABLED_STAYS = 200
 
 def stated_states(family: Family) -> int | None:
     """Return the number of states, if the values of one family for them all show it."""
-    return next(
-        (len(each) for each in family._given().values() if _is_per_state(family, each)), None
-    )
+    values = family._given().items()
+    return next((len(each) for name, each in values if _is_per_state(name, each)), None)
 
 
-def _is_per_state(family: Family, value: Array) -> bool:
+def _is_per_state(name: str, value: Array) -> bool:
     """Say whether a duration's parameter has an axis for the states, or is one for them all."""
-    return value.ndim > (1 if isinstance(family, Categorical) else 0)
+    return value.ndim > (name == "emissionprob" or name.endswith("_coef"))
 
 
 def families(durations: Any, states: int) -> list[Family | None]:
@@ -43,8 +42,11 @@ def _stay_family(value: Any) -> Family:
             f"durations cannot be {type(family).__name__}: use Poisson, NegativeBinomial, "
             "Binomial or Categorical"
         )
-    if family._is_linear:
-        raise ValueError("a duration family reads no columns: leave out covariates and offset")
+    if family._is_linear and (isinstance(family, Categorical) or "trials" in family._measures()):
+        raise ValueError(
+            "durations with covariates need Poisson, NegativeBinomial, or Binomial with one number "
+            "of trials"
+        )
     if isinstance(family, Categorical) and family.unknown != "raise":
         raise ValueError("a Categorical duration has no unknown symbols: leave out unknown=")
     return family
@@ -55,7 +57,7 @@ def given(durations: Any, states: int) -> Parameters:
     found: Parameters = {}
     for state, family in enumerate(families(durations, states)):
         for name, value in family._given().items() if family else ():
-            if isinstance(durations, Family) and _is_per_state(durations, value):
+            if isinstance(durations, Family) and _is_per_state(name, value):
                 if len(value) != states:
                     raise ValueError(
                         f"{name} of durations has {len(value)} entries for {states} states"
@@ -66,14 +68,14 @@ def given(durations: Any, states: int) -> Parameters:
 
 
 def describe(
-    durations: Any, limit: Any, states: int, values: Parameters, longest: int
+    durations: Any, limit: Any, columns: Columns, states: int, values: Parameters, longest: int
 ) -> Described:
     """Return the engine's transitions. Any table among `values` has the size to use."""
     limit = None if limit is None else checks.whole(limit, "duration_limit", 1)
 
     def one(state: int, family: Family) -> Described:
         size = _table_size(family, values.get(f"durations.{state}.emissionprob"))
-        return family._spec(lambda _: [], size or limit or min(longest, _TABLED_STAYS))
+        return family._spec(columns, size or limit or min(longest, _TABLED_STAYS))
 
     specs = [own and one(state, own) for state, own in enumerate(families(durations, states))]
     return {"kind": "SemiMarkov", "durations": specs, "limit": limit}

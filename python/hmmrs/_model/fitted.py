@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .. import _hmmrs as engine
-from .._chains import ContinuousTransitions, durations
+from .._chains import ContinuousTransitions, LogisticStart, durations
 from .._configured import public
 from .._data.alphabet import Alphabet
 from .._data.grid import Grid, prefers_jumps
@@ -250,10 +250,10 @@ class Fitted:
         first = "mean" if spec.get("centred") else "intercept"
         return [*[first] * has_intercept, *lags, *covariates]
 
-    def _explain(self, component: Component, described: Described) -> None:
+    def _explain(self, component: Component, described: Described, linked: str = "") -> None:
         """Give a copy that has covariates their levels, and the names of its terms."""
         if component._is_linear:
-            component._name_terms(lambda parameter: self.terms(described, parameter))
+            component._name_terms(lambda parameter: self.terms(described, linked or parameter))
         if "levels" in vars(component):
             vars(component)["levels"] = self.schema.levels_of(component._covariates())
 
@@ -288,15 +288,43 @@ class Fitted:
         """Return the matrix of one row or unit of time, at any covariates' training means."""
         if "transmat" in self.parameters:
             return self.parameters["transmat"]
-        moves, rows = self.described["transitions"], np.full((2, self.schema.engine_width), np.nan)
-        if columns := moves.get("covariates"):
-            means = self.record and np.take(self.record.column_means, columns)
-            rows[:, columns] = (moves.get("origin") or 0) if means is None else means
+        return read_only(self.model.transition_matrices(np.array([self._typical] * 2), Call(1))[1])
+
+    @cached_property
+    def _typical(self) -> list[float]:
+        """A row one unit after another, with the training means of the covariates if there are any."""
+        row, moves = np.zeros(self.schema.engine_width), self.described["transitions"]
+        if moves.get("origin"):
+            row[moves["covariates"]] = moves["origin"]
+        if self.record:
+            row[:] = self.record.column_means[: len(row)]
+        row[self.schema.emitted] = np.nan
         if self.schema.interval is not None:
-            rows[:, self.schema.interval] = 1
-        return read_only(self.model.transition_matrices(rows, Call(1))[1])
+            row[self.schema.interval] = 1
+        return row.tolist()
+
+    def startprob(self) -> Floats:
+        """Return the probabilities of the first state, at any covariates' training means."""
+        if "startprob" in self.parameters:
+            return self.parameters["startprob"]
+        return read_only(self.model.start_probabilities(self._typical))
+
+    def start(self) -> LogisticStart | None:
+        """Return any model of the start, holding its values."""
+        if (own := self.spec.start) is None:
+            return None
+        found = own._holding({"coef": self.parameters["startprob_coef"]})
+        self._explain(found, self.described["start"], "startprob")
+        return found
 
     def durations(self) -> Any:
         """Return any duration families, holding their values."""
         own, order = self.spec.settings.durations, self.order or range(self.states.size)
-        return None if own is None else durations.holding(own, self.parameters, order)
+        if own is None:
+            return None
+        found = durations.holding(own, self.parameters, order)
+        each = found if isinstance(found, list) else [found]
+        for family, described in zip(each, self.described["transitions"]["durations"], strict=False):
+            if family:
+                self._explain(family, described)
+        return found

@@ -85,10 +85,11 @@ class Future:
         return {at: place for at, place in enumerate(schema.locate(found)) if at in wanted}
 
     def _refuse_absent(self, places: dict[int, int]) -> None:
-        """In continuous time, the covariates of the transitions keep their last values."""
-        schema, parts = self._fitted.schema, self._fitted.spec.parts
-        emitting = [schema.index(key) for part in parts for key in part.inner._covariates()]
-        needed = schema.covariates if schema.interval is None else emitting
+        """Those of the start are behind, and in continuous time those of the transitions last."""
+        schema, spec = self._fitted.schema, self._fitted.spec
+        spared = [spec.start, None if schema.interval is None else spec.transitions]
+        parts = [own for own in spec.components if all(own is not each for each in spared)]
+        needed = [schema.index(key) for own in parts for key in own._covariates()]
         if absent := [at for at in needed if at not in places]:
             raise ValueError(
                 f"future needs column {schema.label(absent[0])}, with a row for each step to come"

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .. import _hmmrs as engine
-from .._chains import ContinuousTransitions, TransitionModel
+from .._chains import ContinuousTransitions, LogisticStart, TransitionModel
 from .._configured import KINDS, Configured, constructor, copied, snapshot
 from .._data.columns import READ_IN_PLACE
 from .._data.grid import Grid
@@ -65,7 +65,8 @@ class HMM(Stored, Configured, kind="model"):
         time: The column or index level of the rows' times, which put each sequence in order.
         step: The spacing of those times: a number, text like "1min" or a timedelta. An absent step
             is then a gap.
-        startprob: (K,) probabilities, or "stationary" to tie them to the transitions.
+        startprob: (K,) probabilities, "stationary" to tie them to the transitions, or
+            `LogisticStart` for a start that depends on covariates.
         transmat: (K, K) probabilities, from row to column, with one more axis for each `order`.
         endprob: "fit", or each state's chance that the sequence ends after a row.
         order: How many of the last states the next depends on.
@@ -103,7 +104,7 @@ class HMM(Stored, Configured, kind="model"):
     _: KW_ONLY
     time: str | int | None = None
     step: Any = None
-    startprob: ArrayLike | Literal["stationary"] | None = None
+    startprob: ArrayLike | Literal["stationary"] | LogisticStart | None = None
     transmat: ArrayLike | None = None
     endprob: ArrayLike | Literal["fit"] | None = None
     order: int = 1
@@ -292,8 +293,13 @@ class HMM(Stored, Configured, kind="model"):
 
     @property
     def startprob_(self) -> Floats:
-        """The (K,) probabilities of the first state."""
-        return self._ready().parameters["startprob"]
+        """The (K,) probabilities of the first state. With covariates, at their training means."""
+        return self._ready().startprob()
+
+    @property
+    def start_(self) -> Any:
+        """The fitted `LogisticStart`, if there is one."""
+        return self._ready().start()
 
     @property
     def transmat_(self) -> Floats:

@@ -64,8 +64,8 @@ def steps_of(spec: Spec, found: Sequences) -> Floats | None:
 
 def cross_gaps(spec: Spec, grid: Grid, steps: Floats, reach: int | None, asker: str = "") -> None:
     """Fill the gaps with blank rows, or with a `reach` jump all but that many steps of each."""
-    moves = spec.transitions
-    if moves and moves._covariates() and steps.max() > 1:
+    moves = next((own for own in spec.of_chain if own is not spec.start and own._covariates()), None)
+    if moves and steps.max() > 1:
         raise ValueError(
             f"there is a gap in time before {grid.place(int((steps > 1).argmax()))}, where the "
             f"covariates of {type(moves).__name__} are unknown: add rows that have them, start a "
@@ -74,6 +74,5 @@ def cross_gaps(spec: Spec, grid: Grid, steps: Floats, reach: int | None, asker: 
     if reach is not None:
         asker = "lags or ahead="
     elif not asker:
-        has_durations = spec.settings.durations is not None
-        asker = "durations" if has_durations else type(moves).__name__ if moves else "many states"
+        asker = "many states" if spec.settings.durations is None else "durations"
     grid.cross(steps, reach, asker)

@@ -22,6 +22,9 @@ def _linked(fitted: Fitted, part: int | None) -> Iterator[tuple[str, list[int], 
     if part is None:
         if (own := fitted.described["transitions"])["kind"] == "Logistic":
             yield "transitions.coef", own["covariates"], own["covariates"]
+    elif part == len(fitted.spec.parts):
+        columns = fitted.described["start"]["family"]["links"]["covariates"]["startprob"]
+        yield "startprob_coef", columns, columns
     elif "links" in (own := innermost(fitted.described["emissions"][part])):
         covariates = dict(sorted(own["links"]["covariates"].items()))
         every = list(dict.fromkeys(at for columns in covariates.values() for at in columns))

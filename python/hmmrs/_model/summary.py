@@ -68,7 +68,7 @@ class Summary:
             ]
         if clock := fitted.schema.clock:
             lines.append(f"rows are taken in the order of {_text(repr(clock.key))}{_pace(clock)}")
-        overview = {"start": fitted.parameters["startprob"]}
+        overview = {"start": fitted.startprob()}
         if fitted.spec.has_ends:
             overview["end"] = fitted.parameters["endprob"]
         with contextlib.suppress(ValueError):
@@ -77,6 +77,8 @@ class Summary:
             overview["mean stay"] = fitted.model.expected_durations()
         values = np.column_stack(list(overview.values()))
         tables = [_table("States", labels, list(overview), values), *_chain_tables(fitted)]
+        if start := fitted.start():
+            tables.append(_table("Log odds of the first state", labels, start.terms_, start.coef_))
         for part, described in zip(fitted.spec.parts, fitted.described["emissions"], strict=True):
             tables += _emission_tables(fitted, part, described)
         return cls(lines, tables)
@@ -169,11 +171,13 @@ def _chain_tables(fitted: Fitted) -> list[_Table]:
             if name.startswith(f"durations.{state}.")
         }
         if own:
-            headings = [
-                name if len(values) == 1 else at
-                for name, values in own.items()
-                for at in range(len(values))
-            ]
+            headings: list[Any] = []
+            for name, values in own.items():
+                if (linked := name.removesuffix("_coef")) != name:
+                    terms = fitted.terms(fitted.described["transitions"]["durations"][state], linked)
+                    headings += [f"{linked}: {term}" for term in terms]
+                else:
+                    headings += [name] if len(values) == 1 else range(len(values))
             tables.append(
                 _table(
                     f"Rows after the first of a stay in {label}",

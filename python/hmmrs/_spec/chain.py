@@ -1,16 +1,16 @@
 """A model's start, topology, transitions and ends, as the engine's spec has them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .. import _checks as checks
-from .._chains import ContinuousTransitions, TransitionModel, durations
+from .._chains import ContinuousTransitions, LogisticStart, TransitionModel, durations
 from .._data.clock import Clock
 from .._data.spans import read_span
-from .._families import Columns, Family
+from .._families import Columns, Component, Family
 from .._types import Array, Described, Key, Parameters
 
 
@@ -22,6 +22,19 @@ def transitions(settings: SimpleNamespace) -> TransitionModel | None:
             "give a matrix as transmat="
         )
     return settings.transitions
+
+
+def start(settings: SimpleNamespace) -> LogisticStart | None:
+    """Return any model of the start."""
+    return settings.startprob if isinstance(settings.startprob, LogisticStart) else None
+
+
+def components(settings: SimpleNamespace) -> list[Component]:
+    """Return the parts of the chain that may read columns."""
+    stays = settings.durations
+    stays = stays if isinstance(stays, Sequence) else [stays]
+    found = [start(settings), transitions(settings), *stays]
+    return [each for each in found if isinstance(each, Component)]
 
 
 def clock(settings: SimpleNamespace, covariates: list[Key]) -> Clock | None:
@@ -58,9 +71,10 @@ def stated_states(settings: SimpleNamespace) -> int | None:
         is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
         if is_sized and not isinstance(value, str):
             return len(value)
+    shown = [each._states() for each in (start(settings), transitions(settings)) if each]
     if isinstance(settings.durations, Family):
-        return durations.stated_states(settings.durations)
-    return moves._states() if (moves := transitions(settings)) else None
+        shown.append(durations.stated_states(settings.durations))
+    return next(filter(None, shown), None)
 
 
 def _is_stationary(settings: SimpleNamespace) -> bool:
@@ -71,7 +85,9 @@ def _is_stationary(settings: SimpleNamespace) -> bool:
 def given(settings: SimpleNamespace, states: int) -> Parameters:
     """Return the chain's given values."""
     found: Parameters = {}
-    if settings.startprob is not None and not _is_stationary(settings):
+    if first := start(settings):
+        found |= {f"startprob_{name}": value for name, value in first._given().items()}
+    elif settings.startprob is not None and not _is_stationary(settings):
         found["startprob"] = checks.floats(settings.startprob, "startprob")
     elif settings.startprob is None and isinstance(settings.topology, str):
         found["startprob"] = np.eye(1, states)[0]
@@ -121,11 +137,13 @@ def describe(
         kind = moves._spec(columns)
     elif settings.durations is not None:
         limit = settings.duration_limit
-        kind = durations.describe(settings.durations, limit, states, values, longest)
+        kind = durations.describe(settings.durations, limit, columns, states, values, longest)
     allowed = _allowed(settings.topology, states)
     topology = None if allowed is None else np.argwhere(allowed).tolist()
-    ends = {} if settings.endprob is None else {"ends": True}
-    return {"transitions": kind, "topology": topology, "stationary": is_stationary} | ends
+    found = {"transitions": kind, "topology": topology, "stationary": is_stationary}
+    if first := start(settings):
+        found["start"] = first._spec(columns)
+    return found if settings.endprob is None else found | {"ends": True}
 
 
 def _allowed(topology: Any, states: int) -> Array | None:

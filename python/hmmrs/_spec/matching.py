@@ -79,7 +79,7 @@ def _resolve(
         )
     if len(set(schema.emitted)) < len(schema.emitted):
         raise ValueError("a column appears twice among the emissions: give each one family")
-    driving = spec.transitions._covariates() if spec.transitions else []
+    driving = [key for each in spec.of_chain for key in each._covariates()]
     for part, own in zip(spec.parts, columns, strict=True):
         if part.categorical and len(own) > 1:
             raise ValueError(
@@ -112,7 +112,7 @@ def tally(spec: Spec, schema: Schema, found: Sequences, is_new: bool) -> Tally:
         is_unlisted = family.symbols is None and not family._given()
         if family.unknown == "rare" or (is_new and is_unlisted):
             counted.symbols[at] = symbol_counts(found.coded(places[at]))
-    measures = (key for part in spec.parts for key in part.inner._measures().values())
+    measures = (key for each in spec.components for key in each._measures().values())
     listed = set(map(schema.index, [*spec.levels, *measures]))
     for at in set(map(schema.index, spec.covariates)) - listed if is_new else ():
         if seen := read_levels(found, places[at], at in families):

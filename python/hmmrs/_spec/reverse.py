@@ -66,6 +66,14 @@ def _component(
     return found._holding({name: values[prefix + name] for name in found._names()})
 
 
+def _start(spec: Described, values: Parameters, schema: Schema) -> Any:
+    if "start" not in spec:
+        return "stationary" if spec["stationary"] else values["startprob"]
+    links = spec["start"]["family"]["links"]
+    own = {"kind": "Start", "covariates": links["covariates"]["startprob"], "slopes": links["slopes"]}
+    return _component(own, values, "startprob_", schema)
+
+
 def arguments_of(
     spec: Described, values: Parameters, schema: Schema, labels: Alphabet
 ) -> dict[str, Any]:
@@ -92,7 +100,7 @@ def arguments_of(
     return {
         "n_states": len(states),
         "emissions": family if is_whole else emissions,
-        "startprob": "stationary" if spec["stationary"] else values["startprob"],
+        "startprob": _start(spec, values, schema),
         "transmat": values.get("transmat"),
         "endprob": values.get("endprob"),
         "order": chain.get("order", 1),

@@ -60,9 +60,11 @@ class Spec:
         # The arguments of `HMM`, which documents them.
         self.settings = settings = SimpleNamespace(**arguments)
         self.parts, self.transitions = _parts(settings.emissions), chain.transitions(settings)
-        owners = [*(part.inner for part in self.parts), *filter(None, [self.transitions])]
-        self.covariates = [key for owner in owners for key in owner._covariates()]
-        self.levels = stated_levels(owners)
+        self.start, self.of_chain = chain.start(settings), chain.components(settings)
+        # Everything that may have covariates.
+        self.components = [*(part.inner for part in self.parts), *self.of_chain]
+        self.covariates = [key for owner in self.components for key in owner._covariates()]
+        self.levels = stated_levels(self.components)
         self.clock = chain.clock(settings, self.covariates)
         self.has_ends = settings.endprob is not None
         # Every column that is asked for by name or position, once.

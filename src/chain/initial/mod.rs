@@ -1,5 +1,6 @@
 //! The distribution of a sequence's first state.
 
+mod even;
 mod free;
 pub(crate) mod stationary;
 
@@ -52,12 +53,22 @@ pub(crate) trait Initial: Send + Sync {
     ) -> Cow<'a, [f64]>;
 }
 
+/// How a sequence's first state is found.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Beginning {
+    Free,
+    Stationary,
+    /// By covariates, which act on the densities of the first row.
+    Driven,
+}
+
 pub(super) fn build(
-    stationary: bool,
+    kind: Beginning,
     transitions: &dyn TransitionModel,
 ) -> Result<Box<dyn Initial>> {
-    Ok(match stationary {
-        true => Box::new(stationary::Stationary::new(transitions)?),
-        false => Box::new(free::Free),
+    Ok(match kind {
+        Beginning::Free => Box::new(free::Free),
+        Beginning::Stationary => Box::new(stationary::Stationary::new(transitions)?),
+        Beginning::Driven => Box::new(even::Even),
     })
 }

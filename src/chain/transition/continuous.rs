@@ -18,16 +18,11 @@ use crate::chain::{Chain, Graph, Weights};
 use crate::data::input::Input;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
-use crate::numeric::basis::{Basis, Direction};
-use crate::numeric::dot;
-use crate::numeric::linalg::{combined, pseudo_inverse, semidefinite_root};
-use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Update};
+use crate::limits::MAX_MAGNITUDE;
+use crate::linear::{Design, Link, Predictor, Regressions, Slopes};
+use crate::params::{Derivatives, Domain, NO_WEIGHT, ParameterBlock, Penalty, Ridge, Update};
 
 const MAX_STATES: usize = 64;
-const MAX_COVARIATES: usize = 64;
-
-/// The most that one step may change a coefficient in standard units.
-const MAX_STEP: f64 = 3.0;
 
 /// The least fitted intensity, in jumps to a typical interval, so that no move becomes impossible.
 const LEAST_JUMPS: f64 = 1e-14;
@@ -44,34 +39,13 @@ struct Layout {
     depth: usize,
     /// The covariates at which the intensities are the parameters themselves.
     origin: Vec<f64>,
-    /// Statistics are of the covariates, less their origin, in these standard units.
-    basis: Basis,
+    /// A group for each move, on the covariates less their origin.
+    regressions: Regressions,
 }
 
 impl Layout {
-    fn terms(&self) -> usize {
-        1 + self.origin.len()
-    }
-
-    /// The places among the values of a move's intensity, and then of its coefficients.
-    fn places(&self, (from, to): (usize, usize)) -> impl Iterator<Item = usize> + Clone + use<> {
-        let (at, covariates) = (from * self.states + to, self.origin.len());
-        let first = self.states.pow(2) + at * covariates;
-        [at].into_iter().chain(first..first + covariates)
-    }
-}
-
-/// One move's expected jumps, and the jumps that its intensity predicts for the expected time at
-/// risk. Each is summed against the products of two terms, as a matrix.
-struct Exposure {
-    jumps: Vec<f64>,
-    predicted: Vec<f64>,
-}
-
-impl Exposure {
-    /// The slope of the log-likelihood in the coefficient of a term.
-    fn slope(&self, term: usize) -> f64 {
-        self.jumps[term] - self.predicted[term]
+    fn predictors(&self) -> impl Iterator<Item = &Predictor> {
+        self.regressions.groups.iter().flatten()
     }
 }
 
@@ -83,21 +57,18 @@ pub(super) struct Continuous {
     covariates: Vec<usize>,
     /// The length of a typical interval.
     typical: f64,
-    units: Vec<f64>,
+    ridge: Option<Ridge>,
 }
 
 impl Continuous {
     pub fn new(
         setting: &mut TransitionSetting,
-        (interval, covariates): (usize, &[usize]),
+        (interval, covariates, slopes): (usize, &[usize], &Slopes),
         exact: &[usize],
         origin: &[f64],
     ) -> Result<Self> {
         let states = setting.states;
-        ensure!(
-            states <= MAX_STATES && covariates.len() <= MAX_COVARIATES,
-            "continuous time allows {MAX_STATES} states and {MAX_COVARIATES} covariates"
-        );
+        ensure!(states <= MAX_STATES, "continuous time allows {MAX_STATES} states");
         ensure!(
             (origin.is_empty() || origin.len() == covariates.len())
                 && origin.iter().all(|value| value.is_finite()),
@@ -122,14 +93,30 @@ impl Continuous {
 
         let mut origin = origin.to_vec();
         origin.resize(covariates.len(), 0.0);
-        let (centres, sds): (_, Vec<f64>) =
-            (covariates.iter().map(|&column| setting.scale(column)))
-                .map(|scale| (scale.mean, scale.variance.sqrt()))
-                .unzip();
-        let units = sds.iter().map(|sd| sd.recip()).collect();
-        let mut basis =
-            setting.basis.cloned().unwrap_or(Basis { centres, sds, ..Basis::default() });
-        basis.centres.iter_mut().zip(&origin).for_each(|(centre, origin)| *centre -= origin);
+        ensure!(
+            slopes.ridge == 0.0 || !covariates.is_empty(),
+            "ridge acts on slopes: give covariates too"
+        );
+        let (mut scales, mut basis) = (setting.known.scales.clone(), setting.basis.cloned());
+        for (at, (&column, origin)) in covariates.iter().zip(&origin).enumerate() {
+            scales.iter_mut().skip(column).take(1).for_each(|scale| scale.mean -= origin);
+            basis.iter_mut().for_each(|basis| basis.centres[at] -= origin);
+        }
+        let design = Design::new(covariates, slopes, &scales, basis.as_ref())?;
+        let ridge = design.ridge.as_ref().map(Ridge::without_intercept);
+        let (typical, all) = (setting.typical(interval), (0..covariates.len()).collect::<Arc<_>>());
+        let least = if covariates.is_empty() { LEAST_JUMPS / typical } else { 1e-290 };
+        let groups = moves.iter().map(|(from, to)| from * states + to).map(|first| {
+            let (first_slope, limits) =
+                (states * states + first * all.len(), (least, MAX_MAGNITUDE));
+            vec![Predictor {
+                first_slope,
+                stored: Link::Log,
+                limits,
+                ..Predictor::new(first, all.clone())
+            }]
+        });
+        let regressions = Regressions::new(design, groups.collect())?;
         let layout = Layout {
             states,
             moves,
@@ -137,24 +124,21 @@ impl Continuous {
             possible: (0..states * states).filter(|&at| distances[at].is_some()).collect(),
             depth: distances.into_iter().flatten().max().unwrap_or(0),
             origin,
-            basis,
+            regressions,
         };
         Ok(Self {
             layout: Arc::new(layout),
             graph: Arc::new(Graph::dense(states)),
             interval,
             covariates: covariates.to_vec(),
-            typical: setting.typical(interval),
-            units,
+            typical,
+            ridge,
         })
     }
 
-    fn exposures(&self, values: &[f64], statistics: &[f64]) -> Vec<Exposure> {
-        Exponential::new(&self.layout, values).exposures(statistics)
-    }
-
-    fn least(&self) -> f64 {
-        if self.covariates.is_empty() { LEAST_JUMPS / self.typical } else { 1e-290 }
+    /// The statistics of the regressions, from those of an E-step under these values.
+    fn regressed(&self, values: &[f64], statistics: &[f64]) -> Vec<f64> {
+        Exponential::new(&self.layout, values).regressed(statistics)
     }
 
     /// A rate above every state's intensity of leaving.
@@ -167,26 +151,23 @@ impl Continuous {
 impl TransitionModel for Continuous {
     fn blocks(&self) -> Vec<ParameterBlock> {
         let (states, covariates) = (self.layout.states, self.covariates.len());
-        let mut exists = vec![false; states * states * self.layout.terms()];
-        let places = self.layout.moves.iter().flat_map(|&pair| self.layout.places(pair));
-        places.for_each(|at| exists[at] = true);
+        let mut exists = vec![false; states * states];
+        self.layout.predictors().for_each(|own| exists[own.first] = true);
         let block = |name, shape, domain| ParameterBlock::of_transitions(name, shape, domain, 2);
         let coef = ParameterBlock {
-            exists: exists.split_off(states * states),
+            exists: exists.iter().flat_map(|&exists| vec![exists; covariates]).collect(),
+            penalty: self.ridge.clone().map(|ridge| Penalty { ridge, units: vec![1.0] }),
             ..block("coef", vec![states, states, covariates], Domain::Real)
         };
-        let intensities = ParameterBlock {
-            exists,
-            limits: (self.least(), f64::INFINITY),
-            ..block("intensities", vec![states; 2], Domain::Rate)
-        };
-        let coef = (covariates > 0).then(|| coef.in_units(self.units.clone()));
-        [intensities].into_iter().chain(coef).collect()
+        let limits = self.layout.predictors().next().map_or((0.0, MAX_MAGNITUDE), |own| own.limits);
+        let intensities = block("intensities", vec![states; 2], Domain::Rate);
+        let intensities = ParameterBlock { exists, limits, ..intensities };
+        [intensities].into_iter().chain((covariates > 0).then_some(coef)).collect()
     }
 
     fn neutral(&self) -> Vec<f64> {
         let Layout { states, ref moves, .. } = *self.layout;
-        let mut values = vec![0.0; states * states * self.layout.terms()];
+        let mut values = vec![0.0; states * states * (1 + self.covariates.len())];
         let rate = (self.typical * states as f64).recip();
         moves.iter().for_each(|(from, to)| values[from * states + to] = rate);
         values
@@ -216,11 +197,7 @@ impl TransitionModel for Continuous {
         let mut matrix = vec![0.0; self.graph.edge_count()];
         let shifted: Vec<f64> =
             covariates.iter().zip(&self.layout.origin).map(|(x, origin)| x - origin).collect();
-        for &pair in &self.layout.moves {
-            let own: Vec<f64> = self.layout.places(pair).map(|at| values[at]).collect();
-            matrix[pair.0 * self.layout.states + pair.1] =
-                (own[0].ln() + dot(&own[1..], &shifted)).exp();
-        }
+        self.layout.predictors().for_each(|own| matrix[own.first] = own.at(values, &shifted).exp());
         Some(matrix)
     }
 
@@ -241,11 +218,12 @@ impl TransitionModel for Continuous {
         statistics: &mut [f64],
     ) {
         let (states, rate) = (self.layout.states, self.above_leaving(values));
-        let direct = &mut statistics[states * states..];
-        for (&(from, to), direct) in self.layout.moves.iter().zip(direct.as_chunks_mut::<2>().0) {
+        let (slopes, predicted) =
+            statistics[states * states..].split_at_mut(self.layout.moves.len());
+        for (at, &(from, to)) in self.layout.moves.iter().enumerate() {
             let chance = values[from * states + to] / rate;
-            direct[0] += chance * weight(from, to);
-            direct[1] += chance * weight(from, from);
+            slopes[at] += chance * (weight(from, to) - weight(from, from));
+            predicted[at] += chance * weight(from, from);
         }
     }
 
@@ -261,37 +239,17 @@ impl TransitionModel for Continuous {
 
     /// Jumps over time at risk, or with covariates one Newton step.
     fn update(&self, _: &Chain, statistics: &[f64], update: &mut Update) -> Result<()> {
-        let (Layout { moves, basis, .. }, terms) = (&*self.layout, self.layout.terms());
-        for (&pair, exposure) in moves.iter().zip(self.exposures(update.values, statistics)) {
-            let places: Vec<usize> = self.layout.places(pair).collect();
-            let free: Vec<bool> = places.iter().map(|&at| update.free[at]).collect();
-            let (directions, mut change) = (basis.directions(&free), vec![0.0; terms]);
-            if directions.is_empty() || exposure.predicted[0] < NO_WEIGHT {
-                continue;
-            }
-            if terms == 1 {
-                change[0] = (exposure.jumps[0] / exposure.predicted[0]).ln();
-            } else {
-                let curvature = |x: &Direction, y: &Direction| {
-                    x.project(|a| y.project(|b| exposure.predicted[a * terms + b]))
-                };
-                let rows = directions.iter().map(|x| directions.iter().map(|y| curvature(x, y)));
-                let matrix: Vec<f64> = rows.flatten().collect();
-                let slopes: Vec<f64> =
-                    directions.iter().map(|x| x.project(|term| exposure.slope(term))).collect();
-                let inverse = pseudo_inverse(&matrix, slopes.len());
-                let steps: Vec<f64> =
-                    inverse.chunks_exact(slopes.len()).map(|row| dot(row, &slopes)).collect();
-                let largest = steps.iter().fold(MAX_STEP, |most, step| most.max(step.abs()));
-                for (direction, step) in directions.iter().zip(steps) {
-                    for &(term, by) in &direction.change {
-                        change[term] += by * step * MAX_STEP / largest;
-                    }
-                }
-            }
-            update.set(places[0], (update.values[places[0]] * change[0].exp()).max(self.least()));
-            for (&at, change) in places.iter().zip(change).skip(1) {
-                update.set(at, update.values[at] + change);
+        let (regressions, own) =
+            (&self.layout.regressions, self.regressed(update.values, statistics));
+        if !self.covariates.is_empty() {
+            regressions.update(&own, update);
+            return Ok(());
+        }
+        for (predictor, (slope, predicted)) in
+            self.layout.predictors().zip(regressions.intercepts(&own))
+        {
+            if predicted > NO_WEIGHT {
+                predictor.shift((slope / predicted).max(-1.0).ln_1p(), update);
             }
         }
         Ok(())
@@ -304,20 +262,7 @@ impl TransitionModel for Continuous {
         statistics: &[f64],
         out: &mut Derivatives,
     ) -> Result<()> {
-        let (Layout { moves, basis, .. }, terms) = (&*self.layout, self.layout.terms());
-        let mut columns: Vec<Vec<f64>> = (0..terms).map(|term| basis.column(term, true)).collect();
-        for (&pair, exposure) in moves.iter().zip(self.exposures(values, statistics)) {
-            // The intercept is the log of the intensity.
-            columns[0][0] = values[pair.0 * self.layout.states + pair.1].max(1e-300).recip();
-            let slopes: Vec<f64> = (0..terms).map(|term| exposure.slope(term)).collect();
-            for (at, column) in self.layout.places(pair).zip(&columns) {
-                out.gradient[at] += dot(column, &slopes);
-            }
-            out.add_root(self.layout.places(pair), || {
-                let root = semidefinite_root(terms, |a, b| exposure.predicted[a * terms + b]);
-                columns.iter().map(|column| combined(&root, column)).collect()
-            });
-        }
+        self.layout.regressions.derivatives(values, &self.regressed(values, statistics), out);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{TransitionModel, TransitionSetting};
 use crate::chain::history::{FAINT_START, unchanging};
 use crate::chain::initial::stationary;
-use crate::chain::{Chain, Graph, Weights};
+use crate::chain::{Beginning, Chain, Graph, Weights};
 use crate::error::{Result, ensure, invalid};
 use crate::limits::{MAX_HISTORY_MOVES, MAX_STATIONARY};
 use crate::numeric::{add_to, normalise};
@@ -54,7 +54,7 @@ impl HigherOrder {
             }
         }
         // A stationary start needs the E-step to say which history each sequence began with.
-        let graph = if setting.stationary {
+        let graph = if setting.beginning == Beginning::Stationary {
             check_stationary(substates)?;
             Graph::sparse(substates, (0..substates as u32).collect(), 0, edges).remembering(earlier)
         } else {

@@ -18,7 +18,7 @@ pub use registry::Transitions;
 pub(crate) use registry::renumbered_pairs;
 
 use super::initial::stationary;
-use super::{Chain, Graph, LifeTables, Weights};
+use super::{Beginning, Chain, Graph, LifeTables, Weights};
 use crate::data::input::Input;
 use crate::data::profile::{Extent, Scale};
 use crate::error::{Error, Result, invalid};
@@ -34,8 +34,7 @@ pub(crate) struct TransitionSetting<'a> {
     pub known: &'a Extent,
     /// Coordinates for any covariates, if a fit has found some.
     pub basis: Option<&'a Basis>,
-    /// Whether the start is tied to the transitions.
-    pub stationary: bool,
+    pub beginning: Beginning,
 }
 
 impl TransitionSetting<'_> {
@@ -159,7 +158,7 @@ pub(crate) trait TransitionModel: Send + Sync {
 fn varies() -> Error {
     invalid!(
         "these transitions depend on covariates, so stays have no one mean or long-run share: use \
-         transition_matrices(X)"
+         intervals(X, at=)"
     )
 }
 

@@ -1,5 +1,7 @@
 //! The list of transition models, as plain data that can be stored and sent.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::matrix::from_matrix;
@@ -40,6 +42,10 @@ pub enum Transitions {
         durations: Vec<Option<Emission>>,
         /// The sojourn beyond which the chance of leaving is constant. `None` follows the families.
         limit: Option<usize>,
+        /// `(column, least, most)` for each covariate of a family, which say how long its sojourns
+        /// can be. A fit replaces them.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        ranges: Vec<(usize, f64, f64)>,
     },
 
     /// The next state depends on the last `order`: `transmat` has `order + 1` axes, with the oldest
@@ -64,6 +70,9 @@ pub enum Transitions {
         /// Empty is zeros. A fit then moves it if the intensities there would be out of range.
         #[serde(default)]
         origin: Vec<f64>,
+        /// Any ridge, and which covariates are categories.
+        #[serde(default, skip_serializing_if = "Slopes::are_plain")]
+        slopes: Slopes,
     },
 }
 
@@ -77,14 +86,14 @@ impl Transitions {
             Self::Logistic { covariates, moves, slopes } => {
                 Box::new(logistic::Logistic::new(setting, (covariates, slopes), moves.as_deref())?)
             }
-            Self::SemiMarkov { durations, limit } => {
-                Box::new(semi_markov::SemiMarkov::new(setting, durations, *limit)?)
+            Self::SemiMarkov { durations, limit, ranges } => {
+                Box::new(semi_markov::SemiMarkov::new(setting, durations, *limit, ranges)?)
             }
             Self::HigherOrder { order } => {
                 Box::new(higher_order::HigherOrder::new(setting, *order)?)
             }
-            Self::Continuous { interval, covariates, exact, origin } => {
-                let columns = (*interval, &covariates[..]);
+            Self::Continuous { interval, covariates, exact, origin, slopes } => {
+                let columns = (*interval, &covariates[..], slopes);
                 Box::new(continuous::Continuous::new(setting, columns, exact, origin)?)
             }
         })
@@ -92,6 +101,18 @@ impl Transitions {
 
     pub(crate) fn is_continuous(&self) -> bool {
         matches!(self, Self::Continuous { .. })
+    }
+
+    /// Keeps the `range` of each column that durations depend on.
+    pub(crate) fn settle_ranges(&mut self, range: impl Fn(usize) -> (f64, f64)) {
+        let Self::SemiMarkov { durations, ranges, .. } = self else { return };
+        let links = durations.iter().flatten().filter_map(Emission::links);
+        let columns: BTreeSet<usize> = links
+            .flat_map(|own| own.covariates.values().flatten().chain(&own.offset))
+            .copied()
+            .collect();
+        *ranges = columns.into_iter().map(|at| (at, range(at).0, range(at).1)).collect();
+        ranges.retain(|(_, least, most)| least <= most);
     }
 
     /// Whether a default fit lets rare histories borrow from shorter ones.
@@ -117,7 +138,8 @@ impl Transitions {
         #[allow(unreachable_patterns, reason = "a new kind need not be listed")]
         Some(match self {
             Self::Constant | Self::HigherOrder { .. } => self.clone(),
-            Self::Continuous { interval, covariates, exact, origin } => Self::Continuous {
+            Self::Continuous { interval, covariates, exact, origin, slopes } => Self::Continuous {
+                slopes: slopes.clone(),
                 interval: *interval,
                 covariates: covariates.clone(),
                 exact: (0..order.len()).filter(|&new| exact.contains(&order[new])).collect(),
@@ -128,7 +150,8 @@ impl Transitions {
                 covariates: covariates.clone(),
                 moves: moves.as_ref().map(|moves| renumbered_pairs(moves, order)),
             },
-            Self::SemiMarkov { durations, limit } => Self::SemiMarkov {
+            Self::SemiMarkov { durations, limit, ranges } => Self::SemiMarkov {
+                ranges: ranges.clone(),
                 durations: order.iter().map(|&old| durations[old].clone()).collect(),
                 limit: *limit,
             },
@@ -137,20 +160,20 @@ impl Transitions {
         })
     }
 
-    /// What `transitions.coef` is the coefficients of, if it has any.
+    /// What its coefficients are of, if it has any.
     pub(crate) fn terms(&self) -> Option<Terms> {
         let covariates = match self {
-            Self::Logistic { covariates, .. } => covariates,
-            Self::Continuous { covariates, .. } if !covariates.is_empty() => covariates,
+            Self::Logistic { covariates, .. } => covariates.clone(),
+            Self::Continuous { covariates, .. } if !covariates.is_empty() => covariates.clone(),
+            Self::SemiMarkov { durations, .. } => {
+                let links = durations.iter().flatten().filter_map(Emission::links);
+                let all: BTreeSet<_> =
+                    links.flat_map(|own| own.covariates.values().flatten()).collect();
+                Some(all.into_iter().copied().collect::<Vec<_>>()).filter(|all| !all.is_empty())?
+            }
             _ => return None,
         };
-        Some(Terms {
-            emitted: Vec::new(),
-            lags: 0,
-            covariates: covariates.clone(),
-            intercept: true,
-            centred: false,
-        })
+        Some(Terms { covariates, intercept: true, ..Terms::default() })
     }
 }
 

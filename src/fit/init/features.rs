@@ -103,7 +103,9 @@ impl Features {
 /// The first emitted column of each part that has links, with each of its first covariates.
 fn leanings(structure: &Structure) -> Vec<[Input; 2]> {
     let mut found = Vec::new();
-    for (placed, part) in structure.parts.iter().zip(&structure.spec.emissions) {
+    for (placed, part) in
+        structure.parts.iter().zip(&structure.spec.emissions).filter(|own| own.0.outputs > 0)
+    {
         let terms = part.family.links().map(|links| links.terms(&part.columns).len());
         let inputs = &structure.inputs.list[placed.inputs.clone()];
         let covariates = inputs[placed.outputs..].iter().take(terms.unwrap_or(0).min(LEANINGS));

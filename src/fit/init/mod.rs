@@ -132,7 +132,7 @@ impl<'a> Initializer<'a> {
 
     /// Whether some transitions are ruled out, so that it matters where in the chain a state is.
     pub fn is_ordered(&self) -> bool {
-        self.structure.chain.allowed.contains(&false)
+        self.structure.chain.allowed.contains(&false) && self.structure.chain.can_move()
     }
 
     /// Values that suit a guess at the states of the rows and at the counts of transitions.

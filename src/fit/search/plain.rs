@@ -14,7 +14,7 @@ use crate::params::{ParameterBlock, Role, Update, select};
 const MOST_OPTIMA: usize = 3;
 
 fn is_shared(block: &ParameterBlock) -> bool {
-    block.role.is_emission() || block.role == Role::Start
+    block.role.is_emission() || matches!(block.role, Role::Start | Role::End)
 }
 
 impl Search<'_> {

@@ -6,12 +6,13 @@
 
 use std::sync::Arc;
 
+use super::Layout;
 use super::series::{LONGEST_SEPARATE, LONGEST_SHARED, Separate, Shared};
-use super::{Exposure, Layout};
 use crate::chain::powers::{Factor, Powers, slope};
 use crate::chain::{ByStep, RowWeights};
 use crate::data::rows::{Loaded, Rows};
 use crate::limits::MAX_MAGNITUDE;
+use crate::linear::Factors;
 use crate::simd::elementary::{exp, ln};
 use crate::simd::grid::Order;
 use crate::simd::lanes::*;
@@ -23,9 +24,8 @@ use crate::simd::spare::Pooled;
 #[derive(Clone)]
 pub(super) struct Exponential {
     layout: Arc<Layout>,
-    /// By move: its intensity, and then its coefficients.
     values: Vec<f64>,
-    /// By move: the log of its intensity, made finite.
+    /// By move: the log of its intensity at the origin.
     logs: Vec<f64>,
     /// If there are no covariates.
     shared: Option<Arc<Shared>>,
@@ -58,24 +58,17 @@ impl Exponential {
     pub fn new(layout: &Arc<Layout>, values: &[f64]) -> Self {
         let shared =
             layout.origin.is_empty().then(|| Shared::new(values, layout.states, layout.depth));
-        let places = layout.moves.iter().flat_map(|&pair| layout.places(pair));
-        let values: Vec<f64> = places.map(|at| values[at]).collect();
-        let logs = values.iter().step_by(layout.terms()).map(|q| q.max(f64::MIN_POSITIVE).ln());
-        Self {
-            layout: layout.clone(),
-            logs: logs.collect(),
-            values,
-            shared: shared.map(Arc::new),
-            is_scoring: true,
-        }
+        let logs = layout.predictors().map(|own| own.intercept(values)).collect();
+        let (layout, values, shared) = (layout.clone(), values.to_vec(), shared.map(Arc::new));
+        Self { layout, values, logs, shared, is_scoring: true }
     }
 
     fn work(&self, level: Level) -> Work {
         let Layout { states, ref moves, depth, .. } = *self.layout;
-        let intensities = self.values.iter().step_by(self.layout.terms());
+        let intensities = self.layout.predictors().map(|own| self.values[own.first]);
         Work {
             level,
-            intensities: intensities.map(|&intensity| Lanes::splat(intensity)).collect(),
+            intensities: intensities.map(Lanes::splat).collect(),
             separate: self.shared.is_none().then(|| Separate::new(moves, states, depth)),
             powers: Powers::new(level, states, true),
             halvings: Vec::new(),
@@ -95,7 +88,7 @@ impl Exponential {
 
     /// Leaves `exp(Q t)` for one chunk in `work.powers`.
     fn exponentiate(&self, rows: &Rows, chunk: usize, work: &mut Work) {
-        let (Layout { moves, origin, .. }, terms) = (&*self.layout, self.layout.terms());
+        let Layout { moves, origin, .. } = &*self.layout;
         let Work { level, intensities, separate, powers, halvings, short } = work;
         let longest = if separate.is_some() { LONGEST_SEPARATE } else { LONGEST_SHARED };
         dispatch!(*level, |simd| {
@@ -103,13 +96,15 @@ impl Exponential {
             if let Some(Separate { values, .. }) = separate {
                 let leaving = &mut values[moves.len()..];
                 leaving.fill(Lanes::ZERO);
-                for (at, own) in self.values.chunks_exact(terms).enumerate() {
+                for (at, own) in self.layout.predictors().enumerate() {
                     let mut log = splat(simd, self.logs[at]);
-                    for (covariate, (&slope, &origin)) in own[1..].iter().zip(origin).enumerate() {
+                    for (covariate, (&slope, &origin)) in
+                        self.values[own.first_slope..].iter().zip(origin).enumerate()
+                    {
                         let value = rows.column(covariate)[chunk].load(simd);
                         log = masked(present(value), value - origin).mul_add(slope, log);
                     }
-                    let intensity = exp(log.min(MAX_MAGNITUDE.ln())) * f64::from(own[0] > 0.0);
+                    let intensity = exp(log.min(MAX_MAGNITUDE.ln()));
                     intensities[at] = intensity.into();
                     leaving[moves[at].0].add(intensity);
                     rate = rate.max(leaving[moves[at].0].load(simd));
@@ -302,15 +297,16 @@ impl Exponential {
         cross_products(level, (seen.columns, &powers[..terms * chunks]), chunks, |at, sum| {
             by_term[at / terms * shared.terms() + at % terms] += sum
         });
-        for (total, jumps) in direct.iter_mut().step_by(2).zip(jumps) {
+        for (total, jumps) in direct.iter_mut().zip(jumps) {
             *total += jumps.0.iter().sum::<f64>();
         }
     }
 
-    /// Those of separate series are each move's [`Exposure`].
+    /// Those of separate series are the regressions' own. A move's slope is its expected jumps less
+    /// those that its intensity predicts for the time at risk, and its information is the latter.
     fn accumulate_separate(&self, seen: &Seen, statistics: &mut [f64]) {
-        let (Layout { states, moves, origin, basis, .. }, rows) = (&*self.layout, seen.rows);
-        let (chunks, terms, mut work) = (rows.chunks(), self.layout.terms(), self.work(rows.level));
+        let (Layout { states, moves, origin, regressions, .. }, rows) = (&*self.layout, seen.rows);
+        let (chunks, mut work) = (rows.chunks(), self.work(rows.level));
         let mut exposures = Pooled::<Lanes>::new(2 * moves.len() * chunks);
         let (mut slopes, mut jumps) = (Pooled::new(states * states), Pooled::new(moves.len()));
         let mut by_entry = Pooled::<Lanes>::new(moves.len() + states);
@@ -323,59 +319,46 @@ impl Exponential {
                 let scale = work.short[0].load(simd) * work.short[2].load(simd);
                 for (at, &(from, _)) in moves.iter().enumerate() {
                     let scale = scale * work.intensities[at].load(simd);
-                    exposures[2 * at * chunks + chunk] =
-                        by_entry[at].load(simd).mul_add(scale, jumps[at].load(simd)).into();
-                    exposures[(2 * at + 1) * chunks + chunk] =
-                        (by_entry[moves.len() + from].load(simd) * scale).into();
+                    let jumps = by_entry[at].load(simd).mul_add(scale, jumps[at].load(simd));
+                    let predicted = by_entry[moves.len() + from].load(simd) * scale;
+                    exposures[2 * at * chunks + chunk] = (jumps - predicted).into();
+                    exposures[(2 * at + 1) * chunks + chunk] = predicted.into();
                 }
             })
         }
-        let mut products = Pooled::filled(Lanes::splat(1.0), terms * terms * chunks);
-        dispatch!(rows.level, |simd| {
-            for (covariate, (&origin, &centre)) in origin.iter().zip(&basis.centres).enumerate() {
-                let own = products[(1 + covariate) * chunks..].iter_mut();
-                for (term, value) in own.zip(rows.column(covariate)) {
-                    *term = (value.load(simd) - origin - centre).into();
-                }
-            }
-            basis.transform(simd, &mut products[chunks..], chunks);
-            for at in terms * chunks..products.len() {
-                let [a, b] = [at / chunks / terms, at / chunks % terms]
-                    .map(|term| products[term * chunks + at % chunks]);
-                products[at] = (a.load(simd) * b.load(simd)).into();
-            }
-        });
-        cross_products(rows.level, (&exposures, &products), chunks, |at, sum| {
-            statistics[at] += sum
-        });
+        let shifted = |input: usize, row: usize| rows.values(input)[row] - origin[input];
+        let shifted = Loaded::from_fn(origin.len(), chunks * LANES, shifted);
+        let covariates = (&shifted.rows(rows.level, 0..origin.len()), 0);
+        regressions.accumulate(
+            covariates,
+            statistics,
+            &mut |at, Factors { slopes, curvatures, .. }| {
+                slopes.copy_from_slice(&exposures[2 * at * chunks..][..chunks]);
+                curvatures.copy_from_slice(&exposures[(2 * at + 1) * chunks..][..chunks]);
+            },
+        );
     }
 
-    /// Each move's, from the statistics of an E-step under these values.
-    pub fn exposures(&self, statistics: &[f64]) -> Vec<Exposure> {
-        let (Layout { states, moves, .. }, len) = (&*self.layout, self.layout.terms().pow(2));
-        let (direct, by_term) = statistics[states * states..].split_at(2 * moves.len() * len);
-        let exposure =
-            |own: &[f64]| Exposure { jumps: own[..len].into(), predicted: own[len..].into() };
-        let mut exposures: Vec<_> = direct.chunks_exact(2 * len).map(exposure).collect();
+    /// The statistics of the regressions, from those of an E-step under these values.
+    pub fn regressed(&self, statistics: &[f64]) -> Vec<f64> {
+        let Layout { states, ref moves, ref regressions, .. } = *self.layout;
+        let (own, by_term) = statistics[states * states..].split_at(regressions.statistics_len());
+        let mut own = own.to_vec();
         if let Some(slopes) = self.shared.as_ref().map(|shared| shared.pull_back(by_term)) {
-            for ((exposure, &(from, to)), intensity) in
-                exposures.iter_mut().zip(moves).zip(&self.values)
-            {
-                exposure.jumps[0] += intensity * slopes[from * states + to];
-                exposure.predicted[0] += intensity * slopes[from * states + from];
+            for (at, &(from, to)) in moves.iter().enumerate() {
+                let [jumps, predicted] = [to, from]
+                    .map(|end| self.values[from * states + to] * slopes[from * states + end]);
+                own[at] += jumps - predicted;
+                own[moves.len() + at] += predicted;
             }
         }
-        exposures
+        own
     }
 }
 
 impl RowWeights for Exponential {
     fn matrix(&self, inputs: &[f64]) -> Vec<f64> {
-        let loaded = Loaded::from_fn(inputs.len(), 1, |input, _| inputs[input]);
-        let mut out = vec![Lanes::ZERO; self.layout.states.pow(2)];
-        self.write(&loaded.rows(Level::new(), 0..inputs.len()), false, &mut out);
-        let is_known = !inputs.iter().any(|input| input.is_nan());
-        out.iter().map(|entry| if is_known { entry.0[0] } else { f64::NAN }).collect()
+        self.written_at(inputs, self.layout.states.pow(2))
     }
 
     fn write(&self, rows: &Rows, logs: bool, out: &mut [Lanes]) {
@@ -390,11 +373,10 @@ impl RowWeights for Exponential {
         Some(self)
     }
 
-    /// The transitions from row to row, each move's [`Exposure`], and those of any shared series.
+    /// The transitions from row to row, those of the regressions, and those of any shared series.
     fn statistics_len(&self) -> usize {
         let series = self.shared.as_ref().map_or(0, |shared| shared.terms());
-        self.layout.states.pow(2) * (1 + series)
-            + 2 * self.layout.moves.len() * self.layout.terms().pow(2)
+        self.layout.states.pow(2) * (1 + series) + self.layout.regressions.statistics_len()
     }
 
     fn accumulate(&self, rows: &Rows, transitions: &[Lanes], statistics: &mut [f64]) {
@@ -411,8 +393,9 @@ impl RowWeights for Exponential {
     fn moves(&self, statistics: &[f64]) -> Option<Vec<f64>> {
         let Layout { states, ref moves, .. } = *self.layout;
         let mut counts = vec![0.0; states * states];
-        for (&(from, to), exposure) in moves.iter().zip(self.exposures(statistics)) {
-            counts[from * states + to] = exposure.jumps[0];
+        let found = self.layout.regressions.intercepts(&self.regressed(statistics));
+        for (&(from, to), (slope, predicted)) in moves.iter().zip(found) {
+            counts[from * states + to] = (slope + predicted).max(0.0);
         }
         Some(counts)
     }

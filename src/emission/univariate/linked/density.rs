@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::rows::Block;
 use super::{Layout, Sums};
 use crate::data::rows::Rows;
-use crate::emission::Density;
 use crate::emission::links::write_scored;
 use crate::emission::univariate::inflation::Masses;
 use crate::emission::univariate::{Binomial, Law, UNLIKELY, Values, settled};
+use crate::emission::{Density, Hazards};
 use crate::linear::{Link, logit};
 use crate::numeric::random::Random;
 use crate::numeric::special::Tails;
@@ -57,14 +57,23 @@ impl Varying {
     fn prepare(&self, pair: usize, work: &mut Work) {
         let (layout, rows) = (&*self.layout, work.rows);
         write_scored(rows, (pair % layout.width, layout.width), work.scored.all_mut());
-        for (at, (predictor, link)) in
-            layout.predictors(pair).0.iter().zip(&layout.links).enumerate()
+        self.write_predictors(pair, (rows, layout.width), work.predictors.all_mut());
+    }
+
+    /// The covariates are the inputs from `first` on.
+    pub fn write_predictors(&self, pair: usize, (rows, first): (&Rows, usize), out: &mut [Lanes]) {
+        let layout = &*self.layout;
+        let own = layout.predictors(pair).0.iter().zip(&layout.links);
+        for (at, ((predictor, link), out)) in
+            own.zip(out.chunks_exact_mut(rows.chunks())).enumerate()
         {
-            let (out, reach) = (work.predictors.column_mut(at), link.reach());
-            predictor.write(&self.values, (rows, layout.width), out);
+            let reach = link.reach();
+            predictor.write(&self.values, (rows, first), out);
             dispatch!(rows.level, |simd| {
                 if let Some(offset) = layout.offset.filter(|_| at == 0) {
-                    for (out, offset) in out.iter_mut().zip(rows.column(offset)) {
+                    for (out, offset) in
+                        out.iter_mut().zip(rows.column(first + offset - layout.width))
+                    {
                         out.add(offset.load(simd));
                     }
                 }
@@ -175,6 +184,10 @@ impl Varying {
 }
 
 impl Density for Varying {
+    fn hazards(&self) -> Option<&dyn Hazards> {
+        Some(self)
+    }
+
     fn add_log(&self, rows: &Rows, out: &mut [Lanes]) {
         let (mut work, chunks) = (self.work(rows), rows.chunks());
         for pair in 0..self.layout.pairs() {

@@ -4,6 +4,7 @@
 //! is an intercept alone, which is stored as the parameter itself.
 
 mod density;
+mod hazards;
 mod rows;
 
 use std::sync::Arc;
