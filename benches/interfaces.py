@@ -30,6 +30,12 @@ CONTAINERS = {
 CALLS = {
     "fit, 10 steps": lambda model, X: model._with(max_iter=10, tol=0, accelerate=False).fit(X),
     **{
+        f"fit, 10 {name} steps": lambda model, X, name=name: model._with(
+            max_iter=10, tol=0, accelerate=False, algorithm=name
+        ).fit(X)
+        for name in ("viterbi", "variational")
+    },
+    **{
         name: lambda model, X, name=name: getattr(model, name)(X)
         for name in (
             *("score", "score_sequences", "score_samples", "predict", "predict_proba", "filter"),

@@ -48,7 +48,8 @@ pub use error::{Error, Remedy, Result};
 pub use estep::{Expectation, Remote};
 pub use file::{ModelFile, PathError};
 pub use fit::{
-    Fit, FitOptions, Monitor, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer, fit,
+    Algorithm, Fit, FitOptions, Monitor, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer,
+    fit,
 };
 pub use inference::{Forecast, Stream, StreamState};
 pub use linear::Slopes;

@@ -90,6 +90,7 @@ impl<'py> FromPyObject<'_, 'py> for Options {
             given: take_arrays(&rest, "given")?.unwrap_or_default(),
             resume: take_arrays(&rest, "resume")?,
             pseudocounts: take_arrays(&rest, "pseudocounts")?.unwrap_or_default(),
+            strengths: take_arrays(&rest, "strengths")?.unwrap_or_default(),
             masks: take_arrays(&rest, "masks")?.unwrap_or_default(),
             ties: take_arrays(&rest, "ties")?.unwrap_or_default(),
             lower: take_arrays(&rest, "lower")?.unwrap_or_default(),

@@ -62,6 +62,10 @@ impl Record {
         self.0.log_likelihood
     }
 
+    fn strengths<'py>(&self, py: Python<'py>) -> Named<'py> {
+        named(py, self.0.strengths.clone())
+    }
+
     #[getter]
     fn free_parameters(&self) -> usize {
         self.0.free_parameters

@@ -77,6 +77,12 @@ pub(crate) trait Family: Send + Sync {
         Vec::new()
     }
 
+    /// The weight of the observed rows in each state and emitted column. Only a variational fit
+    /// asks, and only of a family with a conjugate prior.
+    fn observations(&self, _statistics: &[f64]) -> Vec<f64> {
+        Vec::new()
+    }
+
     /// Rough nanoseconds to score one row in one state, for deciding when to use threads.
     fn cost(&self) -> f64;
 }

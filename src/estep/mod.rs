@@ -3,11 +3,13 @@
 //! A fit sees only [`EStep`]. Behind it is a sweep over the rows, a pass over compressed symbols,
 //! or a cluster that adds up one of those from each partition.
 
+mod best_path;
 mod compressed;
 mod remote;
 pub(crate) mod sweep;
 mod swept;
 
+pub(crate) use best_path::AlongBestPath;
 pub(crate) use remote::Cluster;
 pub use remote::Remote;
 use serde::{Deserialize, Serialize};

@@ -15,7 +15,7 @@ impl EStep for Cluster<'_> {
         if models.is_empty() {
             return Ok(Vec::new());
         }
-        let found = self.0(models.iter().map(|model| model.values.to_vec()).collect(), statistics)?;
+        let found = self.0(models.iter().map(|model| model.flat()).collect(), statistics)?;
         let fits = |(found, model): (&Expectation, &&Model)| {
             !statistics || found.statistics.len() == model.statistics_len()
         };

@@ -11,6 +11,9 @@ use crate::{Fit, Model, Parameters, Stop};
 pub struct FitRecord {
     /// The log-likelihood of the training data, without any labels.
     pub log_likelihood: f64,
+    /// The [`Fit::strengths`] of a variational fit, with the states numbered as in the starts.
+    #[serde(default, with = "arrays", skip_serializing_if = "Parameters::is_empty")]
+    pub strengths: Parameters,
     /// The number of parameters that were free to move.
     pub free_parameters: usize,
     /// The mean of each of the model's columns in training, and then of any labels.
@@ -50,7 +53,14 @@ impl FitRecord {
             on_subsample: restart.on_subsample,
         });
         let (starts, free_parameters) = (starts.collect(), fit.free_parameters);
-        Self { log_likelihood, free_parameters, column_means, starts, best: fit.best }
+        Self {
+            log_likelihood,
+            strengths: fit.strengths,
+            free_parameters,
+            column_means,
+            starts,
+            best: fit.best,
+        }
     }
 
     /// Checks that this could be the record of `model`, with its states as the fit numbered them.
@@ -63,6 +73,10 @@ impl FitRecord {
             self.best < self.starts.len()
                 && self.starts.iter().all(|start| shapes(&start.parameters).eq(shapes(&own))),
             "its starts do not match its values"
+        );
+        ensure!(
+            self.strengths.is_empty() || shapes(&self.strengths).eq(shapes(&own)),
+            "its posterior does not match its values"
         );
         let means = self.column_means.get(..model.spec().width);
         ensure!(

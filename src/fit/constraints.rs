@@ -49,6 +49,12 @@ impl Constraints {
         Ok(Self { per_unit: per_unit(structure, &map.free), map, fixed, prior, is_conjugate })
     }
 
+    /// Takes another prior. A value that is held may have one, which then bears on the others.
+    pub fn assume(&mut self, prior: &[Prior]) {
+        self.prior = prior.to_vec();
+        self.is_conjugate = self.prior.iter().any(|prior| prior.sum != 0.0);
+    }
+
     pub fn update<'a>(&'a self, values: &'a mut [f64]) -> Update<'a> {
         Update {
             values,

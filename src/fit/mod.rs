@@ -14,9 +14,10 @@ mod search;
 mod survey;
 mod trainer;
 mod uncertainty;
+mod variational;
 
 pub use em::Monitor;
-pub use options::{Fit, FitOptions, Restart, Stop};
+pub use options::{Algorithm, Fit, FitOptions, Restart, Stop};
 pub use search::Shortlist;
 pub use survey::Survey;
 pub use trainer::Trainer;

@@ -8,6 +8,21 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Model, Spec};
 use crate::params::Parameters;
 
+/// What a fit maximises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// Baum and Welch's: the likelihood over all paths.
+    #[default]
+    Em,
+    /// The likelihood jointly with the best path. It never extrapolates.
+    Viterbi,
+    /// The lower bound on the evidence, over a conjugate posterior. The model is its mean. Priors
+    /// that are not given follow the scale of the data.
+    Variational,
+}
+
 /// How to fit. The defaults search for the best optimum and run it to convergence.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -73,6 +88,17 @@ pub struct FitOptions {
     ///
     /// [`Survey::floors`]: super::Survey::floors
     pub floors: Option<Vec<f64>>,
+    /// What to maximise.
+    pub algorithm: Algorithm,
+    /// Whether a variational fit leaves out the states that the data does not need. It keeps them
+    /// all if there are labels, fixed values or a fit to resume.
+    pub drop_states: bool,
+    /// For given parameters, the [`Fit::strengths`] of a posterior to start from. One that is fixed
+    /// keeps its posterior, where without these it would be known exactly.
+    pub strengths: Parameters,
+    /// Whether a variational fit takes independent columns to have a Wishart with a diagonal scale,
+    /// as hmmlearn does, in place of a gamma distribution each. It is for data without gaps.
+    pub wishart: bool,
     /// The seed of the starts.
     pub seed: u64,
 }
@@ -104,6 +130,10 @@ impl Default for FitOptions {
             patience: 5,
             sort_states: true,
             floors: None,
+            algorithm: Algorithm::Em,
+            drop_states: true,
+            strengths: Parameters::new(),
+            wishart: false,
             seed: 0,
         }
     }
@@ -122,6 +152,11 @@ impl FitOptions {
 
     pub(super) fn is_textbook(&self) -> bool {
         self.textbook || self.tolerance == Some(0.0) && !self.accelerate
+    }
+
+    /// The best path changes in jumps, so its updates have no trend to follow.
+    pub(super) fn extrapolates(&self) -> bool {
+        self.accelerate && self.algorithm != Algorithm::Viterbi
     }
 
     /// The tolerance, once it is settled.
@@ -170,7 +205,8 @@ impl Stop {
 pub struct Restart {
     /// Where it ended.
     pub parameters: Parameters,
-    /// The log-likelihood there, jointly with any labels.
+    /// The log-likelihood there, jointly with any labels. In Viterbi training it is joint with the
+    /// best path, and in a variational fit it is the lower bound.
     pub log_likelihood: f64,
     /// The objective at the start and after each update: the log-likelihood plus the log prior.
     pub history: Vec<f64>,
@@ -190,6 +226,9 @@ pub struct Fit {
     pub restarts: Vec<Restart>,
     /// The index of the start that gave the model.
     pub best: usize,
+    /// For a variational fit, how many observations each value rests on, the prior's included. A
+    /// value times that is its Dirichlet count, or the sum of those observations.
+    pub strengths: Parameters,
     /// The number of parameters that were free to move.
     pub free_parameters: usize,
     /// Whether the states were sorted.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::constraints::{Constraints, soften};
 use super::em::{Evidence, MStep};
-use super::{FitOptions, Survey};
+use super::variational::Variational;
+use super::{Algorithm, FitOptions, Survey};
 use crate::data::profile::Scale;
 use crate::error::{Result, ensure};
 use crate::limits::{MAX_STARTS, MAX_VALUES};
@@ -52,7 +53,16 @@ impl Problem {
             "n_init times the model's {} values exceeds {MAX_VALUES}: lower n_init",
             structure.len()
         );
-        let constraints = Constraints::new(&structure, &options)?;
+        let mut constraints = Constraints::new(&structure, &options)?;
+        let variational = (options.algorithm == Algorithm::Variational).then(|| {
+            Variational::new(
+                &structure,
+                &options,
+                &mut constraints,
+                (&extent.scales, survey.rows()),
+            )
+        });
+        let variational = variational.transpose()?;
         let (base, open) = starting_values(&structure, &options, &constraints)?;
         if open.contains(&true) && !options.is_textbook() && options.floors.is_none() {
             let skips = options.gaps || spec.transitions.is_continuous();
@@ -62,7 +72,8 @@ impl Problem {
         check_exact_states(&structure, &options, &constraints)?;
         let evidence = evidence(&survey, &options);
         let m_step =
-            MStep::new(constraints, evidence, !options.is_textbook(), options.resume.is_some());
+            MStep::new(constraints, evidence, !options.is_textbook(), options.resume.is_some())
+                .over(variational);
         let (structure, scales) = (Arc::new(structure), extent.scales);
         let problem = Self {
             spec,
@@ -97,20 +108,49 @@ impl Problem {
         self.map().count(&self.structure.blocks, &self.base, &idle)
     }
 
+    /// The same for a model of it that has fewer states.
+    pub fn free_parameters_of(&self, model: &Model) -> Result<usize> {
+        if model.states() == self.spec.states {
+            return Ok(self.free_parameters());
+        }
+        // States are dropped only if nothing is fixed but zeros, which a posterior has no others of.
+        let options = FitOptions { given: model.parameters(), ..FitOptions::default() };
+        let idle = model.structure.values_of_constants(&self.scales);
+        let map = Constraints::new(&model.structure, &options)?.map;
+        Ok(map.count(&model.structure.blocks, &model.values, &idle))
+    }
+
     pub fn needs_starts(&self) -> bool {
         self.open.contains(&true)
     }
 
+    /// The model of some values, which in a variational fit may be followed by their strengths.
     pub fn build(&self, values: Vec<f64>) -> Result<Model> {
-        ensure!(values.len() == self.base.len(), "these values are for another model");
-        Model::from_values(&self.structure, values)
+        self.check_len(&values)?;
+        let flat = match &self.m_step.variational {
+            Some(posterior) if values.len() == self.base.len() => {
+                posterior.around(values, &self.options)
+            }
+            _ => values,
+        };
+        self.m_step.build(&self.structure, flat)
+    }
+
+    pub fn check_len(&self, values: &[f64]) -> Result<()> {
+        let (len, has_strengths) = (self.base.len(), self.m_step.variational.is_some());
+        ensure!(
+            values.len() == len || has_strengths && values.len() == 2 * len,
+            "these values are for another model"
+        );
+        Ok(())
     }
 
     /// A model to start from. From below a floor or off the map, its first step could be downhill.
     pub fn start_from(&self, mut values: Vec<f64>) -> Result<Model> {
-        ensure!(values.len() == self.base.len(), "these values are for another model");
-        self.m_step.raise_spreads(&self.structure, &[], &mut values);
-        self.map().project(&self.structure.blocks, &mut values)?;
+        self.check_len(&values)?;
+        let own = &mut values[..self.base.len()];
+        self.m_step.raise_spreads(&self.structure, &[], own);
+        self.map().project(&self.structure.blocks, own)?;
         self.build(values)
     }
 
@@ -178,6 +218,15 @@ fn check_options(spec: &Spec, options: &FitOptions, survey: &Survey) -> Result<u
     ensure!(
         options.parameter_tolerance.is_none_or(|tolerance| tolerance >= 0.0),
         "param_tol must be zero or more"
+    );
+    ensure!(
+        options.algorithm == Algorithm::Em || !options.gaps,
+        "only EM jumps over gaps: give each absent step a blank row"
+    );
+    ensure!(
+        options.algorithm == Algorithm::Variational
+            || options.strengths.is_empty() && !options.wishart,
+        "strengths and wishart are for a variational fit"
     );
     ensure!(options.patience > 0, "patience must be at least 1");
     ensure!(

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::em::{Em, Monitor};
 use super::problem::Problem;
 use super::search::{Search, Shortlist, finish};
-use super::{Fit, FitOptions, Survey};
+use super::{Algorithm, Fit, FitOptions, Survey};
 use crate::data::profile::Extent;
 use crate::data::{Data, Excerpt};
 use crate::error::Result;
-use crate::estep::{self, Cluster, EStep, Expectation, LocalEStep, Remote, Swept};
+use crate::estep::{self, AlongBestPath, Cluster, EStep, Expectation, LocalEStep, Remote, Swept};
 use crate::model::{Spec, Structure};
 use crate::runtime::Runtime;
 
@@ -105,7 +105,11 @@ impl Trainer {
     ) -> Result<Vec<Expectation>> {
         let models = candidates.into_iter().map(|values| self.problem.build(values));
         let models = models.collect::<Result<Vec<_>>>()?;
-        Swept(data).expect(&models.iter().collect::<Vec<_>>(), statistics, runtime)
+        let e_step: &dyn EStep = match self.problem.options.algorithm {
+            Algorithm::Viterbi => &AlongBestPath(data),
+            _ => &Swept(data),
+        };
+        e_step.expect(&models.iter().collect::<Vec<_>>(), statistics, runtime)
     }
 
     fn needs_sample(&self) -> bool {
@@ -123,7 +127,10 @@ impl Trainer {
         data: &'a Data<'a>,
         runtime: &Runtime,
     ) -> Result<Box<dyn LocalEStep + 'a>> {
-        let Problem { survey, structure, .. } = &self.problem;
+        let Problem { survey, structure, options, .. } = &self.problem;
+        if options.algorithm == Algorithm::Viterbi {
+            return Ok(Box::new(AlongBestPath(data)));
+        }
         estep::prepare(structure, data, (&survey.profiles, survey.rows()), runtime)
     }
 }

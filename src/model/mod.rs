@@ -4,6 +4,7 @@ mod constants;
 mod events;
 mod histories;
 mod order;
+mod posterior;
 mod spec;
 mod structure;
 
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use histories::Repeated;
 use ndarray::Array1;
+pub(crate) use posterior::{Posterior, Shifts};
 pub use spec::{Part, Spec};
 pub(crate) use structure::{Placed, Statistics, StatisticsMut, Structure};
 
@@ -32,6 +34,8 @@ pub struct Model {
     pub(crate) values: Arc<Vec<f64>>,
     pub(crate) chain: Arc<Chain>,
     densities: Arc<Vec<Box<dyn Density>>>,
+    /// Only within a variational fit.
+    pub(crate) posterior: Option<Arc<Posterior>>,
 }
 
 impl std::fmt::Debug for Model {
@@ -65,6 +69,7 @@ impl Model {
             structure: structure.clone(),
             values: Arc::new(values),
             chain: Arc::new(chain),
+            posterior: None,
         })
     }
 

@@ -281,7 +281,7 @@ impl ParameterBlock {
     }
 }
 
-fn is_symmetric(matrix: &[f64], size: usize) -> bool {
+pub(crate) fn is_symmetric(matrix: &[f64], size: usize) -> bool {
     let scale = |i: usize| matrix[i * size + i].abs().sqrt();
     (0..size).all(|i| {
         (0..i).all(|j| {

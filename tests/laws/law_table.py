@@ -101,6 +101,12 @@ SWITCH = LogisticTransitions(["u"], [[[0, 0], [-2, 0.8]], [[-1.5, -0.6], [0, 0]]
 ALARM = Categorical(emissionprob=[[0.7, 0.2, 0.1], [0.1, 0.3, 0.6]], symbols=["a", "b", "c"])
 AUTOREGRESSION = Regression(1, coef=[[[-1.5, 0.5]], [[2, 0.3]]], covars=[0.5, 1])
 HAMILTON = Regression(2, centred=True, coef=[[[-2, 0.5, -0.3]], [[2, 0.2, 0.3]]], covars=[0.5, 1])
+BLANKS = {
+    "a_sequence_with_nothing_observed_is_no_sequence": "the moves through blank rows are counted"
+}
+# Viterbi training never extrapolates.
+VITERBI = {"options": {"algorithm": "viterbi", "accelerate": False}, "exempt": BLANKS}
+VARIATIONAL = {"options": {"algorithm": "variational"}, "exempt": BLANKS}
 
 
 def family(name, columns, **more):
@@ -421,6 +427,14 @@ ROWS = [
         {"x": StudentT(locs=[[-3], [4]], scales=[[1], [0.7]], dfs=[[4], [5]])},
         options={"bounds": {"x.dfs": (3.5, 6)}},
     ),
+    # Ways to fit
+    Row("viterbi", {"x": Gaussian(means=[[-3], [3]], covars=[[1], [0.6]])}, **VITERBI),
+    Row(
+        "variational",
+        LEVEL | {"count": Poisson(rates=[[2.5], [6.5]]), "symbol": ALARM},
+        **VARIATIONAL,
+    ),
+    Row("variational-full", {("x", "z"): FAMILIES["Gaussian-full"]}, **VARIATIONAL),
 ]
 
 # Time

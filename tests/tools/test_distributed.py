@@ -62,6 +62,16 @@ def assert_same_fit(found, expected):
     assert found.states_.tolist() == expected.states_.tolist()
 
 
+@pytest.mark.parametrize(("algorithm", "states"), [("viterbi", 3), ("variational", 5)])
+def test_other_algorithms_equal_the_local_fit(client, algorithm, states):
+    sequences = simulate([200, 90, 300])
+    model, local = (hmmrs.GaussianHMM(states, algorithm=algorithm) for _ in range(2))
+    hmmrs.distributed.fit(model, delayed(sequences[0], sequences[1:]), client)
+    assert_allclose(model.means_, local.fit(sequences).means_, atol=1e-6)
+    assert_allclose(model.history_[-1], local.history_[-1])
+    assert_allclose(model.log_likelihood_, local.log_likelihood_)
+
+
 @pytest.mark.parametrize(
     "lengths",
     [[200, 90, 1, 300, 150], [20_000, 700, 9_000, 40, 15_000]],

@@ -21,6 +21,7 @@ from .._spec.options import fit_options
 from .._spec.spec import Spec, innermost
 from .._types import Call, Described, Floats, Options, Parameters
 from .._warnings import BoundaryWarning, NotFittedError, warn
+from .algorithms import has_dropped_states
 from .marks import Marks, Needs, cross_gaps, steps_of
 
 T = TypeVar("T")
@@ -139,6 +140,9 @@ class Fitted:
 
     def options(self) -> Options:
         """Return the options of a fit of `as_fitted`."""
+        if has_dropped_states(self):
+            # Nothing was fixed, and what is left has the zeros of any given values.
+            return {"given": self.as_fitted().parameters()}
         return fit_options(self.spec.settings, self.spec.given(self.states.size))
 
     def reordered(self, wanted: list[Any]) -> "Fitted":

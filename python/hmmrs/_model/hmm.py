@@ -25,6 +25,7 @@ from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Batch, Call, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
+from .algorithms import lower_bound, posterior
 from .bodies import decode_fitted, encode_fitted, is_only_values
 from .diagnostics import warn_of_durations, warn_of_fit
 from .fitted import CONVERGED, PLAIN, SCORE, Fitted, Restart, read_only
@@ -87,6 +88,8 @@ class HMM(Stored, Configured, kind="model"):
             parameter. 0 is maximum likelihood. "auto" is 1e-8, and 1/K on the start.
         stickiness: A further count on staying in each state.
         state_names: Labels that paths use in place of 0..K-1.
+        algorithm: "em", "viterbi" (training on the best path) or "variational" (Bayes, which drops
+            the states that the data does not need).
         n_init: How many starts to run to the end. "auto" screens many and finishes the best.
         max_iter: The most updates in one run.
         tol: Stop when the objective gains less than this many nats. "auto" is 1e-8 for each
@@ -118,6 +121,7 @@ class HMM(Stored, Configured, kind="model"):
     pseudocount: float | Mapping[str, ArrayLike] | Literal["auto"] = "auto"
     stickiness: float = 0
     state_names: Sequence[Any] | None = None
+    algorithm: Literal["em", "viterbi", "variational"] = "em"
     n_init: int | Literal["auto"] = "auto"
     max_iter: int = 2000
     tol: float | Literal["auto"] = "auto"
@@ -376,6 +380,16 @@ class HMM(Stored, Configured, kind="model"):
     def log_likelihood_(self) -> float:
         """The log-likelihood of the training data under the final parameters."""
         return self._record().log_likelihood
+
+    @property
+    def lower_bound_(self) -> float:
+        """A variational fit's lower bound on the log evidence."""
+        return lower_bound(self._ready())
+
+    @property
+    def posterior_(self) -> Parameters:
+        """A variational fit's posterior, as the counts and sums that `pseudocount` takes."""
+        return posterior(self._ready())
 
     @property
     def stop_reason_(self) -> str:

@@ -13,6 +13,7 @@ from .._configured import public
 from .._data.clock import Clock
 from .._spec.spec import Part
 from .._types import Floats
+from . import algorithms
 from .fitted import CONVERGED, Fitted
 
 # The most rows or columns shown of one table.
@@ -63,6 +64,7 @@ class Summary:
             dropped = sum(start.stop_reason == "screened" for start in starts)
             lines += [
                 f"log-likelihood {record.log_likelihood:.4f}, {ending} after {best.n_iter} updates",
+                *algorithms.described(fitted),
                 f"{agreeing} of {len(starts)} starts ended within {_SAME_OPTIMUM} of it; "
                 f"{dropped} were dropped early",
             ]

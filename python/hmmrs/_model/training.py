@@ -15,6 +15,7 @@ from .._spec import matching
 from .._spec.options import fit_options
 from .._spec.spec import Spec
 from .._types import Batch, Call
+from .algorithms import algorithm_options, has_dropped_states
 from .fitted import Fitted
 from .marks import Marks, cross_gaps, steps_of
 
@@ -61,7 +62,7 @@ class Extent(NamedTuple):
 def _resumed_labels(spec: Spec, previous: Fitted) -> Alphabet:
     """Return what the states are called after a warm start, in their present order."""
     kept = previous.states
-    if spec.stated_states() not in (None, kept.size):
+    if spec.stated_states() not in (None, kept.size, previous.spec.stated_states()):
         raise ValueError("warm_start cannot change n_states: fit once with warm_start=False")
     if spec.settings.state_names is None:
         return kept
@@ -97,12 +98,16 @@ class Training:
             resume, earlier = before.parameters(), before.spec()
         else:
             self.states = spec.state_labels(labels.seen() if labels else None)
-        given = spec.given(self.states.size)
+        # Given values are of the states that there were, and what is left has the same zeros.
+        has_fewer = previous and has_dropped_states(previous)
+        given = resume if resume and has_fewer else spec.given(self.states.size)
+        options = algorithm_options(spec) | options
+        is_em = options["algorithm"] == "em"
         values = (resume or {}) | given
         self.described = spec.for_engine(schema, self.states, values, extent.longest, earlier)
         jumps = prefers_jumps(*extent[:2], is_fit=True) and engine.gap_rules(self.described)[0]
         weights = labels.are_weights(self.states) if labels else None
-        self.marks = Marks(jumps, spec.has_ends, weights)
+        self.marks = Marks(jumps and is_em, spec.has_ends, weights)
         self.options = fit_options(spec.settings, given) | options | {"resume": resume}
         self.options |= self.marks.options(schema.engine_width)
         # For each emission with a rare code, the codes of the symbols seen once.
@@ -178,11 +183,15 @@ class Training:
         """Return a model from the engine as the caller sees it."""
         model = model.reordered(self.order) if self.order else model
         is_sorted = is_sorted or self.was_sorted
-        return Fitted(self.spec, self.schema, model, self.states, is_sorted, self.order, record)
+        states = self.states
+        if self.options["algorithm"] == "variational" and states.is_range:
+            states = Alphabet(range(model.spec()["states"]), name=states.name)
+        return Fitted(self.spec, self.schema, model, states, is_sorted, self.order, record)
 
     def finished(self, fit: engine.Fit, rescore: Callable[[engine.Model], float]) -> Fitted:
         """Return the result. `rescore` gives a model's likelihood of the data without labels."""
         # With no emissions, the labels are the data.
         differs = self.rare or (self.marks.weights is not None and self.spec.parts)
+        differs = differs or self.options["algorithm"] != "em"
         record = fit.record.rescored(rescore(fit.model)) if differs else fit.record
         return self.fitted(fit.model, fit.sorted, record)

@@ -17,7 +17,7 @@ def fit_options(settings: SimpleNamespace, given: Parameters) -> Options:
     by_name: Parameters = {}
     if isinstance(counts, Mapping):
         by_name = {
-            _name(name, "pseudocount"): checks.floats(value, "pseudocount")
+            _name(name, "pseudocount").removesuffix("_count"): checks.floats(value, "pseudocount")
             for name, value in counts.items()
         }
         counts = "auto"

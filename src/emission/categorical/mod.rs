@@ -90,6 +90,14 @@ impl Family for Categorical {
         Ok(())
     }
 
+    fn observations(&self, counts: &[f64]) -> Vec<f64> {
+        let (Layout { states, symbols, stride }, counts) =
+            (self.layout, self.layout.pooled(counts));
+        (0..states)
+            .map(|state| counts[state..].iter().step_by(stride).take(symbols).sum())
+            .collect()
+    }
+
     fn cost(&self) -> f64 {
         0.3
     }

@@ -129,6 +129,10 @@ impl Family for Diagonal {
         self.spread.footprints(values, 0, values.iter().copied().zip(rows))
     }
 
+    fn observations(&self, statistics: &[f64]) -> Vec<f64> {
+        bytemuck::cast_slice(statistics).iter().map(|moments: &Moments| moments.weight).collect()
+    }
+
     fn cost(&self) -> f64 {
         0.8 + 0.2 * self.spread.width() as f64
     }

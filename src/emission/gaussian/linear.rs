@@ -354,6 +354,11 @@ impl Family for Linear {
         self.footprints_over(values, self.rows(statistics))
     }
 
+    fn observations(&self, statistics: &[f64]) -> Vec<f64> {
+        let width = self.spread.width();
+        (0..self.states * width).map(|at| self.rows(statistics)(at / width)).collect()
+    }
+
     fn cost(&self) -> f64 {
         cost(self.terms())
     }

@@ -229,6 +229,10 @@ impl<U: Univariate> Family for PerColumn<U> {
         prints.collect()
     }
 
+    fn observations(&self, statistics: &[f64]) -> Vec<f64> {
+        bytemuck::cast_slice(statistics).iter().map(|sums: &Sums| sums.weight).collect()
+    }
+
     fn cost(&self) -> f64 {
         0.8 + (U::MOMENTS * self.scales.len()) as f64
     }

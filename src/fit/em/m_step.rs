@@ -1,8 +1,11 @@
 //! The M-step: each part's closed form where the parameter map allows, and scoring for the rest.
 
+use std::sync::Arc;
+
 use super::spikes::{self, Evidence, Floors, Narrow, least_variances};
 use crate::error::Result;
 use crate::fit::constraints::Constraints;
+use crate::fit::variational::Variational;
 use crate::model::{Model, Statistics, Structure};
 use crate::params::{Derivatives, Update};
 
@@ -19,12 +22,45 @@ pub(in crate::fit) struct MStep {
     guards: bool,
     /// Whether a state that the data lacks keeps its values, so that the next batch still finds it.
     pub keeps_absent_states: bool,
+    /// If it moves a posterior. Its values are then the means, followed by their strengths.
+    pub variational: Option<Variational>,
 }
 
 impl MStep {
     pub fn new(constraints: Constraints, evidence: Evidence, guards: bool, is_warm: bool) -> Self {
         let tied = constraints.map.tied();
-        Self { constraints, evidence, tied, guards, keeps_absent_states: guards && is_warm }
+        Self {
+            constraints,
+            evidence,
+            tied,
+            guards,
+            keeps_absent_states: guards && is_warm,
+            variational: None,
+        }
+    }
+
+    /// The same over any posterior. Its prior does the work of the guards.
+    pub fn over(self, variational: Option<Variational>) -> Self {
+        match variational {
+            Some(_) => Self { variational, guards: false, keeps_absent_states: false, ..self },
+            None => self,
+        }
+    }
+
+    /// The model of what [`Self::maximise`] gives.
+    pub fn build(&self, structure: &Arc<Structure>, values: Vec<f64>) -> Result<Model> {
+        match &self.variational {
+            Some(posterior) => posterior.build(structure, values),
+            None => Model::from_values(structure, values),
+        }
+    }
+
+    /// What a run climbs, given the log-likelihood from a model's E-step.
+    pub fn objective(&self, model: &Model, log_likelihood: f64) -> f64 {
+        match &model.posterior {
+            Some(posterior) => log_likelihood - posterior.divergence,
+            None => log_likelihood + self.constraints.log_prior(model),
+        }
     }
 
     /// The next values, given the `statistics` of an E-step under `model`. The spreads that are
@@ -45,6 +81,13 @@ impl MStep {
             }
         }
         let mut values = self.closed_forms(model, statistics, &free, &least)?;
+        if let Some(posterior) = &self.variational {
+            let (mut flat, has_reverted) = posterior.update(model, statistics, (values, &free));
+            if has_reverted {
+                self.raise_spreads(&model.structure, &least, &mut flat[..free.len()]);
+            }
+            return Ok(flat);
+        }
         // Floors are applied state by state, so they can part values that are tied.
         if narrow.iter().any(|narrow| self.is_tied(narrow.place.start)) {
             map.project(blocks, &mut values)?;
@@ -113,6 +156,9 @@ impl MStep {
 
     /// The spreads that need a floor or rest on one, given the statistics of an E-step.
     pub fn narrow(&self, model: &Model, statistics: Statistics) -> Vec<Narrow> {
+        if self.variational.is_some() {
+            return Vec::new();
+        }
         let map = &self.constraints.map;
         let found = spikes::find(model, statistics, &map.free, self.evidence, self.guards);
         let pooled = |narrow: &Narrow| match self.is_tied(narrow.place.start) {

@@ -98,8 +98,7 @@ impl Em<'_> {
         for ((at, model), found) in
             widened.iter().zip(self.e_step.expect(&models, false, self.runtime)?)
         {
-            merits[*at] =
-                merits[*at].min(found.log_likelihood + m_step.constraints.log_prior(model));
+            merits[*at] = merits[*at].min(m_step.objective(model, found.log_likelihood));
         }
         Ok(merits)
     }

@@ -111,7 +111,7 @@ impl Run {
 
     /// Takes the candidate's expectation and chooses the next. Returns whether it was accepted.
     pub fn tell(&mut self, found: &Expectation, m_step: &MStep, options: &FitOptions) -> bool {
-        let objective = found.log_likelihood + m_step.constraints.log_prior(&self.candidate);
+        let objective = m_step.objective(&self.candidate, found.log_likelihood);
         let gain = objective - self.current.objective;
         let rounding = 1e-13 * objective.abs() + 1e-11;
         let narrow = match objective.is_finite() && !found.statistics.is_empty() {
@@ -134,14 +134,14 @@ impl Run {
             Phase::Widened => return self.end(Stop::Stalled),
             Phase::Update { .. } if objective.is_finite() && gain >= -rounding => true,
             Phase::Update { halvings, loss } => {
-                return self.halve(halvings, if halvings == 0 { -gain } else { loss });
+                return self.halve(m_step, halvings, if halvings == 0 { -gain } else { loss });
             }
             Phase::Extrapolation { .. }
                 if objective.is_finite() && gain >= 0.0 && !is_too_narrow =>
             {
                 false
             }
-            Phase::Extrapolation { update } => return self.fall_back(update),
+            Phase::Extrapolation { update } => return self.fall_back(m_step, update),
         };
         let accepted = Point {
             model: self.candidate.clone(),
@@ -173,7 +173,7 @@ impl Run {
         let stretch = (self.history.len() / 10).max(2);
         let gained = |earlier: &f64| (self.current.objective - earlier) * 2.0 / stretch as f64;
         let over_stretch = self.history.iter().rev().nth(stretch).map_or(f64::INFINITY, gained);
-        let gain = match (options.accelerate, was_update) {
+        let gain = match (options.extrapolates(), was_update) {
             (false, _) => gain,
             (true, true) => over_stretch.min(1e3 * gain),
             (true, false) => over_stretch,
@@ -213,23 +213,27 @@ impl Run {
         if widens {
             self.widenings += 1;
             self.extrapolator.forget();
-            return self.propose(self.build(update), Phase::Widened);
+            return self.propose(self.build(m_step, update), Phase::Widened);
         }
-        let further = options.accelerate.then(|| {
-            self.extrapolator.record(&m_step.constraints, (model, statistics), &update);
-            self.extrapolator.extrapolate(structure, &m_step.constraints, &update)
+        let (means, strengths) = update.split_at(structure.len());
+        let further = options.extrapolates().then(|| {
+            self.extrapolator.record(&m_step.constraints, (model, statistics), means);
+            self.extrapolator.extrapolate(structure, &m_step.constraints, means)
         });
-        let Some(mut values) = further.flatten() else { return self.fall_back(update) };
+        let Some(mut values) = further.flatten() else { return self.fall_back(m_step, update) };
         let least = least_variances(narrow, floors, values.len());
         m_step.raise_spreads(structure, &least, &mut values);
-        match self.build(values) {
+        if let Some(posterior) = &m_step.variational {
+            values = posterior.supported(values, strengths);
+        }
+        match self.build(m_step, values) {
             Ok(model) => self.propose(Ok(model), Phase::Extrapolation { update }),
-            Err(_) => self.fall_back(update),
+            Err(_) => self.fall_back(m_step, update),
         }
     }
 
-    fn build(&self, values: Vec<f64>) -> Result<Model> {
-        Model::from_values(&self.current.model.structure, values)
+    fn build(&self, m_step: &MStep, values: Vec<f64>) -> Result<Model> {
+        m_step.build(&self.current.model.structure, values)
     }
 
     fn propose(&mut self, model: Result<Model>, phase: Phase) -> bool {
@@ -239,20 +243,20 @@ impl Run {
     }
 
     /// Proposes the plain `update`, for want of an extrapolation.
-    fn fall_back(&mut self, update: Vec<f64>) -> bool {
+    fn fall_back(&mut self, m_step: &MStep, update: Vec<f64>) -> bool {
         self.extrapolator.retreat();
-        self.propose(self.build(update), Phase::Update { halvings: 0, loss: 0.0 })
+        self.propose(self.build(m_step, update), Phase::Update { halvings: 0, loss: 0.0 })
     }
 
     /// A numerical M-step points uphill but can overshoot. Every domain is convex.
-    fn halve(&mut self, halvings: usize, loss: f64) -> bool {
+    fn halve(&mut self, m_step: &MStep, halvings: usize, loss: f64) -> bool {
         if halvings == HALVINGS {
             let negligible = NEGLIGIBLE_LOSS.0 + NEGLIGIBLE_LOSS.1 * self.current.objective.abs();
             return self.end(if loss < negligible { Stop::Tolerance } else { Stop::Stalled });
         }
-        let pairs = self.candidate.values.iter().zip(&*self.current.model.values);
+        let pairs = self.candidate.flat().into_iter().zip(self.current.model.flat());
         let middle = pairs.map(|(new, old)| old + (new - old) / 2.0).collect();
-        self.propose(self.build(middle), Phase::Update { halvings: halvings + 1, loss })
+        self.propose(self.build(m_step, middle), Phase::Update { halvings: halvings + 1, loss })
     }
 
     fn end(&mut self, stop: Stop) -> bool {

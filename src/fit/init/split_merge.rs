@@ -19,10 +19,16 @@ impl Initializer<'_> {
         SPLITS * self.structure.spec.states * (self.structure.spec.states - 1)
     }
 
-    pub(super) fn split_and_merged(&self, parent: &Parent, index: usize) -> Result<Vec<f64>> {
-        let (states, mut random) = (self.structure.spec.states, self.random(index));
+    /// The state that the variation of this `index` dissolves, and the one that it splits.
+    pub fn freed_and_split(&self, index: usize) -> (usize, usize) {
+        let states = self.structure.spec.states;
         let freed = index % states;
-        let split = (freed + 1 + index / states % (states - 1)) % states;
+        (freed, (freed + 1 + index / states % (states - 1)) % states)
+    }
+
+    pub fn split_and_merged(&self, parent: &Parent, index: usize) -> Result<Vec<f64>> {
+        let (states, mut random) = (self.structure.spec.states, self.random(index));
+        let (freed, split) = self.freed_and_split(index);
         let mut weights = Panel::zeros(states, self.present.len() / LANES);
         let others = || (0..states).filter(|&state| state != freed);
         let mut totals = vec![1e-300; self.rows.len()];

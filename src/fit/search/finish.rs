@@ -3,7 +3,7 @@
 use super::back_off::back_off;
 use super::halving::{FINALISTS, Field, RIVAL, SAME_OPTIMUM};
 use super::{Entry, Shortlist};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, invalid};
 use crate::fit::constraints::soften;
 use crate::fit::em::{Em, Monitor, Run};
 use crate::fit::{Fit, Restart, Stop};
@@ -21,12 +21,12 @@ pub(in crate::fit) fn finish(
     let mut field = Field { runs: Vec::new(), dropped: Vec::new() };
     for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.stop.is_none()) {
         let (mut values, mut history) = (entry.values.clone(), entry.history.clone());
-        ensure!(values.len() == problem.base.len(), "these values are for another model");
+        problem.check_len(&values)?;
         history.pop();
         if on_subsample {
             history.clear();
             soften(&problem.map().free, &problem.structure, &mut values, 1e-7);
-            problem.map().project(&problem.structure.blocks, &mut values)?;
+            problem.map().project(&problem.structure.blocks, &mut values[..problem.base.len()])?;
         }
         field.runs.push(Run::new(
             index,
@@ -51,21 +51,34 @@ pub(in crate::fit) fn finish(
         let (index, stop) = (run.index, run.stop);
         entries[index] = Entry::of(run, stop);
     }
+    let posterior = problem.m_step.variational.as_ref();
+    let found = posterior.map(|posterior| {
+        let model = problem.build(entries[best].values.clone())?;
+        posterior.outcome(problem, &model, posterior.kept(&model))
+    });
+    let (spec, strengths) = match found.transpose()? {
+        Some(outcome) => (outcome.spec(&problem.spec), outcome.strengths),
+        None => (problem.spec.clone(), Default::default()),
+    };
     let cost = entries.len() as f64 * 1e4;
     let restarts =
         em.runtime.map(entries, cost, |Entry { values, log_likelihood, history, stop }| {
-            let (parameters, stop) =
-                (problem.presented(&problem.build(values)?), stop.unwrap_or(Stop::MaxIterations));
+            let (model, stop) = (problem.build(values)?, stop.unwrap_or(Stop::MaxIterations));
+            let parameters = match posterior {
+                Some(posterior) => posterior.outcome(problem, &model, spec.states)?.means,
+                None => problem.presented(&model),
+            };
             let on_subsample = on_subsample && stop == Stop::Screened;
             Ok(Restart { parameters, log_likelihood, history, stop, on_subsample })
         })?;
-    let model = Model::new(problem.spec.clone(), &restarts[best].parameters)?;
+    let model = Model::new(spec, &restarts[best].parameters)?;
     let model = model.with_constants(&problem.scales)?;
     Ok(Fit {
+        free_parameters: problem.free_parameters_of(&model)?,
         model,
+        strengths,
         restarts,
         best,
-        free_parameters: problem.free_parameters(),
         sorted: problem.sorts_states,
     })
 }

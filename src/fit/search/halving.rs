@@ -18,7 +18,7 @@ pub(super) const SAME_OPTIMUM: f64 = 0.02;
 const HOPELESS: f64 = 20.0;
 
 /// For [`Field::thin`]: any different optimum, and one that is a close rival too.
-const DISTINCT: Range<f64> = SAME_OPTIMUM..f64::INFINITY;
+pub(super) const DISTINCT: Range<f64> = SAME_OPTIMUM..f64::INFINITY;
 pub(super) const RIVAL: Range<f64> = SAME_OPTIMUM..HOPELESS;
 
 /// The E-steps that the best run gets first, so that its variations do not win by merely going on.

@@ -4,6 +4,7 @@ mod back_off;
 mod finish;
 mod halving;
 mod plain;
+mod prune;
 mod rescue;
 mod schedule;
 
@@ -43,7 +44,14 @@ struct Entry {
 
 impl Entry {
     fn of(Run { current, history, .. }: Run, stop: Option<Stop>) -> Self {
-        let (values, log_likelihood) = (current.model.values.to_vec(), current.log_likelihood);
+        let (values, log_likelihood) = (
+            current.model.flat(),
+            if current.model.posterior.is_some() {
+                current.objective
+            } else {
+                current.log_likelihood
+            },
+        );
         Self { values, log_likelihood, history, stop }
     }
 }
@@ -100,8 +108,12 @@ impl<'a> Search<'a> {
         field.runs.extend(self.launch_all(1..count, start)?);
         let screens = problem.options.starts.is_none() && count > 1 && !monitored;
         let on_subsample = screens && sample.data().rows() < problem.survey.rows();
-        if let Some(initializer) = initializer.filter(|_| screens) {
-            self.contest(&mut field, &initializer)?;
+        let initializer = initializer.as_ref().filter(|_| screens);
+        if let Some(initializer) = initializer {
+            self.contest(&mut field, initializer)?;
+        }
+        if !monitored {
+            self.settle_states(&mut field.runs, initializer)?;
         }
         if on_subsample {
             // Another subsample would rank optima differently, by about the root of its rows.
