@@ -15,6 +15,7 @@ import polars as pl
 import pyarrow as pa
 
 import hmmrs
+from custom import Normal
 from timing import print_heading, print_row, seconds
 from workloads import Workload
 
@@ -39,7 +40,7 @@ CALLS = {
         name: lambda model, X, name=name: getattr(model, name)(X)
         for name in (
             *("score", "score_sequences", "score_samples", "predict", "predict_proba", "filter"),
-            *("bic", "transition_counts", "residuals"),
+            *("bic", "transition_counts", "residuals", "log_densities"),
         )
     },
     "filter, ahead": lambda model, X: model.filter(X, 1),
@@ -84,6 +85,14 @@ def models(count):
         durations=hmmrs.Poisson(rates=[5, 9]),
     )
     yield "semi-Markov", stays, stays.sample(count, 0)[0]
+    for kind, own in (
+        ("CustomFamily", Normal(np.array([0.0, 2]), np.ones(2))),
+        ("Distribution", hmmrs.Distribution("gumbel_r", loc=[0, 2], scale=1)),
+        ("LogDensities", hmmrs.LogDensities()),
+    ):
+        rows = stays.sample(count, 0)[0]
+        model = hmmrs.HMM(2, own, startprob=[0.5, 0.5], transmat=0.1 + 0.8 * np.eye(2))
+        yield kind, model, stays.log_densities(rows) if kind == "LogDensities" else rows
     logistic = hmmrs.LogisticTransitions([1], [[[0, 0], [-2, 1]], [[-2, -1], [0, 0]]])
     driven = hmmrs.HMM(2, family, startprob=[0.5, 0.5], transitions=logistic)
     yield (

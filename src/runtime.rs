@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 use crate::error::{Error, Result, invalid};
+use crate::outside::Outside;
 use crate::simd::lanes::{Level, available_levels};
 
 /// Work estimated to take fewer nanoseconds than this is not worth waking a thread for.
@@ -33,6 +34,7 @@ pub struct Runtime<'a> {
     level: Level,
     threads: Option<usize>,
     watcher: Option<&'a Watcher<'a>>,
+    outside: Option<&'a dyn Outside>,
     caller: ThreadId,
     last_watched: Mutex<Instant>,
     stopped: AtomicBool,
@@ -47,6 +49,7 @@ impl Default for Runtime<'_> {
             level: Level::new(),
             threads: None,
             watcher: None,
+            outside: None,
             caller: thread::current().id(),
             last_watched: Mutex::new(Instant::now()),
             stopped: AtomicBool::new(false),
@@ -65,6 +68,15 @@ impl<'a> Runtime<'a> {
     /// Calls `watcher` about every 50 ms during long work, on the thread that made this runtime.
     pub fn with_watcher(self, watcher: &'a Watcher<'a>) -> Self {
         Self { watcher: Some(watcher), ..self }
+    }
+
+    /// Has a fit call `outside` for the densities and updates of custom families.
+    pub fn with_outside(self, outside: Option<&'a dyn Outside>) -> Self {
+        Self { outside, ..self }
+    }
+
+    pub(crate) fn outside(&self) -> Option<&'a dyn Outside> {
+        self.outside
     }
 
     /// Forces one of the [`Self::instruction_sets`].

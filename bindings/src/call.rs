@@ -5,6 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 use hmmrs::{Error, Runtime};
 use pyo3::prelude::*;
 
+use crate::custom::Outside;
 use crate::error::exception;
 
 /// Forces an instruction set, for testing and for measuring.
@@ -16,6 +17,8 @@ pub struct Call {
     threads: Option<usize>,
     /// A function that is told the EM steps so far, and may raise to stop.
     report: Option<Py<PyAny>>,
+    /// What works out the densities and updates of custom families.
+    outside: Option<Py<PyAny>>,
 }
 
 /// The first exception that Python code raised during a call.
@@ -58,8 +61,11 @@ impl Call {
             };
             raised.attach(|py| py.check_signals().and_then(|()| report(py))).is_ok()
         };
-        let result = py
-            .detach(|| work(&runtime()?.with_threads(self.threads).with_watcher(&watch), &raised));
+        let outside = self.outside.as_ref().map(|object| Outside { object, raised: &raised });
+        let result = py.detach(|| {
+            let runtime = runtime()?.with_threads(self.threads).with_watcher(&watch);
+            work(&runtime.with_outside(outside.as_ref().map(|outside| outside as _)), &raised)
+        });
         match raised.0.into_inner() {
             Some(error) => Err(error),
             None => result.map_err(exception),

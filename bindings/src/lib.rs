@@ -4,6 +4,7 @@ mod arrays;
 mod batch;
 mod call;
 mod convert;
+mod custom;
 mod error;
 mod file;
 mod forecast;
@@ -21,6 +22,7 @@ mod _hmmrs {
     use crate::{
         arrays::joined,
         call::{instruction_sets, threads},
+        custom::{expect, log_densities, moves},
         file::{from_bytes, load, save, to_bytes},
         forecast::Forecast,
         lists::{codes, floats, lengths, numbers, row_codes},

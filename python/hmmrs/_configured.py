@@ -66,6 +66,8 @@ class Configured:
 
     # Its key in `KINDS`, or that of the class which it extends.
     _kind: ClassVar[str | None] = None
+    # Whether it may hold more than its arguments.
+    _is_copied_whole: ClassVar[bool] = False
 
     set_fit_request = Requester()
     set_transform_request = Requester()
@@ -143,7 +145,7 @@ def copied(value: Any) -> Any:
         return type(value)([item if type(item) in ATOMS else copied(item) for item in value])
     if isinstance(value, KeysView | ValuesView):
         return list(value)
-    if not isinstance(value, Configured):
+    if not isinstance(value, Configured) or value._is_copied_whole:
         return copy.deepcopy(value)
     twin = object.__new__(type(value))
     vars(twin).update(snapshot(value, type(value)))

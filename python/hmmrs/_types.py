@@ -42,3 +42,5 @@ class Call(NamedTuple):
     threads: int | None = None
     # A function that is told the EM steps so far.
     report: Callable[[int], None] | None = None
+    # What a fit asks for the densities and updates of custom families.
+    outside: Any = None

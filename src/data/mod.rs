@@ -6,6 +6,7 @@ mod excerpt;
 pub(crate) mod input;
 pub(crate) mod lacking;
 pub(crate) mod profile;
+mod replaced;
 pub(crate) mod rows;
 pub(crate) mod support;
 pub(crate) mod terms;

@@ -5,6 +5,7 @@
 //! merge by addition, so threads and machines share one code path.
 
 mod categorical;
+mod custom;
 mod evidence;
 mod gaussian;
 mod links;
@@ -17,6 +18,7 @@ mod univariate;
 
 use std::ops::Range;
 
+pub use custom::{Custom, CustomDomain, CustomParameter};
 pub use gaussian::Covariance;
 pub use links::Links;
 pub(crate) use points::{Points, TailSums};

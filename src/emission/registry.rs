@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::categorical::{self, Categorical};
+use super::custom::{Custom, Supplied};
 use super::evidence::Evidence;
 use super::gaussian::{self, Covariance};
 use super::mixture::Mixture;
@@ -88,6 +89,8 @@ pub enum Emission {
     Labels,
     /// No parameters: K columns hold each state's log-density.
     LogDensities,
+    /// A family that the caller works out, with whatever parameters it names.
+    Custom(Custom),
 }
 
 impl Emission {
@@ -194,6 +197,7 @@ impl Emission {
                 }
             }
             Self::Multinomial { trials } => Box::new(Multinomial::new(setting, trials)),
+            Self::Custom(ref custom) => Box::new(Supplied::new(setting, custom)?),
             Self::Labels => Box::new(Evidence::labels(setting)?),
             Self::LogDensities => Box::new(Evidence::log_densities(setting)?),
             _ => self.of_one_number(setting)?.plain,

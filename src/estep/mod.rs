@@ -1,15 +1,18 @@
 //! The E-step: the expected counts and moments of some data under each of several models.
 //!
 //! A fit sees only [`EStep`]. Behind it is a sweep over the rows, a pass over compressed symbols,
-//! or a cluster that adds up one of those from each partition.
+//! a sweep over the caller's densities, or a cluster that adds up the E-steps of its partitions.
 
 mod best_path;
 mod compressed;
+mod custom;
 mod remote;
 pub(crate) mod sweep;
 mod swept;
 
 pub(crate) use best_path::AlongBestPath;
+use custom::Replacements;
+pub(crate) use custom::outside;
 pub(crate) use remote::Cluster;
 pub use remote::Remote;
 use serde::{Deserialize, Serialize};
@@ -31,6 +34,9 @@ pub struct Expectation {
 }
 
 impl Expectation {
+    /// In place of a log-likelihood: the caller's update has broken down, so its run is worthless.
+    pub(crate) const BROKEN: f64 = f64::INFINITY;
+
     /// Adds the expectation of other data under the same model.
     pub fn merge(&mut self, other: &Self) {
         self.log_likelihood += other.log_likelihood;
@@ -55,6 +61,12 @@ pub(crate) trait EStep {
 pub(crate) trait LocalEStep: EStep + Sync {
     fn data(&self) -> &Data<'_>;
 
+    /// What makes [`Self::data`] fit for a question to this model, through [`Data::replaced`]. It is
+    /// `None` if the model's values give the caller's families no densities.
+    fn replacements(&self, _model: &Model, _runtime: &Runtime) -> Result<Option<Replacements>> {
+        Ok(Some(Vec::new()))
+    }
+
     /// Rough nanoseconds of one model's E-step.
     fn cost(&self, model: &Model) -> f64;
 
@@ -70,6 +82,18 @@ pub(crate) trait LocalEStep: EStep + Sync {
     }
 }
 
+impl dyn LocalEStep + '_ {
+    /// Asks a question of the data as this model reads it.
+    pub fn ask<T>(
+        &self,
+        model: &Model,
+        runtime: &Runtime,
+        question: impl FnOnce(&Data) -> Result<T>,
+    ) -> Result<T> {
+        question(&self.data().replaced(&self.replacements(model, runtime)?.unwrap_or_default()))
+    }
+}
+
 /// The quickest way to take many E-steps on some data. `surveyed` has the profile of each column,
 /// and the number of rows, of some data that includes it.
 pub(crate) fn prepare<'a>(
@@ -78,6 +102,9 @@ pub(crate) fn prepare<'a>(
     surveyed: (&[Profile], usize),
     runtime: &Runtime,
 ) -> Result<Box<dyn LocalEStep + 'a>> {
+    if structure.fitted_customs().next().is_some() {
+        return Ok(Box::new(custom::WithCustom::new(structure, data, runtime)?));
+    }
     Ok(match compressed::Compressed::new(structure, data, surveyed, runtime)? {
         Some(compressed) => Box::new(compressed::OnCompressed { compressed, rows: Swept(data) }),
         None => Box::new(Swept(data)),

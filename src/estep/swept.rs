@@ -1,6 +1,6 @@
 //! The E-step as a sweep over the rows, which suits any model and any data.
 
-use super::sweep::{Job, LaneLayout, Outcome, Pass, Score, Smoothed, Sweep};
+use super::sweep::{Job, LaneLayout, Outcome, Pass, Score, Smoothed, Sweep, write_rows};
 use super::{EStep, Expectation, LocalEStep};
 use crate::chain::kernel::{Choice, Kernel, with_kernel};
 use crate::chain::{ByStep, Chain, Weights};
@@ -33,7 +33,7 @@ impl EStep for Swept<'_> {
         let (batches, cost) =
             (models.chunks(self.batch_len(first)), self.spreading_cost(first, models.len()));
         let found = runtime.map(batches.collect(), cost, |models| {
-            sweep(Job::new(models, self.0, runtime), statistics)
+            sweep(Job::new(models, self.0, runtime), statistics, &mut [])
         })?;
         Ok(found.into_iter().flatten().collect())
     }
@@ -67,9 +67,21 @@ impl LocalEStep for Swept<'_> {
     }
 }
 
-fn sweep(job: Job, statistics: bool) -> Result<Vec<Expectation>> {
+impl Swept<'_> {
+    /// One model's expectation. It also writes the row-major posteriors, times any weights.
+    pub fn expect_into(
+        self,
+        model: &Model,
+        runtime: &Runtime,
+        posteriors: &mut [f64],
+    ) -> Result<Expectation> {
+        Ok(sweep(Job::new(&[model], self.0, runtime), true, posteriors)?.swap_remove(0))
+    }
+}
+
+fn sweep(job: Job, statistics: bool, posteriors: &mut [f64]) -> Result<Vec<Expectation>> {
     let (scores, totals) = if statistics {
-        let swept = job.run(&Gather { len: job.models[0].statistics_len() }, &mut [])?;
+        let swept = job.run(&Gather { len: job.models[0].statistics_len() }, posteriors)?;
         let totals = swept.summaries.into_iter().reduce(|mut totals, part| {
             totals.iter_mut().zip(part).for_each(|(total, part)| add_to(total, &part));
             totals
@@ -92,7 +104,7 @@ struct Gather {
 }
 
 impl Pass for Gather {
-    type Item = ();
+    type Item = f64;
     type Summary = Vec<Vec<f64>>;
     const BACKWARD: bool = true;
 
@@ -103,7 +115,7 @@ impl Pass for Gather {
     fn run<A: Semiring>(
         &self,
         sweep: &mut Sweep<A>,
-        _: &mut [&mut [()]],
+        out: &mut [&mut [f64]],
     ) -> Outcome<Self::Summary> {
         let mut tally = Tally {
             level: sweep.level(),
@@ -124,6 +136,9 @@ impl Pass for Gather {
         let by_step = chain.by_step().filter(|_| A::KIND == Kind::Scaled && tally.layout.is_full());
         sweep.smooth(true, &mut |choice, mut smoothed| {
             tally.add_states(&mut smoothed);
+            if out.iter().any(|rows| !rows.is_empty()) {
+                tally.write_states(&smoothed, out);
+            }
             match by_step {
                 Some(by_step) => tally.add_slopes(by_step, smoothed),
                 None if is_product => tally.add_outer_products(smoothed),
@@ -170,6 +185,22 @@ impl Tally<'_> {
             let weights = if layout.is_full() { &**posteriors } else { panel.all() };
             model.accumulate(self.level, &block.loaded, weights, statistics);
         }
+    }
+
+    fn write_states<A>(
+        &self,
+        Smoothed { block, posteriors, .. }: &Smoothed<A>,
+        out: &mut [&mut [f64]],
+    ) {
+        let (states, histories) = (self.models[0].states(), self.models[0].chain.graph.histories);
+        let mut grid = Pooled::filled(Lanes::ZERO, states * block.len());
+        dispatch!(self.level, |simd| {
+            for (own, column) in posteriors.chunks_exact(block.len()).enumerate() {
+                let sums = grid[own / histories..].iter_mut().step_by(states);
+                sums.zip(column).for_each(|(sum, part)| sum.add(part.load(simd)));
+            }
+        });
+        write_rows(self.level, &grid, states, block.steps.start as usize, out);
     }
 
     fn add_transitions<A: Semiring>(&mut self, choice: &Choice, smoothed: Smoothed<A>) {

@@ -94,7 +94,8 @@ impl ModelFile {
         self.fit.iter().try_for_each(|fit| fit.check(&as_fitted))?;
         let Some(schema) = &self.schema else { return Ok(()) };
         schema.check()?;
-        ensure!(schema.encoded_width() == spec.width, "its columns do not match its values");
+        let width = schema.encoded_width() + spec.customs().count() * spec.states;
+        ensure!(width == spec.width, "its columns do not match its values");
         let mut expected = vec![None; spec.width];
         for part in &spec.emissions {
             part.columns.iter().for_each(|&column| expected[column] = codes(&part.family));

@@ -99,7 +99,7 @@ impl Constraints {
     /// The gradient of the objective, from the `statistics` of an E-step under `model`. There is none
     /// under a conjugate prior, whose differences would cost far more than an E-step.
     pub fn gradient(&self, model: &Model, statistics: &[f64]) -> Option<Vec<f64>> {
-        if self.is_conjugate {
+        if self.is_conjugate || model.spec().is_updated_outside() {
             return None;
         }
         let mut gradient = penalised_gradient(model, statistics).ok()?;

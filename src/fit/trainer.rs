@@ -9,7 +9,7 @@ use super::search::{Search, Shortlist, finish};
 use super::{Algorithm, Fit, FitOptions, Survey};
 use crate::data::profile::Extent;
 use crate::data::{Data, Excerpt};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::estep::{self, AlongBestPath, Cluster, EStep, Expectation, LocalEStep, Remote, Swept};
 use crate::model::{Spec, Structure};
 use crate::runtime::Runtime;
@@ -103,6 +103,10 @@ impl Trainer {
         data: &Data,
         runtime: &Runtime,
     ) -> Result<Vec<Expectation>> {
+        ensure!(
+            self.problem.structure.fitted_customs().next().is_none(),
+            "a custom family is updated from all of its rows at once, so it cannot be fitted in parts"
+        );
         let models = candidates.into_iter().map(|values| self.problem.build(values));
         let models = models.collect::<Result<Vec<_>>>()?;
         let e_step: &dyn EStep = match self.problem.options.algorithm {

@@ -67,7 +67,8 @@ impl Model {
                     (part.inputs.start..part.inputs.start + part.outputs).contains(&index)
                 });
             let is_mark = [self.spec().gaps, self.spec().ended].contains(&Some(input.column));
-            if is_output || is_mark || input.lag > 0 || input.support == Support::FIRST_ROW {
+            let is_unread = [Support::FIRST_ROW, Support::LOG_DENSITY].contains(&input.support);
+            if is_output || is_mark || input.lag > 0 || is_unread {
                 continue;
             }
             let name = inputs.name(input.column);

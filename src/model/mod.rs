@@ -1,6 +1,7 @@
 //! A model: a structure and the values of its parameters, ready to score rows.
 
 mod constants;
+mod custom;
 mod events;
 mod histories;
 mod order;

@@ -36,7 +36,7 @@ impl Structure {
     pub fn permutation(&self, order: &[usize]) -> Option<Vec<usize>> {
         let sojourns =
             |state| self.blocks.iter().filter(move |block| block.role == Role::Sojourn(state));
-        self.spec.transitions.renumbered(order)?;
+        self.spec.transitions.renumbered(order).filter(|_| !self.spec.is_pinned())?;
         let mut from = Vec::with_capacity(self.len());
         for block in &self.blocks {
             if let Role::Sojourn(state) = block.role {
@@ -81,6 +81,11 @@ impl Model {
     /// The same model with its state `order[i]` as state `i`.
     pub fn reordered(&self, order: &[usize]) -> Result<Self> {
         let (parameters, spec) = (self.reordered_values(self.parameters(), order)?, self.spec());
+        ensure!(
+            !spec.is_pinned() || order.is_sorted(),
+            "the family's log-densities give each state its place, so they cannot be reordered: \
+             reorder its columns instead"
+        );
         let transitions = (spec.transitions.renumbered(order)).ok_or_else(|| {
             invalid!("these transitions give each state its place, so they cannot be reordered")
         })?;

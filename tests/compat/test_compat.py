@@ -301,23 +301,6 @@ def test_unfitted_model_says_so():
         model.predict([[0.0]])
 
 
-def private_methods(name):
-    own = (kind for kind in getattr(theirs, name).__mro__ if kind.__module__.startswith("hmmlearn"))
-    members = (member for kind in own for member in vars(kind).items())
-    return {key for key, value in members if key[0] == "_" != key[1] and inspect.isfunction(value)}
-
-
-@pytest.mark.parametrize("name", sorted({name for name, _, _ in CASES.values()}))
-def test_every_hook_of_hmmlearn_is_refused_by_name(name):
-    assert "_do_mstep" in private_methods(name)
-    for hook in private_methods(name):
-        mixin = type("Mixin", (), {hook: print})
-        with pytest.raises(TypeError, match=f"Own defines {hook},"):
-            type("Own", (mixin, getattr(hmm, name)), {})
-        with pytest.raises(TypeError, match=f"defines {hook},"):
-            setattr(getattr(hmm, name)(), hook, print)
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_each_state_has_hmmlearns_densities(case):
     X = build(hmm, case).sample(20, 0)[0]

@@ -1,4 +1,4 @@
-"""hmmlearn's own installed tests of its five EM models, run against `hmmrs.compat.hmm`."""
+"""hmmlearn's own installed tests, run against `hmmrs.compat`."""
 
 import json
 import os
@@ -7,22 +7,12 @@ import sys
 from pathlib import Path
 
 SUPPORT = Path(__file__).parents[1] / "support"
-MODULES = [
-    "categorical_hmm",
-    "gaussian_hmm",
-    "gmm_hmm",
-    "gmm_hmm_multisequence",
-    "gmm_hmm_new",
-    "multinomial_hmm",
-    "poisson_hmm",
-]
 
 
 def test_hmmlearns_tests_pass_or_are_on_the_migration_page(tmp_path):
     outcomes = tmp_path / "outcomes.json"
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    command += ["-p", "hmmlearn_redirect", f"--outcomes={outcomes}", "--pyargs"]
-    command += [f"hmmlearn.tests.test_{module}" for module in MODULES]
+    command += ["-p", "hmmlearn_redirect", f"--outcomes={outcomes}", "--pyargs", "hmmlearn.tests"]
     path = os.pathsep.join(filter(None, [str(SUPPORT), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": path, "HMMLEARN_SEED": "0"}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)

@@ -50,6 +50,11 @@ def test_glm_hmm(run):
     assert numbers(output, "true strategy: #")[0] > 85
 
 
+def test_smoothed_classifier(run):
+    alone, live, smoothed = numbers(run("smoothed_classifier"), "accuracy #")
+    assert alone + 0.1 < live < smoothed
+
+
 def test_drones(run):
     output = run("drones")
     baseline, *models = numbers(output, "F1 #")

@@ -8,6 +8,7 @@ from scipy import linalg, special, stats
 import hmmrs
 import link_oracle
 from chain_oracle import runs
+from custom_families import FullNormal
 from family_oracle import log_densities, values_of
 from law_rows import innermost, keys
 from oracle import full_covariances, log, stationary
@@ -58,6 +59,10 @@ def _along(paths, family, X, names):
 
 
 def _densities(family, X, names):
+    if isinstance(family, hmmrs.LogDensities):
+        return X[names].to_numpy()
+    if isinstance(family, FullNormal):
+        family = hmmrs.Gaussian(**family.get_params())
     if isinstance(innermost(family), hmmrs.Regression):
         return _regression(family, X, names)
     if link_oracle.is_covered(innermost(family)):

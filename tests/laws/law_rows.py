@@ -44,6 +44,8 @@ COLUMNS = {
     "flag": Column("count", most=1),
     "mark": Column("count", most=1),
     "symbol": Column("symbol"),
+    "log0": Column("real"),
+    "log1": Column("real"),
     # Covariates
     "u": Column("real", 1e6, 2e4),
     "v": Column("real", 1e-5, -500),
@@ -279,3 +281,18 @@ class Row:
 
     def sequence(self, seed, length):
         return self.with_gaps(self.draw(seed, 1, length), seed)
+
+
+class ScoredRow(Row):
+    """A model of log-densities, which are drawn as those of a Gaussian's rows."""
+
+    def draw(self, seed, sequences=SEQUENCES, length=LENGTH, future=None):
+        source = Row(self.name, {"x": hmmrs.Gaussian(means=[-1, 1], covars=1)}, self.chain)
+        frame = source.draw(seed, sequences, length)
+        logs = source.truth.log_densities(frame[["x"]])
+        return pd.DataFrame(logs, columns=self.emitted).assign(id=frame["id"])
+
+    def with_gaps(self, frame, seed=0):
+        gappy = super().with_gaps(frame, seed)
+        gappy.loc[gappy[self.emitted].isna().any(axis=1), self.emitted] = np.nan
+        return gappy

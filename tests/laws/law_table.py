@@ -7,11 +7,14 @@ name of a column says what it holds: see `COLUMNS` in law_rows.py.
 import numpy as np
 import pytest
 
+from custom_families import FullNormal
 from family_oracle import COVARIANCE, COVARS, FAMILIES, VAR_COEF, VARIANCES, mixture
 from hmmrs import (
     Categorical,
     ContinuousTransitions,
+    Distribution,
     Gaussian,
+    LogDensities,
     LogisticTransitions,
     NegativeBinomial,
     Poisson,
@@ -19,7 +22,7 @@ from hmmrs import (
     StudentT,
     VonMises,
 )
-from law_rows import COLUMNS, Column, Row
+from law_rows import COLUMNS, Column, Row, ScoredRow
 from link_oracle import LINKED
 
 LAWS = set()
@@ -59,6 +62,33 @@ SHARES = unitless("a proportion has no unit")
 SYMBOLS = {
     "exempt": unitless("symbols have no unit"),
     "refuses": dict.fromkeys(["residuals", "mean", "quantile"], "symbols have no order"),
+}
+CODE = {"a_pickled_or_saved_model_is_the_original": "a model file holds no code"}
+SCORES = {
+    "exempt": unitless("log-densities have no unit")
+    | dict.fromkeys(
+        [
+            *("residuals_are_independent_and_standard_normal", "forecasts_cover_what_follows"),
+            *("the_residual_of_a_forecast_quantile_is_its_level", "the_default_fit_finds_the_model"),
+        ],
+        "they are not a distribution of values",
+    )
+    | dict.fromkeys(
+        [
+            *("a_gap_is_its_marginal", "a_last_gap_is_its_marginal"),
+            *("each_observed_value_moves_the_score", "later_rows_change_nothing_earlier"),
+            "each_observed_value_moves_the_score_of_given_values",
+        ],
+        "the law blanks single values, and a row of log-densities is missing only as a whole",
+    )
+    | dict.fromkeys(
+        [
+            *("parts_columns_and_covariates_listed_backward", "states_renumbered_and_named"),
+            "a_pickled_or_saved_model_is_the_original",
+        ],
+        "the law reorders the states or the columns, and here the columns are the states",
+    ),
+    "refuses": dict.fromkeys(["residuals", "mean", "quantile"], "they are not of any values"),
 }
 NO_CONTEXT = "given values do not say how a missing covariate is distributed"
 LAGGED = {
@@ -192,6 +222,10 @@ ROWS = [
             "angle": FAMILIES["VonMises"],
         },
     ),
+    # Families from outside
+    Row("CustomFamily", {"x": FullNormal([[-2.0], [2.0]], [[1.0], [0.6]])}, exempt=CODE),
+    Row("Distribution", {"x": Distribution("gumbel_r", loc=[[-2], [2]], scale=[[1], [0.6]])}),
+    ScoredRow("LogDensities", {("log0", "log1"): LogDensities()}, **SCORES),
     # Regressions
     *by_covariance("Regression", ["diag", "tied"], exempt=LAGGED),
     Row(

@@ -11,7 +11,8 @@ from law_table import LAWS, ROWS
 def test_every_family_has_a_row():
     public = [getattr(hmmrs, name) for name in hmmrs.__all__]
     kinds = {each for each in public if isinstance(each, type) and issubclass(each, hmmrs.Family)}
-    assert kinds - {type(part) for row in ROWS for part in row.emissions.values()} == {hmmrs.Family}
+    parts = [part for row in ROWS for part in row.emissions.values()]
+    assert kinds <= {kind for part in parts for kind in type(part).__mro__}
 
 
 def test_exemptions_name_a_law_or_a_question():

@@ -88,7 +88,7 @@ LAWS = {
 PARAMETERS = {
     *("emissionprob", "means", "covars", "coef", "rates", "sds", "log_means", "log_sds"),
     *("shapes", "scales", "alphas", "betas", "locs", "dfs", "concentrations", "dispersions"),
-    *("probs", "zero_prob", "one_prob", "weights"),
+    *("probs", "zero_prob", "one_prob", "weights", "loc", "scale"),
 }
 PARAMETERS |= {f"{name}_coef" for name in PARAMETERS}
 
@@ -188,6 +188,8 @@ def _joint_t_log_densities(family, X):
 def _law(family):
     values = values_of(family)
     zeros = values.pop("zero_prob", None)
+    if isinstance(family, hmmrs.Distribution):
+        return getattr(stats, family.distribution)(**values), None
     if isinstance(family, hmmrs.Binomial):
         values["n_trials"] = family.n_trials
     return LAWS[type(family).__name__](**values), zeros

@@ -1,23 +1,22 @@
-"""A pytest plugin that points hmmlearn's installed tests at `hmmrs.compat.hmm`.
+"""A pytest plugin that points hmmlearn's installed tests at `hmmrs.compat`.
 
-It leaves out the tests that use a private name or that hmmlearn itself expects to fail, and writes
-whether each of the rest passed to the JSON file that `--outcomes` names.
+It writes whether each test passed to the JSON file that `--outcomes` names. It leaves out those that
+would only test hmmlearn's own compiled code, and the files for a module that the layer lacks.
 """
 
 import inspect
 import json
-import re
 import sys
 from pathlib import Path
 
 import hmmlearn
 import pytest
 
-from hmmrs.compat import hmm
+from hmmrs import compat
 
-hmmlearn.hmm = sys.modules["hmmlearn.hmm"] = hmm
+for name in compat.__all__:
+    sys.modules[f"hmmlearn.{name}"] = vars(hmmlearn)[name] = getattr(compat, name)
 
-PRIVATE_ATTRIBUTE = re.compile(r"\._[a-z]")
 passed = {}
 
 
@@ -25,13 +24,13 @@ def pytest_addoption(parser):
     parser.addoption("--outcomes", type=Path, required=True)
 
 
+def pytest_ignore_collect(collection_path):
+    is_lacking = "variational" in collection_path.name and "vhmm" not in compat.__all__
+    return is_lacking or collection_path.name == "test_kl_divergence.py" or None
+
+
 def pytest_collection_modifyitems(items):
-    items[:] = [
-        item
-        for item in items
-        if not item.get_closest_marker("xfail")
-        and not PRIVATE_ATTRIBUTE.search(inspect.getsource(item.function))
-    ]
+    items[:] = [item for item in items if "_hmmc." not in inspect.getsource(item.function)]
 
 
 @pytest.hookimpl(wrapper=True)

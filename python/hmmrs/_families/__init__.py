@@ -2,6 +2,7 @@
 
 from ._base import Columns, Component, Family, require_family
 from ._continuous import Beta, Exponential, Gamma, LogNormal, StudentT, VonMises, Weibull
+from ._custom import CustomFamily, LogDensities
 from ._discrete import (
     Bernoulli,
     Binomial,
@@ -14,6 +15,7 @@ from ._discrete import (
 from ._linkable import Linkable
 from ._mixture import Mixture
 from ._normal import CovarianceType, Gaussian, Regression
+from ._scipy import Distribution
 
 __all__ = [
     "Bernoulli",
@@ -23,11 +25,14 @@ __all__ = [
     "Columns",
     "Component",
     "CovarianceType",
+    "CustomFamily",
+    "Distribution",
     "Exponential",
     "Family",
     "Gamma",
     "Gaussian",
     "Linkable",
+    "LogDensities",
     "LogNormal",
     "Mixture",
     "Multinomial",

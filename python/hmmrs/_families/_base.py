@@ -121,7 +121,7 @@ def require_family(value: Any, name: str) -> Family:
         raise TypeError(f"{name} is {value!r}: expected a family, such as hmmrs.Gaussian()")
     if value._kind is None:
         raise TypeError(
-            f"{name} is a {type(value).__name__}, but a family cannot be written in Python: use a "
-            "built-in one, or pass your own log-densities to hmmrs.inference"
+            f"{name} is a {type(value).__name__}: to write a family in Python, subclass "
+            "hmmrs.CustomFamily"
         )
     return value

@@ -16,13 +16,16 @@ from .._data.grid import Grid, prefers_jumps
 from .._data.schema import Schema
 from .._data.sequences import Sequences
 from .._families import Component, Family
+from .._families._custom import KEY
 from .._spec.matching import assumed_schema
 from .._spec.options import fit_options
 from .._spec.spec import Spec, innermost
 from .._types import Call, Described, Floats, Options, Parameters
 from .._warnings import BoundaryWarning, NotFittedError, warn
 from .algorithms import has_dropped_states
+from .customs import Customs
 from .marks import Marks, Needs, cross_gaps, steps_of
+from .outside import Outside
 
 T = TypeVar("T")
 
@@ -113,6 +116,24 @@ class Fitted:
         return {name: read_only(value) for name, value in self.model.parameters().items()}
 
     @cached_property
+    def customs(self) -> Customs | None:
+        """Any custom families, holding their values."""
+        return Customs(self.spec, self.described, self.parameters) if self.spec.has_customs else None
+
+    @property
+    def shown(self) -> Parameters:
+        """The parameters that mean something outside the engine."""
+        return {name: value for name, value in self.parameters.items() if not name.endswith(KEY)}
+
+    def free_parameters(self) -> int | None:
+        """Return their number, unless a custom family keeps it to itself."""
+        if (more := self.customs.uncounted() if self.customs else 0) is None:
+            return None
+        if self.record:
+            return self.record.free_parameters + more
+        return engine.free_parameters(self.as_fitted().spec(), self.options()) + more
+
+    @cached_property
     def _marked(self) -> dict[Marks, engine.Model]:
         return {Marks(): self.model}
 
@@ -189,6 +210,7 @@ class Fitted:
         grid, marks = self._lay_out(found, needs)
         batch = marks.batch(self.schema, grid, self.states)
         with grid.placing_errors():
+            batch = self.customs.supplied(batch) if self.customs else batch
             return query(self.marked(marks), batch, call, *more), grid
 
     def row_scores(self, found: Sequences, call: Call, needs: Needs = PLAIN) -> Floats:
@@ -204,10 +226,14 @@ class Fitted:
     def standard_errors(self, found: Sequences, call: Call) -> Parameters:
         """Return the errors, which are found with the states as the constraints number them."""
         model, (grid, marks) = self.as_fitted(), self._lay_out(found, SCORE)
-        options = self.options() | marks.options(self.schema.engine_width)
+        options = self.options() | marks.options(self.described["width"])
         options["resume"] = model.parameters()
         batch = marks.batch(self.schema, grid, self.states, self.order)
         with grid.placing_errors():
+            if self.spec.has_customs:
+                customs = Customs(self.spec, self.described, options["resume"])
+                model, batch = customs.scored(model), customs.supplied(batch)
+                call = call._replace(outside=Outside(customs))
             errors, reasons = model.standard_errors(batch, call, options)
         if reasons:
             more = f"; and {len(reasons) - 10} more" * (len(reasons) > 10)
@@ -296,12 +322,13 @@ class Fitted:
 
     @cached_property
     def _typical(self) -> list[float]:
-        """A row one unit after another, with the training means of the covariates if there are any."""
-        row, moves = np.zeros(self.schema.engine_width), self.described["transitions"]
+        """A row one unit after another, with the training means of any covariates."""
+        row, moves = np.zeros(self.described["width"]), self.described["transitions"]
         if moves.get("origin"):
             row[moves["covariates"]] = moves["origin"]
         if self.record:
-            row[:] = self.record.column_means[: len(row)]
+            own = self.schema.engine_width
+            row[:own] = self.record.column_means[:own]
         row[self.schema.emitted] = np.nan
         if self.schema.interval is not None:
             row[self.schema.interval] = 1

@@ -48,7 +48,10 @@ class Forecast:
     def mean(self) -> Floats:
         """The (steps, D) means of the numeric columns."""
         columns = self._fitted.schema.numeric("mean: use proba")
-        return self._forecast.mean(self._call)[:, columns]
+        means = self._forecast.mean(self._call)
+        if customs := self._fitted.customs:
+            customs.write_means(self.state_proba, means)
+        return means[:, columns]
 
     def quantile(self, q: ArrayLike) -> Floats:
         """Return the (steps, D) quantiles of the numeric columns, with a first axis if `q` has one.
@@ -57,7 +60,10 @@ class Forecast:
         the first step.
         """
         columns, levels = self._fitted.schema.numeric("quantile: use proba"), checks.floats(q, "q")
-        found = self._forecast.quantiles(self._call, levels.ravel().tolist())[..., columns]
+        found = self._forecast.quantiles(self._call, levels.ravel().tolist())
+        if customs := self._fitted.customs:
+            customs.write_quantiles(self.state_proba, levels.ravel(), found)
+        found = found[..., columns]
         return found.reshape(levels.shape + found.shape[1:])
 
     @cached_property

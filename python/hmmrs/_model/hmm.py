@@ -32,6 +32,7 @@ from .fitted import CONVERGED, PLAIN, SCORE, Fitted, Restart, read_only
 from .forecast import Forecast
 from .future import Future
 from .marks import Needs
+from .probing import with_families
 from .questions import Limit, run_limits, time_question
 from .stream import Stream
 from .training import Training, Whole
@@ -346,7 +347,7 @@ class HMM(Stored, Configured, kind="model"):
     @property
     def parameters_(self) -> Parameters:
         """Every parameter by name, as `fixed` and `standard_errors` name them."""
-        return dict(self._ready().parameters)
+        return self._ready().shown
 
     @property
     def states_(self) -> Array:
@@ -371,10 +372,9 @@ class HMM(Stored, Configured, kind="model"):
     @property
     def n_parameters_(self) -> int:
         """The number of free parameters: not fixed ones, nor structural zeros."""
-        fitted = self._ready()
-        if fitted.record:
-            return fitted.record.free_parameters
-        return engine.free_parameters(fitted.as_fitted().spec(), fitted.options())
+        if (count := self._ready().free_parameters()) is None:
+            raise ValueError("a custom family's parameters cannot be counted: give it n_parameters")
+        return count
 
     @property
     def log_likelihood_(self) -> float:
@@ -437,6 +437,7 @@ class HMM(Stored, Configured, kind="model"):
             type(X) is np.ndarray
             and lengths is groups is y is weights is ended is None
             and schema.takes_matrix
+            and not fitted.spec.has_customs
             and not (fitted.spec.has_ends and needs.is_score)
             and X.dtype in READ_IN_PLACE
             and (X.shape[1:] == (schema.width,) or (X.ndim == 1 and schema.width == 1))
@@ -444,13 +445,18 @@ class HMM(Stored, Configured, kind="model"):
         ):
             return query(fitted.model, X, call, *more), None
         found = self._read(X, y, weights, lengths, groups, ended)
-        return fitted.ask(query, found, call, *more, needs=needs)
+        return self._ready().ask(query, found, call, *more, needs=needs)
 
     def _read(
         self, X: Data, y: Any, weights: Any, lengths: Any, groups: Any, ended: Any = None
     ) -> Sequences:
-        known = self._ready().schema
-        return read_sequences(X, lengths, groups, y=y, weights=weights, ended=ended, known=known)
+        spec, known = self._ready().spec, self._ready().schema
+        found = read_sequences(X, lengths, groups, y=y, weights=weights, ended=ended, known=known)
+        # Without a fit, only the data shows how many columns a custom family reads.
+        if spec.has_customs and not self._fitted and spec.width() is None:
+            own = spec.parts[0].family._with(n_features=max(found.data_width - len(spec.keys), 1))
+            self._from_given = Fitted.from_given(with_families(spec, {0: own}), type(self).__name__)
+        return found
 
     def _rows(self, found: Sequences, needs: Needs = SCORE) -> Floats:
         """Return each row's score, in the order of the sequences."""
@@ -644,10 +650,23 @@ class HMM(Stored, Configured, kind="model"):
         They are independent and standard normal if the model is right. A count takes the middle of
         its step in the distribution function, so it is only roughly normal.
         """
-        columns = self._ready().schema.numeric("residuals: use score_samples")
-        residuals, found = self._ask(Model.residuals, X, lengths, groups, y=y)
+        self._ready().schema.numeric("residuals: use score_samples")
+
+        def query(model: Model, batch: Batch, call: Call) -> Floats:
+            customs = self._ready().customs
+            return customs.residuals(model, batch, call) if customs else model.residuals(batch, call)
+
+        residuals, found = self._ask(query, X, lengths, groups, y=y)
+        columns = self._ready().schema.numeric("residuals")
         is_whole = columns == list(range(residuals.shape[1]))
         return _aligned(found, residuals if is_whole else residuals[:, columns])
+
+    def log_densities(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Any:
+        """Return the (N, K) log-density of each row in each state, or zeros if it is unobserved."""
+        logs, found = self._ask(engine.log_densities, X, lengths, groups, y=y)
+        return _aligned(found, logs)
 
     def transition_counts(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
@@ -702,8 +721,8 @@ class HMM(Stored, Configured, kind="model"):
         else:
             found = self._read(X, y, None, lengths, groups)
             ask = partial(Future(fitted, future, steps, found).forecasts, found)
-            ends, grid = fitted.ask(ask, found, call)
-        forecasts = [Forecast(end, fitted, call) for end in ends]
+            ends, grid = self._ready().ask(ask, found, call)
+        forecasts = [Forecast(end, self._ready(), call) for end in ends]
         return forecasts[0] if grid is None or grid.lengths is None else forecasts
 
     def sample(
@@ -717,8 +736,10 @@ class HMM(Stored, Configured, kind="model"):
         fitted, seed = self._ready(), checks.seed(random_state)
         rows = Future(fitted, future, checks.whole(n, "n", 1))
         table, states = fitted.model.sample(
-            rows.steps, rows.table(fitted.schema.engine_width), seed
+            rows.steps, rows.table(fitted.described["width"]), seed
         )
+        if fitted.customs:
+            fitted.customs.draw(table, states, seed)
         return fitted.schema.decode(table, rows.times(len(table))), fitted.states.decode(states)
 
     def stream(self, lag: int | None = None) -> Stream:
@@ -738,7 +759,7 @@ class HMM(Stored, Configured, kind="model"):
         """Return a description of the model that prints well in a terminal and in a notebook."""
         from .summary import Summary
 
-        return Summary.of(self._ready(), type(self).__name__, self.n_parameters_)
+        return Summary.of(self._ready(), type(self).__name__, self._ready().free_parameters())
 
     def _body(self, codec: Codec) -> Body:
         body = encode_fitted(self._ready(), codec)

@@ -47,6 +47,8 @@ class Stream(Stored):
         feed: Feed | None = None,
     ) -> None:
         self._fitted, self._stream, self._n_jobs, self._feed = fitted, stream, n_jobs, feed
+        if fitted.customs:
+            self._stream = fitted.customs.streaming(stream, bool(feed and feed.marks.gaps))
         self._schema = schema = fitted.schema
         self._takes_value = schema.takes_matrix and schema.width == 1
         self._codes = schema.alphabets[0].codes if schema.width == 1 and schema.alphabets else {}
@@ -59,7 +61,8 @@ class Stream(Stored):
 
     def _body(self, codec: Codec) -> Body:
         feed = self._feed and self._feed.encode(codec)
-        return {"model": encode_fitted(self._fitted, codec), "state": self._stream, "feed": feed}
+        state = getattr(self._stream, "inner", self._stream)
+        return {"model": encode_fitted(self._fitted, codec), "state": state, "feed": feed}
 
     @classmethod
     def _attributes(cls, body: Body, codec: Codec) -> dict[str, Any]:
@@ -236,7 +239,7 @@ class Stream(Stored):
     def forecast(self, steps: int | None = None, *, future: Data = None) -> Forecast:
         """Return the `Forecast` of the next `steps` rows, with `future` as for a model's."""
         fitted, feed = self._fitted, self._feed
-        rows, width = Future(fitted, future, steps), fitted.schema.engine_width
+        rows, width = Future(fitted, future, steps), fitted.described["width"]
         if feed:
             width += feed.marks.gaps + fitted.states.size * bool(feed.marks.weights)
         found = self._stream.forecast(rows.steps, rows.table(width, 0, feed.last if feed else None))

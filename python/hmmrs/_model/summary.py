@@ -52,10 +52,10 @@ class Summary:
     tables: list[_Table]
 
     @classmethod
-    def of(cls, fitted: Fitted, name: str, free: int) -> "Summary":
+    def of(cls, fitted: Fitted, name: str, free: int | None) -> "Summary":
         """Describe a model of the class `name`, which has so many `free` parameters."""
         labels = fitted.states.symbols
-        lines = [f"{name} with {len(labels)} states and {free} free parameters"]
+        lines = [f"{name} with {len(labels)} states" + f" and {free} free parameters" * (free is not None)]
         if record := fitted.record:
             starts = fitted.restarts(record)
             best, scores = starts[record.best], [s.score for s in starts if not s.on_subsample]
@@ -196,6 +196,13 @@ def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> l
     columns = described["columns"]
     names = [schema.name(at) for at in columns]
     family = type(part.inner).__name__
+    if part.custom:
+        for name in (name for name in part.custom._names() if part.qualified(name) in fitted.shown):
+            rows = ["all"] if part.custom._shares(name) else labels
+            values = fitted.parameters[part.qualified(name)].reshape(len(rows), -1)
+            headings = names if values.shape[1] == len(names) else list(range(values.shape[1]))
+            tables.append(_table(f"{family} {part.qualified(name)}", rows, headings, values))
+        return tables
     for name, values in part.own(fitted.parameters).items():
         if part.family._shares(name) and values.ndim == 2:
             tables.append(_table(f"{family} {part.qualified(name)}", names, names, values))

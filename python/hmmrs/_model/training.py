@@ -1,6 +1,7 @@
 """The steps of a fit on the Python side: from a spec and data to the engine, and back."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,11 @@ from .._spec.options import fit_options
 from .._spec.spec import Spec
 from .._types import Batch, Call
 from .algorithms import algorithm_options, has_dropped_states
+from .customs import Customs
 from .fitted import Fitted
 from .marks import Marks, cross_gaps, steps_of
+from .outside import Outside
+from .probing import probed, with_families
 
 
 class Whole(NamedTuple):
@@ -85,9 +89,10 @@ class Training:
         extent: Extent,
         labels: Labels | None,
         previous: Fitted | None,
+        found: Sequences | None = None,
         **options: Any,
     ) -> None:
-        self.spec, self.schema = spec, schema
+        self.schema = schema
         # Labels mean what paths say now, but the engine fits the states in the spec's order.
         self.order, self.was_sorted = (
             (previous.order, previous.sorted) if previous else (None, False)
@@ -98,6 +103,7 @@ class Training:
             resume, earlier = before.parameters(), before.spec()
         else:
             self.states = spec.state_labels(labels.seen() if labels else None)
+        self.spec = spec = probed(spec, schema, found, self.states.size)
         # Given values are of the states that there were, and what is left has the same zeros.
         has_fewer = previous and has_dropped_states(previous)
         given = resume if resume and has_fewer else spec.given(self.states.size)
@@ -109,7 +115,9 @@ class Training:
         weights = labels.are_weights(self.states) if labels else None
         self.marks = Marks(jumps and is_em, spec.has_ends, weights)
         self.options = fit_options(spec.settings, given) | options | {"resume": resume}
-        self.options |= self.marks.options(schema.engine_width)
+        self.options |= self.marks.options(self.described["width"])
+        self.customs = Customs(spec, self.described) if spec.has_customs else None
+        self._resumed = previous.customs if previous else None
         # For each emission with a rare code, the codes of the symbols seen once.
         self.rare: dict[int, list[int]] = {}
         for index, emission in enumerate(self.described["emissions"]):
@@ -136,7 +144,7 @@ class Training:
         if is_new:
             schema = matching.with_codes(spec, schema, tallies)
         extent = Extent.of(spec, found)
-        return cls(spec, schema, tallies, extent, found.labels, previous, **options)
+        return cls(spec, schema, tallies, extent, found.labels, previous, found, **options)
 
     def lay_out(self, found: Sequences) -> tuple[Grid, Batch]:
         """Return one partition as the engine reads it."""
@@ -146,7 +154,9 @@ class Training:
         if steps is not None and (self.marks.gaps or steps.max() > 1):
             reach = engine.gap_rules(self.described)[1] if self.marks.gaps else None
             cross_gaps(self.spec, grid, steps, reach)
-        return grid, self.marks.batch(self.schema, grid, self.states, self.order)
+        batch = self.marks.batch(self.schema, grid, self.states, self.order)
+        with grid.placing_errors():
+            return grid, self.customs.supplied(batch, stand_in=True) if self.customs else batch
 
     def summary(self, grid: Grid, batch: Batch, call: Call) -> bytes:
         """Have the engine check and summarise one partition."""
@@ -157,6 +167,9 @@ class Training:
         """Return the log-likelihood of one partition without its labels."""
         if self.marks.weights is not None:
             batch = batch._replace(blocks=batch.blocks[:-1])
+        if self.customs:
+            customs = Customs(self.spec, self.described, model.parameters())
+            batch = customs.supplied(customs.unsupplied(batch))
         return self.marks._replace(weights=None).on(model).score(batch, call)
 
     def trainer(self, summaries: list[bytes]) -> engine.Trainer:
@@ -172,10 +185,20 @@ class Training:
         """Fit to data in memory. Return the result, and how many values each column had."""
         grid, batch = self.lay_out(found)
         trainer = self.trainer([self.summary(grid, batch, call)])
-        with grid.placing_errors():
-            fit = trainer.fit(batch, call, monitor and (lambda model: monitor(self.fitted(model))))
+        outside = self.customs and Outside(self.customs, self._resumed, monitor is not None)
+
+        def settled(model: engine.Model) -> engine.Model:
+            if outside:
+                self.spec = with_families(self.spec, outside.keyed(self.spec, model.parameters()))
+            return model
+
+        watch = monitor and (lambda model: monitor(self.fitted(settled(model))))
+        with grid.placing_errors(), outside.explaining(batch) if outside else nullcontext():
+            fit = trainer.fit(batch, call._replace(outside=outside), watch)
+        settled(fit.model)
         fitted = self.finished(fit, lambda model: self.unlabelled_score(model, batch, call))
-        return fitted, trainer.counts
+        order = fit.sorted and fitted.customs and fitted.customs.order_by_mean()
+        return fitted.reordered(order) if order else fitted, trainer.counts
 
     def fitted(
         self, model: engine.Model, is_sorted: bool = False, record: engine.Record | None = None

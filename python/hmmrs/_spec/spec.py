@@ -10,7 +10,7 @@ from .._data.alphabet import Alphabet, sorted_symbols
 from .._data.labels import Labels
 from .._data.levels import stated_levels
 from .._data.schema import Schema
-from .._families import Categorical, Multinomial, require_family
+from .._families import Categorical, CustomFamily, Multinomial, require_family
 from .._hmmrs import MAX_STATES
 from .._types import Array, Described, Key, Parameters
 from . import chain
@@ -25,6 +25,12 @@ class Part:
         # The family inside any mixture.
         self.inner = inner = self.family._innermost()
         self.categorical = inner if isinstance(inner, Categorical) else None
+        self.custom = inner if isinstance(inner, CustomFamily) else None
+        if self.custom and inner is not self.family:
+            raise ValueError(
+                f"a Mixture cannot hold a {type(inner).__name__}: write the mixture as one "
+                "CustomFamily, or use more states"
+            )
         self.learns_trials = isinstance(inner, Multinomial) and inner.n_trials is None
         # The columns that it names, and what its parameters' names begin with.
         self.keys: list[Key] = [] if key is None else checks.keys(key, "emissions")
@@ -66,6 +72,7 @@ class Spec:
         self.covariates = [key for owner in self.components for key in owner._covariates()]
         self.levels = stated_levels(self.components)
         self.clock = chain.clock(settings, self.covariates)
+        self.has_customs = any(part.custom for part in self.parts)
         self.has_ends = settings.endprob is not None
         # Every column that is asked for by name or position, once.
         emitted = [key for part in self.parts for key in part.keys]
@@ -148,23 +155,28 @@ class Spec:
         def terms(keys: list[Key]) -> list[int]:
             return schema.terms(list(map(schema.index, keys)))
 
-        emissions = []
+        emissions, width, states = [], schema.engine_width, labels.size
         for part, own in zip(self.parts, self.columns(schema), strict=True):
             family = part.family._spec(
                 terms, schema.alphabets[own[0]].size if part.categorical else 0
             )
+            if part.custom:
+                # Its densities are further columns.
+                layout = part.custom._laid_out(states, len(own))._asdict()
+                family = {"kind": "Custom", "densities": width, "discrete": bool(part.custom.discrete)}
+                family, width = family | layout, width + states
             emissions.append({"name": part.name, "columns": own, "family": family})
-        width, states = schema.engine_width, labels.size
         described = chain.describe(self.settings, terms, states, values, longest)
         if isinstance(moves := self.transitions, ContinuousTransitions):
             own, before = described["transitions"], (earlier or {}).get("transitions")
             own["interval"] = schema.interval
             own["exact"] = before["exact"] if before else moves._exact(labels)
             own["origin"] = before.get("origin", []) if before else own["origin"]
-        is_plain = not (schema.names or schema.levels or schema.clock) and width == schema.width
+        named = schema.engine_width
+        is_plain = not (schema.names or schema.levels or schema.clock) and named == schema.width
         return described | {
             "states": states,
             "width": width,
             "emissions": emissions,
-            "column_names": [] if is_plain else [str(schema.name(at)) for at in range(width)],
+            "column_names": [] if is_plain else [str(schema.name(at)) for at in range(named)],
         }

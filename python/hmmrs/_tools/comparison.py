@@ -73,7 +73,7 @@ def _measure(family: Family, found: Sequences, places: list[int], place: int) ->
         seen = symbol_counts(columns.coded(found.table.column(place)))
         if family.symbols is not None and (others := set(seen).difference(family.symbols)):
             return f"probabilities that pass over the symbols {sorted(map(str, others))[:20]}"
-    if isinstance(family, _DISCRETE):
+    if isinstance(family, _DISCRETE) or getattr(family, "discrete", False):
         return "probabilities"
     inflated = {name.partition("_prob")[0] for name in family._names()}
     masses = [(value, name) for value, name in enumerate(["zero", "one"]) if name in inflated]

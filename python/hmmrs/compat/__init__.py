@@ -1,5 +1,5 @@
 """Stands in for hmmlearn: write `from hmmrs.compat import hmm` for `from hmmlearn import hmm`."""
 
-from . import base, hmm, vhmm
+from . import base, hmm, stats, utils, vhmm
 
-__all__ = ["base", "hmm", "vhmm"]
+__all__ = ["base", "hmm", "stats", "utils", "vhmm"]

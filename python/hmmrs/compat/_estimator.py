@@ -1,6 +1,8 @@
-"""hmmlearn's methods. Each makes a native model of the present attributes, and asks that."""
+"""The five models' base. Each method makes a native model of the present attributes, and asks that.
 
-import logging
+A subclass that overrides a hook takes the way of `BaseHMM` instead, wherever that hook has a say.
+"""
+
 import math
 import numbers
 import sys
@@ -8,27 +10,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._configured import Configured
-from .._data.reading import read_sequences
 from .._data.sequences import Sequences
-from .._data.tables import is_frame
-from .._families import Categorical, Family
-from .._hmmrs import MAX_STATES, Model
+from .._families import Family
+from .._hmmrs import Model
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
 from .._types import Array, Data, Floats, Parameters, Seed
-from .._warnings import NotFittedError
-from ._hooks import refuse_hooks
+from ._hooks import DENSITIES, QUERIES, SET_UP, STEPS, overrides
 from ._priors import dirichlet
-from .base import DECODER_ALGORITHMS, ConvergenceMonitor
+from .base import BaseHMM, ConvergenceMonitor, _seed
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-_log = logging.getLogger("hmmrs.compat")
 
 # How many guesses a start is chosen from. More would cost as much as the default ten updates.
 _STARTS = 4
@@ -69,7 +64,7 @@ class _Quiet(HMM):
         return self
 
 
-class Estimator(Configured):
+class Estimator(BaseHMM):
     """What the five models share. A subclass declares its constructor's arguments."""
 
     # The parameters of the emissions. The last axis of the first runs over the features.
@@ -79,30 +74,12 @@ class Estimator(Configured):
 
     if TYPE_CHECKING:
         _declared: ClassVar[dict[str, Any]]
-        n_components: int
-        startprob_prior: ArrayLike
-        transmat_prior: ArrayLike
-        algorithm: str
-        random_state: Seed
-        n_iter: int
-        tol: float
-        verbose: bool
-        params: str
-        init_params: str
-        implementation: str
-        startprob_: Floats
-        transmat_: Floats
 
     n_features = Width()
     # From the last fit, since only then can a structural zero be told from a fitted one.
     _free_parameters: int | None = None
     _columns: list[str] | None = None
     _generator: np.random.Generator | None = None
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        bases = (base for base in cls.__mro__ if base is not Estimator)
-        refuse_hooks(cls, (name for base in bases for name in vars(base)))
 
     def _family(self, values: Parameters) -> Family:
         """Return the native family, holding those of its values that are in `values`."""
@@ -112,6 +89,14 @@ class Estimator(Configured):
         """Return the native pseudocounts for emissions shaped like those in `values`."""
         raise NotImplementedError
 
+    def _emission_sums(self, X: Array, posteriors: Floats) -> Parameters:
+        """Return the emissions' entries in hmmlearn's dict of statistics."""
+        raise NotImplementedError
+
+    def _emission_updates(self, stats: Parameters, values: Parameters, prior: Parameters) -> None:
+        """Set those `values` that are not `_fixed` from that dict."""
+        raise NotImplementedError
+
     def _start(self, family: Family, kept: Parameters, found: Sequences) -> Parameters:
         """Return starting values that include those `kept`, which `family` already holds."""
         # With no updates, a native fit returns the likeliest of its starts.
@@ -119,28 +104,27 @@ class Estimator(Configured):
         model.emissions, model.random_state = family, _seed(self._generator or self.random_state)
         return model._fit(found).parameters_
 
-    def __post_init__(self) -> None:
-        self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
-
     def __setattr__(self, name: str, value: Any) -> None:
-        refuse_hooks(type(self), [name])
         super().__setattr__(name, value)
         if name == "random_state":
             self._generator = None
-        if name in ("tol", "n_iter", "verbose") and "monitor_" in vars(self):
-            setattr(self.monitor_, name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return all(hasattr(self, each.attribute) for each in self._parameters)
 
-    def __sklearn_tags__(self) -> Any:
-        return HMM().__sklearn_tags__()
-
     def fit(self, X: Data, lengths: Any = None) -> "Self":
         """Initialise what `init_params` names or is unset, and update what `params` names by EM."""
+        if overrides(self, *STEPS):
+            return super().fit(X, lengths)
         checks.one_of(self.implementation, "implementation", ("log", "scaling"))
         found = self._read(X, lengths)
-        values = self._initial_values(found)
+        if not overrides(self, *SET_UP):
+            return self._fit_from(self._initial_values(found), found)
+        with self._restoring():
+            self._set_up(X, lengths)
+            return self._fit_from(self._ready().parameters_, found)
+
+    def _fit_from(self, values: Parameters, found: Sequences) -> "Self":
         counts = self._pseudocounts(values)
 
         def update(values: Parameters, steps: int, tol: float = 0) -> HMM:
@@ -170,17 +154,10 @@ class Estimator(Configured):
         } | self._emission_priors(values)
 
     def _initial_values(self, found: Sequences) -> Parameters:
-        for letter, attribute, _ in self._parameters:
-            if letter in self.init_params and hasattr(self, attribute):
-                _log.warning(
-                    "%s will be overwritten: to start from it, take %r out of init_params",
-                    attribute.lstrip("_"),
-                    letter,
-                )
         kept = {
             native: checks.floats(getattr(self, attribute), attribute)
             for letter, attribute, native in self._parameters
-            if letter not in self.init_params and hasattr(self, attribute)
+            if not self._needs_init(letter, attribute.lstrip("_"))
         }
         if len(kept) == len(self._parameters):
             return self._native(kept).parameters_
@@ -206,94 +183,109 @@ class Estimator(Configured):
             # The monitor sees a gain one update after the engine does, so it asks for one more.
             model = update(model.parameters_, 1)
 
-    def score(self, X: Data, lengths: Any = None) -> float:
-        """Return the total log-likelihood."""
-        return self._ready().score(self._query(X, lengths))
-
-    def score_samples(self, X: Data, lengths: Any = None) -> tuple[float, Floats]:
-        """Return the total log-likelihood, and the (N, K) probabilities of the states."""
-        return self._ready()._ask(Model.posteriors, self._query(X, lengths), None, None)[0]
-
-    def predict_proba(self, X: Data, lengths: Any = None) -> Floats:
-        """Return the (N, K) probabilities of the states, given the whole of each sequence."""
-        return self.score_samples(X, lengths)[1]
-
-    def decode(
-        self, X: Data, lengths: Any = None, algorithm: str | None = None
-    ) -> tuple[float, Array]:
-        """Return a number and a path, by `algorithm` or else the model's own.
-
-        "viterbi" gives the best path and its joint log-probability. "map" gives the likeliest state
-        of each row, and the sum of their probabilities.
-        """
-        choices = tuple(sorted(DECODER_ALGORITHMS))
-        if checks.one_of(algorithm or self.algorithm, "algorithm", choices) == "viterbi":
-            return self._ready().decode(self._query(X, lengths))
-        posteriors = self.predict_proba(X, lengths)
-        return float(posteriors.max(axis=1).sum()), posteriors.argmax(axis=1)
-
-    def predict(self, X: Data, lengths: Any = None) -> Array:
-        """Return the path of `decode`."""
-        return self.decode(X, lengths)[1]
-
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
     ) -> tuple[Array, Array]:
         """Return one simulated sequence and its states, of which the first is any `currstate`."""
-        model = self._ready()
-        if currstate is not None:
-            if checks.whole(currstate, "currstate") >= self.n_components:
-                raise ValueError(f"currstate is {currstate}: use 0 to {self.n_components - 1}")
-            model.startprob = np.eye(1, self.n_components, currstate)[0]
-        seed = _seed(
-            (self._generator or self.random_state) if random_state is None else random_state
-        )
-        return model.sample(checks.whole(n_samples, "n_samples", 1), seed)
-
-    def aic(self, X: Data, lengths: Any = None) -> float:
-        """Return Akaike's information criterion. Lower is better."""
-        return 2 * self._count_parameters() - 2 * self.score(X, lengths)
-
-    def bic(self, X: Data, lengths: Any = None) -> float:
-        """Return the Bayesian information criterion. Lower is better."""
-        found = self._query(X, lengths)
-        rows = self._ready()._ask(Model.observed_rows, found, None, None)[0]
-        return self._count_parameters() * math.log(max(rows, 1)) - 2 * self.score(X, lengths)
-
-    def get_stationary_distribution(self) -> Floats:
-        """Return the long-run share of rows in each state. It needs only `transmat_`."""
-        states = self._states
-        chain = HMM(
-            states,
-            Categorical(emissionprob=np.ones((states, 1))),
-            startprob=np.full(states, 1 / states),
-            transmat=self._value("transmat_"),
-        )
-        return chain.stationary_distribution()
+        if overrides(self, "_generate_sample_from_state"):
+            return super().sample(n_samples, random_state, currstate)
+        if overrides(self, "_check"):
+            self._checked()
+        rng = (self._generator or self.random_state) if random_state is None else random_state
+        return self._drawn(checks.whole(n_samples, "n_samples", 1), rng, currstate)
 
     def to_native(self) -> HMM:
         """Return an `hmmrs.HMM` with the present values, for filtering, forecasts and the rest."""
+        if overrides(self, *DENSITIES, "_generate_sample_from_state"):
+            return super().to_native()
         return HMM(**self._ready().get_params(deep=False))
+
+    def _drawn(self, rows: int, random_state: Any, currstate: int | None) -> tuple[Array, Array]:
+        model = self._ready()
+        model.startprob = self._first(currstate)
+        return model.sample(rows, _seed(random_state))
+
+    def _generate_sample_from_state(self, state: int, random_state: Any = None) -> Any:
+        return self._drawn(1, random_state, state)[0][0]
+
+    def _ask(self, query: Any, X: Data, lengths: Any) -> Any:
+        if overrides(self, *QUERIES):
+            return super()._ask(query, X, lengths)
+        return self._ready()._ask(query, self._query(X, lengths), None, None)[0]
+
+    def _check(self) -> None:
+        super()._check()
+        self._ready()._ready()
 
     def _compute_log_likelihood(self, X: Data) -> Floats:
         """Return the (N, K) log-density of each row in each state."""
-        found = self._query(X, None)
-        rows = found.subset(np.arange(found.table.rows), np.ones(found.table.rows, np.intp))
-        values = {each.native: self._value(each.attribute) for each in self._emission}
-        # A sequence of one row that must start in a state has that state's density.
-        stays = np.eye(self._states)
-        models = (self._native(values | {"startprob": start, "transmat": stays}) for start in stays)
-        return np.column_stack([model.score_sequences(rows) for model in models])
+        if overrides(self, "_compute_likelihood") and not overrides(self, DENSITIES[0]):
+            return super()._compute_log_likelihood(X)
+        return self._own_logs(X)
 
     def _compute_likelihood(self, X: Data) -> Floats:
         """Return the (N, K) density of each row in each state."""
-        return np.exp(self._compute_log_likelihood(X))
+        is_own = overrides(self, "_compute_log_likelihood")
+        return super()._compute_likelihood(X) if is_own else np.exp(self._own_logs(X))
 
-    @property
-    def _states(self) -> int:
-        if checks.whole(self.n_components, "n_components", 1) > MAX_STATES:
-            raise ValueError(f"n_components is {self.n_components}: use 1 to {MAX_STATES}")
-        return int(self.n_components)
+    def _own_logs(self, X: Data) -> Floats:
+        even = np.full((self._states, self._states), 1 / self._states)
+        model = self._native(self._values(self._emission) | {"startprob": even[0], "transmat": even})
+        logs: Floats = model.log_densities(BaseHMM._read(self, X, None))
+        return logs
+
+    def _initialize_sufficient_statistics(self) -> dict[str, Any]:
+        row, weightless = np.zeros((1, self.n_features or 1), int), np.zeros((1, self._states))
+        return super()._initialize_sufficient_statistics() | self._emission_sums(row, weightless)
+
+    def _accumulate_sufficient_statistics(
+        self,
+        stats: dict[str, Any],
+        X: Array,
+        lattice: Floats,
+        posteriors: Floats,
+        fwdlattice: Any,
+        bwdlattice: Any,
+    ) -> None:
+        lattices = fwdlattice, bwdlattice
+        super()._accumulate_sufficient_statistics(stats, X, lattice, posteriors, *lattices)
+        for name, sums in self._emission_sums(X, posteriors).items():
+            if name in stats:
+                stats[name] += sums
+
+    def _init_all(self, X: Array, lengths: Any = None) -> None:
+        """Be the `_init` of each model, whose `super()` then leaves out the emissions."""
+        self._check_and_set_n_features(np.asarray(X))
+        self._store(self._initial_values(self._read(X, lengths)))
+        self._warn_of_size(np.asarray(X))
+        self._free_parameters = None
+
+    def _mstep_all(self, stats: dict[str, Any]) -> None:
+        """Be its `_do_mstep`, likewise."""
+        super()._do_mstep(stats)
+        parameters = self._ready().parameters_
+        values = {each.native: parameters[each.native] for each in self._emission}
+        self._emission_updates(stats, values, self._emission_priors(values))
+        for letter, attribute, native in self._emission:
+            if letter in self.params:
+                setattr(self, attribute, values[native])
+
+    def _get_n_fit_scalars_per_param(self) -> dict[str, int]:
+        states, values = self._states, self._ready().parameters_
+        found = {"s": states - 1, "t": states * (states - 1)}
+        for letter, _, native in self._emission:
+            size, last = values[native].size, values[native].shape[-1]
+            if native in ("emissionprob", "probs", "weights"):
+                size -= size // last
+            elif native == "covars" and vars(self)["covariance_type"] in ("full", "tied"):
+                size = size // last * (last + 1) // 2
+            found[letter] = size
+        return found
+
+    def _count_rows(self, X: Data, lengths: Any) -> int:
+        if overrides(self, *DENSITIES):
+            return super()._count_rows(X, lengths)
+        return self._ready()._ask(Model.observed_rows, self._query(X, lengths), None, None)[0]
 
     @property
     def _parameters(self) -> tuple[Parameter, ...]:
@@ -303,11 +295,8 @@ class Estimator(Configured):
     def _fixed(self) -> list[str]:
         return [each.native for each in self._parameters if each.letter not in self.params]
 
-    def _value(self, attribute: str) -> Floats:
-        name = attribute.lstrip("_")
-        if not hasattr(self, attribute):
-            raise NotFittedError(f"this {type(self).__name__} has no {name}: call fit, or set it")
-        return checks.floats(getattr(self, attribute), name)
+    def _values(self, parameters: tuple[Parameter, ...]) -> Parameters:
+        return {each.native: self._value(each.attribute) for each in parameters}
 
     def _store(self, values: Parameters) -> None:
         for each in self._parameters:
@@ -325,27 +314,14 @@ class Estimator(Configured):
 
     def _ready(self) -> HMM:
         """Return a new native model, since the attributes may have been edited in place."""
-        return self._native({each.native: self._value(each.attribute) for each in self._parameters})
+        return self._native(self._values(self._parameters))
 
     def _count_parameters(self) -> int:
+        if overrides(self, "_get_n_fit_scalars_per_param"):
+            return super()._count_parameters()
         if self._free_parameters is not None:
             return self._free_parameters
         return self._ready().set_params(fixed=self._fixed).n_parameters_
-
-    def _read(self, X: Data, lengths: Any) -> Sequences:
-        """Read `X` as rows, even where a native model would see a list of sequences."""
-        if not is_frame(X):
-            remedy = "join the sequences with np.concatenate, and pass lengths"
-            try:
-                X = np.asanyarray(X)
-            except ValueError:
-                raise ValueError(f"X is ragged: {remedy}") from None
-            if X.ndim > 2:
-                raise ValueError(f"X has {X.ndim} dimensions: {remedy}")
-        # hmmlearn flattens its lengths, so one number or a column of them will do.
-        found = read_sequences(X, None if lengths is None else np.ravel(lengths))
-        checks.width(found.table.width)
-        return found
 
     def _query(self, X: Data, lengths: Any) -> Sequences:
         found = self._read(X, lengths)
@@ -355,10 +331,3 @@ class Estimator(Configured):
                 f"{self._columns}: select those, in that order"
             )
         return found
-
-
-def _seed(random_state: Any) -> int:
-    """Return the engine's seed. As in hmmlearn, None follows `np.random.seed`."""
-    if random_state in (None, np.random):
-        return int.from_bytes(np.random.bytes(8), "little")  # noqa: NPY002
-    return checks.seed(random_state)

@@ -20,6 +20,7 @@ from .._types import Array, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
 from . import _covariances as covariances
 from . import _priors as priors
+from . import _statistics as statistics
 from ._estimator import Estimator, Parameter, Width
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ __all__ = [
 ]
 
 COVARIANCE_TYPES = frozenset({"spherical", "diag", "full", "tied"})
+
+_HOOKS = Estimator._init_all, Estimator._mstep_all
 
 # Enough rows to start a mixture from.
 _SAMPLE_ROWS = 4096
@@ -67,6 +70,7 @@ class GaussianHMM(Estimator):
 
     _emission = (Parameter("m", "means_", "means"), Parameter("c", "_covars_", "covars"))
     _draws_on = False
+    _init, _do_mstep = _HOOKS
 
     @property
     def covars_(self) -> Floats:
@@ -89,6 +93,17 @@ class GaussianHMM(Estimator):
         return means | priors.gaussian_covars(
             self.covariance_type, self.covars_prior, self.covars_weight, values
         )
+
+    def _emission_sums(self, X: Array, posteriors: Floats) -> Parameters:
+        return statistics.gaussian_sums(X, posteriors, self.covariance_type)
+
+    def _emission_updates(self, stats: Parameters, values: Parameters, prior: Parameters) -> None:
+        kind, rows = self.covariance_type, stats["post"]
+        if "m" in self.params:
+            sums, counts = stats["obs"] + prior["means_sum"], rows[:, None] + prior["means"]
+            values["means"] = statistics.ratio(sums, counts, values["means"])
+        squares, floor = statistics.gaussian_squares(stats, values["means"], kind), self.min_covar
+        values["covars"] = statistics.covariances(squares, rows, kind, values, prior, floor or 0)
 
 
 @constructor()
@@ -124,6 +139,7 @@ class GMMHMM(Estimator):
         Parameter("w", "weights_", "weights"),
     )
     _draws_on = False
+    _init, _do_mstep = _HOOKS
 
     def _family(self, values: Parameters) -> Family:
         return Mixture(_gaussian(self, values), self.n_mix, weights=values.get("weights"))
@@ -146,6 +162,23 @@ class GMMHMM(Estimator):
             ),
         }
 
+    def _initialize_sufficient_statistics(self) -> dict[str, Any]:
+        stats = super()._initialize_sufficient_statistics()
+        prior = priors.means(self.means_prior, self.means_weight, stats["m_n"].shape)
+        return stats | {"m_n": prior["means_sum"]}
+
+    def _emission_sums(self, X: Array, posteriors: Floats) -> Parameters:
+        values = self._ready().parameters_
+        return statistics.mixture_sums(X, posteriors, self.covariance_type, values)
+
+    def _emission_updates(self, stats: Parameters, values: Parameters, prior: Parameters) -> None:
+        kind, rows, floor = self.covariance_type, stats["post_mix_sum"], self.min_covar or 0
+        values["weights"] = statistics.shares(rows + prior["weights"], values["weights"])
+        if "m" in self.params:
+            counts = rows[..., None] + prior["means"]
+            values["means"] = statistics.ratio(stats["m_n"], counts, values["means"])
+        values["covars"] = statistics.covariances(stats["c_n"], rows, kind, values, prior, floor)
+
 
 @constructor()
 class CategoricalHMM(Estimator):
@@ -167,6 +200,7 @@ class CategoricalHMM(Estimator):
     implementation: str = "log"
 
     _emission = (Parameter("e", "emissionprob_", "emissionprob"),)
+    _init, _do_mstep = _HOOKS
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments, with `n_features` as it was given."""
@@ -193,6 +227,20 @@ class CategoricalHMM(Estimator):
         prior, table = self.emissionprob_prior, values["emissionprob"]
         return {"emissionprob": priors.dirichlet(prior, "emissionprob_prior", table)}
 
+    def _check_and_set_n_features(self, X: Array) -> None:
+        _require_counts(X)
+        if vars(self)["n_features"] is None:
+            self.n_features = max(int(X.max()) + 1, self.n_features or 0)
+        if X.max() >= self.n_features:
+            raise ValueError(f"X has the symbol {X.max()} but n_features is {self.n_features}")
+
+    def _emission_sums(self, X: Array, posteriors: Floats) -> Parameters:
+        return statistics.symbol_sums(X, posteriors, self.n_features or 1)
+
+    def _emission_updates(self, stats: Parameters, values: Parameters, prior: Parameters) -> None:
+        counts = stats["obs"] + prior["emissionprob"]
+        values["emissionprob"] = statistics.shares(counts, values["emissionprob"])
+
 
 @constructor()
 class MultinomialHMM(Estimator):
@@ -215,6 +263,7 @@ class MultinomialHMM(Estimator):
     implementation: str = "log"
 
     _emission = (Parameter("e", "emissionprob_", "probs"),)
+    _init, _do_mstep = _HOOKS
     # The total of every row in the last fit, if they had the same.
     _total = 0
 
@@ -224,13 +273,10 @@ class MultinomialHMM(Estimator):
         self._total = _common(np.asarray(X, float).sum(axis=1))
         return self
 
-    def sample(
-        self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
-    ) -> tuple[Array, Array]:
-        """Return one simulated sequence of rows that total `n_trials`, and its states."""
+    def _drawn(self, rows: int, random_state: Any, currstate: int | None) -> tuple[Array, Array]:
         if self._trials() is None:
             raise ValueError("sample needs the total of a row: set n_trials to one whole number")
-        return _as_counts(super().sample(n_samples, random_state, currstate))
+        return _as_counts(super()._drawn(rows, random_state, currstate))
 
     def _trials(self) -> Any:
         if self.n_trials is None:
@@ -243,6 +289,19 @@ class MultinomialHMM(Estimator):
 
     def _emission_priors(self, values: Parameters) -> Parameters:
         return {"probs": np.zeros(())}
+
+    def _check_and_set_n_features(self, X: Array) -> None:
+        super()._check_and_set_n_features(X)
+        _require_counts(X)
+        self._read(X, None)
+        if self.n_trials is None and _common(totals := X.sum(axis=1)):
+            self.n_trials = totals[0]
+
+    def _emission_sums(self, X: Array, posteriors: Floats) -> Parameters:
+        return statistics.count_sums(X, posteriors)
+
+    def _emission_updates(self, stats: Parameters, values: Parameters, prior: Parameters) -> None:
+        values["probs"] = statistics.shares(stats["obs"], values["probs"])
 
     def _read(self, X: Data, lengths: Any) -> Sequences:
         found = super()._read(X, lengths)
@@ -282,18 +341,23 @@ class PoissonHMM(Estimator):
     implementation: str = "log"
 
     _emission = (Parameter("l", "lambdas_", "rates"),)
+    _init, _do_mstep = _HOOKS
 
-    def sample(
-        self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
-    ) -> tuple[Array, Array]:
-        """Return one simulated sequence of counts, and its states."""
-        return _as_counts(super().sample(n_samples, random_state, currstate))
+    def _drawn(self, rows: int, random_state: Any, currstate: int | None) -> tuple[Array, Array]:
+        return _as_counts(super()._drawn(rows, random_state, currstate))
 
     def _family(self, values: Parameters) -> Family:
         return Poisson(rates=values.get("rates"))
 
     def _emission_priors(self, values: Parameters) -> Parameters:
         return priors.rates(self.lambdas_prior, self.lambdas_weight, values["rates"].shape)
+
+    def _emission_sums(self, X: Array, posteriors: Floats) -> Parameters:
+        return statistics.count_sums(X, posteriors)
+
+    def _emission_updates(self, stats: Parameters, values: Parameters, prior: Parameters) -> None:
+        sums, counts = stats["obs"] + prior["rates_sum"], stats["post"][:, None] + prior["rates"]
+        values["rates"] = statistics.ratio(sums, counts, values["rates"])
 
 
 def _gaussian(model: GaussianHMM | GMMHMM, values: Parameters) -> Gaussian:
@@ -313,6 +377,11 @@ def _unordered_sample(found: Sequences) -> Sequences:
         totals += np.nan_to_num(columns.as_numbers(found.column(at)))
     rows = totals.argsort()[:: max(1, len(totals) // _SAMPLE_ROWS)]
     return found.subset(rows, np.ones(len(rows), np.intp))
+
+
+def _require_counts(X: Array) -> None:
+    if X.dtype.kind not in "iu" or X.min() < 0:
+        raise ValueError("X must hold integers from 0 up")
 
 
 def _common(totals: Floats) -> int:

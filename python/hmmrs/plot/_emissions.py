@@ -17,6 +17,7 @@ from .._families import (
     Poisson,
     Regression,
 )
+from .._model.customs import Observed, log_densities
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
 from .._spec.spec import innermost
@@ -82,6 +83,7 @@ def emissions(
             _draw_table(panel, fitted, part, at)
             continue
         is_count = isinstance(family, Poisson | NegativeBinomial | Binomial)
+        is_count |= getattr(family, "discrete", False)
         seen = None if line is None or posteriors is None else (line.values(at), posteriors)
         handles = _draw_densities(panel, fitted, part, at, is_count, seen)
         if legend is None or place < across:
@@ -143,11 +145,15 @@ def _draw_densities(
     seen: tuple[Floats, Floats] | None,
 ) -> list[Artist]:
     """Draw one column's densities, over its values and their states' probabilities if `seen`."""
-    alone, own = _alone(fitted, part), fitted.described["emissions"][part]["columns"]
+    own, states = fitted.described["emissions"][part]["columns"], fitted.states.size
+    custom = next((each for each in fitted.customs or () if each.at == part), None)
     if seen is not None and (is_known := ~np.isnan(seen[0])).any():
         values, shares = seen[0][is_known], is_known @ seen[1] / is_known.sum()
+    elif custom:
+        drawn = custom.draw(np.arange(20_000) % states, np.random.default_rng(0))
+        values, shares = drawn[:, own.index(column)], None
     else:
-        values, shares = alone.sample(20_000, None, 0)[0][:, own.index(column)], None
+        values, shares = _alone(fitted, part).sample(20_000, None, 0)[0][:, own.index(column)], None
     low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
     if len(values) < 1 / _TAIL or low == high:
         low, high = values.min(), values.max()
@@ -162,7 +168,11 @@ def _draw_densities(
         bins = np.linspace(low, high, int(np.clip(1.5 * np.sqrt(len(values)), 8, 80)))
     rows = np.full((len(grid), len(own)), np.nan)
     rows[:, own.index(column)] = grid
-    curves = _densities(alone, rows) * (1 if shares is None else shares)
+    if custom:
+        curves = np.exp(log_densities(custom.family, Observed.of(rows), states))
+    else:
+        curves = _densities(_alone(fitted, part), rows)
+    curves = curves * (1 if shares is None else shares)
     style: dict[str, Any] = {"marker": "o", "markersize": 3} if is_count and len(grid) < 60 else {}
     handles: list[Artist] = []
     for curve, color in zip(curves.T, palette(fitted.states.size), strict=True):

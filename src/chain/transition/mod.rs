@@ -10,6 +10,7 @@ mod logistic;
 mod matrix;
 mod registry;
 mod semi_markov;
+mod supplied;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::matrix::from_matrix;
 use super::{
     TransitionModel, TransitionSetting, constant, continuous, higher_order, logistic, semi_markov,
+    supplied,
 };
 use crate::data::profile::Scale;
 use crate::data::terms::Terms;
@@ -74,6 +75,11 @@ pub enum Transitions {
         #[serde(default, skip_serializing_if = "Slopes::are_plain")]
         slopes: Slopes,
     },
+    /// No parameters: K² columns hold the matrix into each row. A first row's is not read.
+    Supplied {
+        /// The first of those columns.
+        first: usize,
+    },
 }
 
 impl Transitions {
@@ -89,6 +95,7 @@ impl Transitions {
             Self::SemiMarkov { durations, limit, ranges } => {
                 Box::new(semi_markov::SemiMarkov::new(setting, durations, *limit, ranges)?)
             }
+            Self::Supplied { first } => Box::new(supplied::Supplied::new(setting, *first)?),
             Self::HigherOrder { order } => {
                 Box::new(higher_order::HigherOrder::new(setting, *order)?)
             }

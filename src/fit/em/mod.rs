@@ -84,7 +84,8 @@ impl Em<'_> {
     /// What runs are ranked by: the objective, with any spike widened first.
     pub fn merits(self, runs: &[Run]) -> Result<Vec<f64>> {
         let Problem { structure, m_step, .. } = self.problem;
-        let mut merits: Vec<f64> = runs.iter().map(|run| run.current.objective).collect();
+        let mut merits: Vec<f64> =
+            runs.iter().map(|run| run.current.objective - run.current.spike_gain).collect();
         let mut widened = Vec::new();
         for (at, point) in runs.iter().map(|run| &run.current).enumerate() {
             if point.narrow.iter().any(Narrow::is_spike) {

@@ -18,6 +18,9 @@ const HALVINGS: usize = 10;
 /// precision. The share is what rounding takes from a covariance on the edge of being singular.
 const NEGLIGIBLE_LOSS: (f64, f64) = (1e-4, 1e-7);
 
+/// The same for a caller's family, whose maximum may be at a kink, or whose update a little off it.
+const NEGLIGIBLE_CUSTOM_LOSS: f64 = 0.1;
+
 /// How often a run may raise spreads to their floors. After that it only holds them, and so ends.
 const WIDENINGS: usize = 12;
 
@@ -44,6 +47,8 @@ pub(in crate::fit) struct Point {
     pub log_likelihood: f64,
     pub objective: f64,
     pub(super) narrow: Vec<Narrow>,
+    /// The part of the objective that is owed to spikes which no floor can widen.
+    pub(super) spike_gain: f64,
 }
 
 pub(in crate::fit) struct Run {
@@ -69,6 +74,7 @@ impl Run {
             log_likelihood: f64::NEG_INFINITY,
             objective: f64::NEG_INFINITY,
             narrow: Vec::new(),
+            spike_gain: 0.0,
         };
 
         Self {
@@ -111,6 +117,12 @@ impl Run {
 
     /// Takes the candidate's expectation and chooses the next. Returns whether it was accepted.
     pub fn tell(&mut self, found: &Expectation, m_step: &MStep, options: &FitOptions) -> bool {
+        let is_extrapolated = matches!(self.phase, Phase::Extrapolation { .. });
+        if found.log_likelihood == Expectation::BROKEN && !is_extrapolated {
+            (self.current.log_likelihood, self.current.objective) =
+                (f64::NEG_INFINITY, f64::NEG_INFINITY);
+            return self.end(Stop::Impossible);
+        }
         let objective = m_step.objective(&self.candidate, found.log_likelihood);
         let gain = objective - self.current.objective;
         let rounding = 1e-13 * objective.abs() + 1e-11;
@@ -148,6 +160,7 @@ impl Run {
             log_likelihood: found.log_likelihood,
             objective,
             narrow,
+            spike_gain: self.candidate.structure.spike_gain(&found.statistics),
         };
         let previous = std::mem::replace(&mut self.current, accepted).model.values;
         self.history.push(objective);
@@ -216,7 +229,7 @@ impl Run {
             return self.propose(self.build(m_step, update), Phase::Widened);
         }
         let (means, strengths) = update.split_at(structure.len());
-        let further = options.extrapolates().then(|| {
+        let further = (options.extrapolates() && structure.spec.can_extrapolate()).then(|| {
             self.extrapolator.record(&m_step.constraints, (model, statistics), means);
             self.extrapolator.extrapolate(structure, &m_step.constraints, means)
         });
@@ -251,11 +264,14 @@ impl Run {
     /// A numerical M-step points uphill but can overshoot. Every domain is convex.
     fn halve(&mut self, m_step: &MStep, halvings: usize, loss: f64) -> bool {
         if halvings == HALVINGS {
-            let negligible = NEGLIGIBLE_LOSS.0 + NEGLIGIBLE_LOSS.1 * self.current.objective.abs();
+            let is_custom = self.candidate.structure.fitted_customs().next().is_some();
+            let least = if is_custom { NEGLIGIBLE_CUSTOM_LOSS } else { NEGLIGIBLE_LOSS.0 };
+            let negligible = least + NEGLIGIBLE_LOSS.1 * self.current.objective.abs();
             return self.end(if loss < negligible { Stop::Tolerance } else { Stop::Stalled });
         }
         let pairs = self.candidate.flat().into_iter().zip(self.current.model.flat());
-        let middle = pairs.map(|(new, old)| old + (new - old) / 2.0).collect();
+        let mut middle: Vec<f64> = pairs.map(|(new, old)| old + (new - old) / 2.0).collect();
+        self.candidate.structure.restore_keys(&self.current.model.values, &mut middle);
         self.propose(self.build(m_step, middle), Phase::Update { halvings: halvings + 1, loss })
     }
 

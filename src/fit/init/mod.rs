@@ -3,6 +3,7 @@
 //! No one kind of guess wins everywhere: clustering suits states that differ in level, and bands of
 //! local spread suit states that differ in variance. Each family turns a guess into its own values.
 
+mod custom;
 mod features;
 mod perturb;
 mod relocate;
@@ -25,6 +26,7 @@ use crate::numeric::kmeans::kmeans;
 use crate::numeric::random::{Random, gamma, normal, scattered, stream};
 use crate::numeric::segments::segments;
 use crate::params::{Role, Update};
+use crate::runtime::Runtime;
 use crate::simd::lanes::{LANES, Level};
 use crate::simd::panel::Panel;
 
@@ -37,6 +39,7 @@ const NEGLIGIBLE_WEIGHT: f64 = 1e-3;
 pub(super) struct Initializer<'a> {
     problem: &'a Problem,
     structure: &'a Structure,
+    runtime: &'a Runtime<'a>,
     level: Level,
     loaded: Loaded,
     features: Features,
@@ -50,7 +53,7 @@ pub(super) struct Initializer<'a> {
 }
 
 impl<'a> Initializer<'a> {
-    pub fn new(problem: &'a Problem, data: &Data, level: Level) -> Self {
+    pub fn new(problem: &'a Problem, data: &Data, runtime: &'a Runtime<'a>) -> Self {
         let Problem { structure, scales, options, .. } = problem;
         let wanted = SAMPLE_ROWS
             .max(structure.spec.states * (32 + 2 * structure.inputs.list.len()))
@@ -79,7 +82,8 @@ impl<'a> Initializer<'a> {
         Self {
             problem,
             structure,
-            level,
+            runtime,
+            level: runtime.level(),
             loaded: Loaded::pick(&structure.inputs, data, &rows),
             features: Features::new(structure, scales, data, &rows),
             present,
@@ -158,6 +162,7 @@ impl<'a> Initializer<'a> {
                 Guess { rows, weights: weights.all(), points: &self.features.level, is_rough };
             part.family.start(&guess, &mut update.part(part.values.clone()), random)?;
         }
+        self.start_customs(weights, &mut update)?;
         structure.chain.start(transitions, &mut update.part(structure.chain_values.clone()))?;
         // A probability that the sample never showed may still be needed by the data.
         soften(&self.problem.open, structure, &mut values, 1e-9);

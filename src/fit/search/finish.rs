@@ -104,7 +104,9 @@ fn winner(em: Em, runs: &mut [Run], monitored: bool) -> Result<usize> {
         return Ok(run.index);
     }
     if let (Some(local), Some(run)) = (em.e_step.local(), runs.first()) {
-        run.candidate.check_possible(local.data(), em.runtime)?;
+        local.ask(&run.candidate, em.runtime, |data| {
+            run.candidate.check_possible(data, em.runtime)
+        })?;
     }
     Err(invalid!("the data is impossible under the starting values: check their zeros"))
 }

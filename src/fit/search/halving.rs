@@ -87,7 +87,9 @@ impl Search<'_> {
             } else {
                 let models =
                     [&finalists[0], &finalists[finalists.len() - 1]].map(|run| &run.current.model);
-                let parent = initializer.parent(models, self.sample.data(), self.runtime)?;
+                let parent = self.sample.ask(models[0], self.runtime, |data| {
+                    initializer.parent(models, data, self.runtime)
+                })?;
                 let tried = failures * schedule.variations;
                 self.launch_all(indices, |index| {
                     initializer.variation(&parent, index, tried + index - first)

@@ -87,9 +87,8 @@ impl<'a> Search<'a> {
 
     fn screen(self, monitored: bool) -> Result<Shortlist> {
         let Self { problem, sample, runtime } = self;
-        let initializer = problem
-            .needs_starts()
-            .then(|| Initializer::new(problem, sample.data(), runtime.level()));
+        let initializer =
+            problem.needs_starts().then(|| Initializer::new(problem, sample.data(), runtime));
         let plain = self.plain_starts()?;
         let start = |index: usize| match (plain.get(index), &initializer) {
             (Some(values), _) => Ok(values.clone()),
@@ -158,7 +157,8 @@ impl<'a> Search<'a> {
         indices: std::ops::Range<usize>,
         start: impl Fn(usize) -> Result<Vec<f64>> + Sync,
     ) -> Result<Vec<Run>> {
-        let cost = START_COST * indices.len() as f64;
+        // The caller's code runs only on its own thread.
+        let cost = START_COST * indices.len() as f64 * f64::from(self.runtime.outside().is_none());
         self.runtime.map(indices.collect(), cost, |index| self.launch(index, start(index)?))
     }
 }

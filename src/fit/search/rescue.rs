@@ -99,7 +99,7 @@ impl Search<'_> {
         }
         let (end, is_warm) = (&trial.current.model, options.resume.is_some());
         let has_absent = better.is_some() || self.has_absent_state(end)?;
-        let has_twins = self.has_twins(&start) || self.has_twins(end) || has_twin_components(end);
+        let has_twins = self.has_twins(&start)? || self.has_twins(end)? || has_twin_components(end);
         // Fitting new data from the same source gains about half a nat for each parameter.
         let has_changed =
             is_warm && options.starts != Some(1) && gain > self.problem.free_parameters() as f64;
@@ -175,9 +175,11 @@ impl Search<'_> {
         Ok(!self.problem.m_step.absent_states(model, statistics).is_empty())
     }
 
-    fn has_twins(self, model: &Model) -> bool {
+    fn has_twins(self, model: &Model) -> Result<bool> {
         let rows: Vec<usize> = spaced_rows(ALIKE.0, self.sample.data().rows()).collect();
-        let loaded = Loaded::pick(&model.structure.inputs, self.sample.data(), &rows);
+        let loaded = self.sample.ask(model, self.runtime, |data| {
+            Ok(Loaded::pick(&model.structure.inputs, data, &rows))
+        })?;
         let mut logs = Panel::zeros(model.chain.graph.states, loaded.chunks());
         model.write_logs(self.runtime.level(), &loaded, logs.all_mut());
         let are_alike = |a: usize, b: usize| {
@@ -189,13 +191,15 @@ impl Search<'_> {
             });
             sums.all(|sum| sum < ALIKE.1 * rows.len() as f64)
         };
-        (0..model.states()).any(|a| (0..a).any(|b| are_alike(a, b)))
+        Ok((0..model.states()).any(|a| (0..a).any(|b| are_alike(a, b))))
     }
 
     /// The values of `rival`, with its states numbered as in `known` if they may trade places.
     fn aligned(self, rival: &Model, known: &Model) -> Result<Vec<f64>> {
-        let posteriors =
-            |model: &Model| model.weighted_posteriors(self.sample.data(), self.runtime);
+        let posteriors = |model: &Model| {
+            self.sample
+                .ask(model, self.runtime, |data| model.weighted_posteriors(data, self.runtime))
+        };
         let (states, old, new) = (known.states(), posteriors(known)?, posteriors(rival)?);
         let is_same = |a: usize, b: usize| {
             let pairs = old.column(a).into_iter().zip(new.column(b));
