@@ -100,7 +100,9 @@ def recursions(states, rows):
         densities = np.exp(logs)
         _, forward, scales = _hmmc.forward_scaling(start, moves[0], densities)
         backward = _hmmc.backward_scaling(start, moves[0], densities, scales)
-        return forward * backward, _hmmc.compute_scaling_xi_sum(forward, moves[0], backward, densities)
+        return forward * backward, _hmmc.compute_scaling_xi_sum(
+            forward, moves[0], backward, densities
+        )
 
     calls = [lambda own=own: forward_backward(logs, start, own) for own in (moves[0], moves)]
     return [seconds(call, 0.1) for call in (*calls, theirs)]

@@ -49,10 +49,10 @@ pub use error::{Error, Remedy, Result};
 pub use estep::{Expectation, Remote};
 pub use file::{ModelFile, PathError};
 pub use fit::{
-    Algorithm, Fit, FitOptions, Monitor, Restart, Shortlist, StandardErrors, Stop, Survey, Trainer,
-    fit,
+    Algorithm, Fit, FitOptions, Memory, Monitor, Restart, Shortlist, StandardErrors, Stop, Survey,
+    Trainer, fit,
 };
-pub use inference::{Forecast, Stream, StreamState};
+pub use inference::{Counterpart, Forecast, Stream, StreamState, Streams};
 pub use linear::Slopes;
 pub use model::{Model, Part, Spec};
 pub use ndarray;

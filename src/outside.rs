@@ -11,7 +11,12 @@ use crate::error::Result;
 /// column for each state. Every call is on the thread that began the fit, and an error ends the fit.
 pub trait Outside: Sync {
     /// Values that suit a guess at the states of a few rows, or `None` to keep the neutral ones.
-    fn start(&self, part: usize, rows: Array2<f64>, weights: Array2<f64>) -> Result<Option<Vec<f64>>>;
+    fn start(
+        &self,
+        part: usize,
+        rows: Array2<f64>,
+        weights: Array2<f64>,
+    ) -> Result<Option<Vec<f64>>>;
 
     /// Takes the rows that many E-steps will be on, and returns what to call them.
     fn keep(&self, part: usize, rows: Array2<f64>) -> Result<usize>;

@@ -105,6 +105,11 @@ impl<'a> Runtime<'a> {
         self.threads.or_else(limit).unwrap_or(*CORES).clamp(1, MAX_THREADS)
     }
 
+    /// The same threads, for work that must not stop partway.
+    pub(crate) fn unwatched(&self) -> Runtime<'static> {
+        Runtime { level: self.level, threads: self.threads, ..Runtime::default() }
+    }
+
     pub(crate) fn level(&self) -> Level {
         self.level
     }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hmmrs::file::{
-    Class, ClassifierFile, DiscretizerFile, Document, Feed, ModelFile, Schema, Settings, States,
-    StreamFile, Value,
+    Class, ClassifierFile, DiscretizerFile, Document, Feed, FleetFile, ModelFile, NamedStream,
+    Schema, Settings, States, StreamFile, StreamsFile, Value,
 };
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
@@ -17,6 +17,7 @@ use crate::error::{exception, invalid};
 use crate::model::Model;
 use crate::record::Record;
 use crate::stream::Stream;
+use crate::streams::Streams;
 
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
@@ -34,6 +35,22 @@ struct StreamBody {
     model: ModelBody,
     state: Py<Stream>,
     feed: Plain<Option<Feed>>,
+}
+
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct StreamsBody {
+    blank: StreamBody,
+    state: Py<Streams>,
+    /// For each stream: its id, its number in `state`, and its feed.
+    streams: Plain<Vec<(Value, usize, Option<Feed>)>>,
+}
+
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct FleetBody {
+    models: Vec<(Plain<Value>, ModelBody)>,
+    errors: Plain<Vec<(Value, String)>>,
 }
 
 #[derive(FromPyObject, IntoPyObject)]
@@ -72,14 +89,47 @@ impl From<ModelFile> for ModelBody {
     }
 }
 
+impl StreamBody {
+    fn new(py: Python, file: StreamFile) -> PyResult<Self> {
+        let state = Py::new(py, Stream::new(file.resume().map_err(exception)?))?;
+        Ok(Self { model: file.model.into(), state, feed: Plain(file.feed) })
+    }
+
+    fn into_file(self, py: Python) -> PyResult<StreamFile> {
+        let state = self.state.get().state(py)?;
+        Ok(StreamFile { model: self.model.into(), state, feed: self.feed.0 })
+    }
+}
+
+impl StreamsBody {
+    fn new(py: Python, file: StreamsFile) -> PyResult<Self> {
+        let state = Py::new(py, Streams(file.resume().map_err(exception)?))?;
+        let streams = file.streams.into_iter().zip(0..).map(|(own, at)| (own.id, at, own.feed));
+        Ok(Self {
+            blank: StreamBody::new(py, file.blank)?,
+            state,
+            streams: Plain(streams.collect()),
+        })
+    }
+
+    fn into_file(self, py: Python) -> PyResult<StreamsFile> {
+        let all = self.state.try_borrow(py)?;
+        let named = |(id, at, feed)| Ok(NamedStream { id, state: all.0.state(at)?, feed });
+        let streams: hmmrs::Result<_> = self.streams.0.into_iter().map(named).collect();
+        Ok(StreamsFile { blank: self.blank.into_file(py)?, streams: streams.map_err(exception)? })
+    }
+}
+
 fn from_python(contents: &Bound<PyDict>) -> PyResult<Document> {
     let (kind, body) = contents.iter().next().ok_or_else(|| invalid("the document is empty"))?;
     Ok(match kind.extract::<String>()?.as_str() {
         "model" => Document::Model(body.extract::<ModelBody>()?.into()),
-        "stream" => {
-            let StreamBody { model, state, feed } = body.extract()?;
-            let state = state.get().state(body.py())?;
-            Document::Stream(StreamFile { model: model.into(), state, feed: feed.0 })
+        "stream" => Document::Stream(body.extract::<StreamBody>()?.into_file(body.py())?),
+        "streams" => Document::Streams(body.extract::<StreamsBody>()?.into_file(body.py())?),
+        "fleet" => {
+            let FleetBody { models, errors } = body.extract()?;
+            let models = models.into_iter().map(|(group, model)| (group.0, model.into()));
+            Document::Fleet(FleetFile { models: models.collect(), errors: errors.0 })
         }
         "classifier" => {
             let ClassifierBody { classes, settings } = body.extract()?;
@@ -99,11 +149,12 @@ fn from_python(contents: &Bound<PyDict>) -> PyResult<Document> {
 fn to_python(py: Python, document: Document) -> PyResult<Bound<PyDict>> {
     match document {
         Document::Model(file) => [("model", ModelBody::from(file))].into_py_dict(py),
-        Document::Stream(file) => {
-            let stream = Stream::new(&file.model.model, file.resume().map_err(exception)?);
-            let (state, feed) = (Py::new(py, stream)?, Plain(file.feed));
-            let body = StreamBody { model: file.model.into(), state, feed };
-            [("stream", body)].into_py_dict(py)
+        Document::Stream(file) => [("stream", StreamBody::new(py, file)?)].into_py_dict(py),
+        Document::Streams(file) => [("streams", StreamsBody::new(py, file)?)].into_py_dict(py),
+        Document::Fleet(FleetFile { models, errors }) => {
+            let models = models.into_iter().map(|(group, model)| (Plain(group), model.into()));
+            let body = FleetBody { models: models.collect(), errors: Plain(errors) };
+            [("fleet", body)].into_py_dict(py)
         }
         Document::Classifier(ClassifierFile { classes, settings }) => {
             let class = |Class { label, prior, model }| ClassBody {

@@ -10,8 +10,10 @@ mod file;
 mod forecast;
 mod lists;
 mod model;
+mod online;
 mod record;
 mod stream;
+mod streams;
 mod trainer;
 
 #[pyo3::pymodule]
@@ -27,8 +29,10 @@ mod _hmmrs {
         forecast::Forecast,
         lists::{codes, floats, lengths, numbers, row_codes},
         model::{Model, gap_rules},
+        online::{divergences, learn},
         record::Record,
         stream::Stream,
+        streams::{Places, Streams},
         trainer::{Fit, Trainer, floors, free_parameters, subsample, summarize},
     };
 

@@ -298,12 +298,16 @@ impl Model {
     }
 
     fn stream(&self, lag: Option<usize>) -> Stream {
-        Stream::new(&self.0, self.0.stream(lag))
+        Stream::new(self.0.stream(lag))
+    }
+
+    fn filtering_stream(&self) -> Stream {
+        Stream::new(self.0.filtering_stream())
     }
 
     fn resume_version_1(&self, state: &[u8]) -> PyResult<Stream> {
         let stream = self.0.resume_version_1(convert::unpack(state)?);
-        Ok(Stream::new(&self.0, stream.map_err(exception)?))
+        Ok(Stream::new(stream.map_err(exception)?))
     }
 }
 

@@ -76,6 +76,12 @@ impl Record {
         &self.0.column_means
     }
 
+    /// The number that its statistics have for each state, if it has any.
+    #[getter]
+    fn memory_order(&self) -> Option<&[usize]> {
+        self.0.memory.as_ref().map(hmmrs::Memory::order)
+    }
+
     #[getter]
     fn best(&self) -> usize {
         self.0.best

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
 use hmmrs::ndarray::{ArrayView1, Axis};
-use numpy::{PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
@@ -13,7 +13,8 @@ use crate::call::{Call, runtime};
 use crate::convert::filled;
 use crate::error::exception;
 use crate::forecast::Forecast;
-use crate::model::{Rows, Vector};
+use crate::model::{Matrix, Rows, Vector};
+use crate::streams::Streams;
 
 /// Threads that share one take turns, a whole call at a time.
 #[pyclass(frozen, module = "hmmrs._hmmrs")]
@@ -29,8 +30,8 @@ struct Live {
 }
 
 impl Stream {
-    pub fn new(model: &hmmrs::Model, stream: hmmrs::Stream) -> Self {
-        let live = Live { stream, probabilities: vec![0.0; model.states()] };
+    pub fn new(stream: hmmrs::Stream) -> Self {
+        let live = Live { probabilities: vec![0.0; stream.model().states()], stream };
         Self { live: Mutex::new(live), extending: Mutex::new(None) }
     }
 
@@ -65,7 +66,7 @@ impl Stream {
     }
 }
 
-fn indices(py: Python, states: Vec<u32>) -> Bound<PyArray1<i64>> {
+pub fn indices(py: Python, states: Vec<u32>) -> Bound<PyArray1<i64>> {
     PyArray1::from_iter(py, states.into_iter().map(i64::from))
 }
 
@@ -93,6 +94,17 @@ impl Stream {
         });
         *self.extending() = None;
         Ok(result?.1)
+    }
+
+    fn step_through<'py>(
+        &self,
+        py: Python<'py>,
+        rows: PyReadonlyArray2<f64>,
+        call: Call,
+    ) -> PyResult<(Matrix<'py>, Vector<'py>)> {
+        let (rows, stream) = (rows.as_array(), &mut self.lock(py)?.stream);
+        let (filtered, scores) = call.run(py, |runtime| stream.step_through(rows, runtime))?;
+        Ok((filtered.into_pyarray(py), scores.into_pyarray(py)))
     }
 
     fn decided<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
@@ -123,6 +135,15 @@ impl Stream {
         let times = runtime()
             .and_then(|runtime| stream.time_to(states.as_deref(), levels.as_deref(), &runtime));
         Ok(PyArray1::from_vec(py, times.map_err(exception)?))
+    }
+
+    fn many(&self, py: Python) -> PyResult<Streams> {
+        Ok(Streams(self.lock(py)?.stream.many()))
+    }
+
+    #[getter]
+    fn decodes(&self, py: Python) -> PyResult<bool> {
+        Ok(self.lock(py)?.stream.decodes())
     }
 
     #[getter]

@@ -18,10 +18,10 @@ use crate::record::Record;
 /// A finished fit.
 #[pyclass(frozen, get_all, module = "hmmrs._hmmrs")]
 pub struct Fit {
-    model: Model,
-    record: Record,
+    pub model: Model,
+    pub record: Record,
     /// Whether the states were sorted.
-    sorted: bool,
+    pub sorted: bool,
 }
 
 /// Checks and summarises one partition.
@@ -123,6 +123,18 @@ impl Trainer {
             self.trainer.fit(&data, monitor.as_ref().map(|monitor| monitor as &Monitor), runtime)
         })?;
         self.finished(fit)
+    }
+
+    fn refit(
+        &self,
+        py: Python,
+        batch: Batch,
+        call: Call,
+        earlier: Record,
+        turn: usize,
+    ) -> PyResult<Fit> {
+        let (data, optima) = (batch.data()?, earlier.0.optima());
+        self.finished(call.run(py, |runtime| self.trainer.refit(&data, (&optima, turn), runtime))?)
     }
 
     fn windows(&self) -> Option<Vec<(usize, usize)>> {

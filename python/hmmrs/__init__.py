@@ -33,6 +33,7 @@ from ._model.forecast import Forecast
 from ._model.hmm import HMM
 from ._model.presets import GMMHMM, CategoricalHMM, GaussianHMM, PoissonHMM
 from ._model.stream import Stream
+from ._model.streams import LiveStream, Streams
 from ._warnings import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -52,16 +53,22 @@ if TYPE_CHECKING:
     from ._load import load
     from ._model.summary import Summary
     from ._tools.classifier import HMMClassifier
+    from ._tools.fleet import Fleet, fit_each
     from ._tools.select import Selection, select
+    from ._tools.walk import WalkForward, walk_forward
 
 # What is imported on first use, which keeps `import hmmrs` quick.
 _SUBMODULES = ("compat", "distributed", "inference", "metrics", "plot", "preprocessing")
 _DEFERRED = {
+    "Fleet": "_tools.fleet",
     "HMMClassifier": "_tools.classifier",
     "Selection": "_tools.select",
     "Summary": "_model.summary",
+    "WalkForward": "_tools.walk",
+    "fit_each": "_tools.fleet",
     "load": "_load",
     "select": "_tools.select",
+    "walk_forward": "_tools.walk",
 }
 
 __all__ = [
@@ -80,12 +87,14 @@ __all__ = [
     "Distribution",
     "Exponential",
     "Family",
+    "Fleet",
     "Forecast",
     "Gamma",
     "Gaussian",
     "GaussianHMM",
     "HMMClassifier",
     "HMMWarning",
+    "LiveStream",
     "LogDensities",
     "LogNormal",
     "LogisticStart",
@@ -101,13 +110,17 @@ __all__ = [
     "Selection",
     "StateOrderWarning",
     "Stream",
+    "Streams",
     "StudentT",
     "Summary",
     "VonMises",
+    "WalkForward",
     "Weibull",
     "__version__",
+    "fit_each",
     "load",
     "select",
+    "walk_forward",
 ]
 
 

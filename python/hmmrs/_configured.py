@@ -70,6 +70,7 @@ class Configured:
     _is_copied_whole: ClassVar[bool] = False
 
     set_fit_request = Requester()
+    set_partial_fit_request = Requester()
     set_transform_request = Requester()
     set_score_request = Requester()
     set_predict_request = Requester()

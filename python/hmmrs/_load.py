@@ -7,6 +7,7 @@ from . import _hmmrs as engine
 from ._migration import from_version_1
 from ._model.hmm import model_from
 from ._model.stream import Stream
+from ._model.streams import Streams
 from ._storage.stored import UNREADABLE, Body
 from ._storage.values import Codec
 
@@ -14,7 +15,7 @@ from ._storage.values import Codec
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what a `save` method or the Rust crate wrote. No code in the file is run.
 
-    That is a model, a stream, a classifier, a `Discretizer` or a stream of one.
+    That is a model, one stream or many, a fleet, a classifier, a `Discretizer` or a stream of one.
 
     Raises:
         ValueError: The file is truncated, corrupt, not a model, or from a newer hmmrs.
@@ -36,6 +37,12 @@ def _restored(kind: str, body: Body) -> Any:
         return model_from(from_version_1(body) if is_old else body, Codec())
     if kind == "stream":
         return Stream._from_body(body, Codec())
+    if kind == "streams":
+        return Streams._from_body(body, Codec())
+    if kind == "fleet":
+        from ._tools.fleet import Fleet
+
+        return Fleet._from_body(body, Codec())
     if kind == "classifier":
         from ._tools.classifier import HMMClassifier
 

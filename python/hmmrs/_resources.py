@@ -79,8 +79,10 @@ def _can_show() -> bool:
 
 
 @contextlib.contextmanager
-def reporter(progress: Any) -> Iterator[Callable[[int], None]]:
-    """Yield the function that a fit tells its number of EM steps."""
+def reporter(
+    progress: Any, unit: str = "EM steps", total: int | None = None
+) -> Iterator[Callable[[int], None]]:
+    """Yield the function that a long call tells how many units of its work are done."""
     cancelled = getattr(worker, "cancelled", None)
     automatic = checks.one_of(progress, "progress", ("auto", True, False)) == "auto"
     shown_from = time.monotonic() + _PATIENCE * automatic
@@ -94,7 +96,9 @@ def reporter(progress: Any) -> Iterator[Callable[[int], None]]:
         if is_due and (not automatic or (cancelled is None and _is_interactive())):
             from tqdm.auto import tqdm
 
-            bar = tqdm(desc="hmmrs", unit=" EM steps", initial=steps, leave=not automatic)
+            bar = tqdm(
+                desc="hmmrs", unit=f" {unit}", total=total, initial=steps, leave=not automatic
+            )
         if bar is not None:
             bar.update(steps - bar.n)
 

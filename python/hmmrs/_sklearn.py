@@ -5,7 +5,15 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-_METHODS = ("fit", "transform", "score", "predict", "predict_proba", "predict_log_proba")
+_METHODS = (
+    "fit",
+    "partial_fit",
+    "transform",
+    "score",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+)
 
 
 def routing(estimator: Any) -> Any:

@@ -1,9 +1,12 @@
 """The package's own warnings and errors."""
 
+import contextlib
 import functools
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -46,8 +49,23 @@ def _also(theirs: type) -> Any:
     return type("NotFittedError", (NotFittedError, theirs), methods)
 
 
+_collected: ContextVar[list[tuple[str, type[HMMWarning]]]] = ContextVar("warnings")
+
+
+@contextlib.contextmanager
+def collecting() -> Iterator[list[tuple[str, type[HMMWarning]]]]:
+    """Yield a list that takes this thread's warnings, which are then not given."""
+    token = _collected.set([])
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[HMMWarning]) -> None:
     """Warn at the caller's own line, however deep in the package this is called."""
+    if (collected := _collected.get(None)) is not None:
+        return collected.append((message, category))
     package, frame, level = os.path.dirname(__file__), sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

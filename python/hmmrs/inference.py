@@ -81,7 +81,9 @@ def _by_row(matrices: Floats, found: Sequences, states: int) -> Floats:
     flat = matrices.reshape(rows, -1)
     flat = flat if found.order is None else flat[found.order]
     sums = flat.reshape(-1, states) @ np.ones(states)
-    if not (flat.min() >= 0 and 1 - _SUM_TOLERANCE <= sums.min() <= sums.max() <= 1 + _SUM_TOLERANCE):
+    if not (
+        flat.min() >= 0 and 1 - _SUM_TOLERANCE <= sums.min() <= sums.max() <= 1 + _SUM_TOLERANCE
+    ):
         is_wrong = ~(abs(sums - 1) <= _SUM_TOLERANCE).reshape(rows, -1).all(axis=1)
         is_wrong |= (flat < 0).any(axis=1)
         is_wrong[found.firsts] = False

@@ -191,6 +191,16 @@ impl Chain {
         }
     }
 
+    /// The statistics of its transitions as those of [`Self::stepwise`].
+    pub fn of_stepwise<'a>(&self, statistics: &'a [f64], discounted: bool) -> Cow<'a, [f64]> {
+        match &self.under {
+            Some((under, Layer::Gaps)) => {
+                gaps::step_counts(&under.graph, statistics, discounted).into()
+            }
+            _ => statistics.into(),
+        }
+    }
+
     /// The chain whose weights are the probabilities of rows yet to be seen.
     pub fn prospective(self: &Arc<Self>) -> Arc<Self> {
         let Weights::Varying { by_row, entries } = &self.weights else { return self.clone() };

@@ -92,6 +92,11 @@ impl Family for Mixture {
         out.add_counts(own.len(), weights, |at| counts[at]);
     }
 
+    fn recentre(&self, old: &[f64], new: &[f64], statistics: &mut [f64]) -> bool {
+        let (values, own) = (..self.inner_len(old), ..self.inner_len(statistics));
+        self.inner.recentre(&old[values], &new[values], &mut statistics[own])
+    }
+
     fn neutral(&self) -> Vec<f64> {
         let even = vec![1.0 / self.weights.row_len() as f64; self.weights.len()];
         [self.inner.neutral(), even].concat()

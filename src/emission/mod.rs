@@ -60,6 +60,12 @@ pub(crate) trait Family: Send + Sync {
     /// Adds the derivatives of the expected log-density, from `statistics` gathered under `values`.
     fn derivatives(&self, values: &[f64], statistics: &[f64], out: &mut Derivatives);
 
+    /// Turns `statistics` that were gathered under `old` values into those of the same weighted
+    /// rows under `new` ones, and says so, if that is possible.
+    fn recentre(&self, _old: &[f64], _new: &[f64], _statistics: &mut [f64]) -> bool {
+        false
+    }
+
     /// Valid values on the scale of the data, the same for every state.
     fn neutral(&self) -> Vec<f64>;
 

@@ -55,6 +55,10 @@ impl Family for Multinomial {
         out.add_counts(0, values, |at| counts[at]);
     }
 
+    fn recentre(&self, _: &[f64], _: &[f64], _: &mut [f64]) -> bool {
+        true
+    }
+
     fn neutral(&self) -> Vec<f64> {
         vec![1.0 / self.block.row_len() as f64; self.block.len()]
     }

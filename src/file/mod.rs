@@ -7,6 +7,7 @@ mod arrays;
 mod classifier;
 mod discretizer;
 mod disk;
+mod fleet;
 mod header;
 mod model;
 mod record;
@@ -22,12 +23,13 @@ use std::path::Path;
 pub use classifier::{Class, ClassifierFile};
 pub use discretizer::{Bins, DiscretizerFile};
 pub use disk::PathError;
+pub use fleet::FleetFile;
 pub use model::{ModelFile, States};
 pub use record::{FitRecord, Start};
 pub use schema::{Field, Schema, Unknown};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-pub use stream::{Feed, StreamFile};
+pub use stream::{Feed, NamedStream, StreamFile, StreamsFile};
 pub use time::{Span, Time};
 pub use value::{Settings, Value};
 
@@ -50,6 +52,10 @@ pub enum Document {
     Classifier(ClassifierFile),
     /// The bins that turn readings into symbols.
     Discretizer(DiscretizerFile),
+    /// Many live sequences of one model.
+    Streams(StreamsFile),
+    /// A model for each group.
+    Fleet(FleetFile),
 }
 
 fn corrupt(cause: impl std::fmt::Display) -> Error {
@@ -96,6 +102,8 @@ impl Document {
             Self::Stream(file) => file.check(),
             Self::Classifier(file) => file.check(),
             Self::Discretizer(file) => file.check(),
+            Self::Streams(file) => file.check(),
+            Self::Fleet(file) => file.check(),
         }
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::arrays;
 use crate::error::{Result, ensure};
-use crate::{Fit, Model, Parameters, Stop};
+use crate::{Fit, Memory, Model, Parameters, Stop};
 
 /// How the fit that made a model went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub struct FitRecord {
     pub starts: Vec<Start>,
     /// The index of the start that gave the model.
     pub best: usize,
+    /// What [`Model::learn`] needs to go on from here.
+    #[serde(default)]
+    pub memory: Option<Memory>,
 }
 
 /// How one start went.
@@ -55,12 +58,22 @@ impl FitRecord {
         let (starts, free_parameters) = (starts.collect(), fit.free_parameters);
         Self {
             log_likelihood,
-            strengths: fit.strengths,
             free_parameters,
             column_means,
             starts,
             best: fit.best,
+            strengths: fit.strengths,
+            memory: fit.memory,
         }
+    }
+
+    /// Where each start ended, best first, for [`Trainer::refit`](crate::Trainer::refit).
+    pub fn optima(&self) -> Vec<&Parameters> {
+        let objective = |start: &Start| start.history.last().copied().unwrap_or(f64::NEG_INFINITY);
+        let mut order: Vec<usize> = (0..self.starts.len()).collect();
+        order.sort_by(|&a, &b| objective(&self.starts[b]).total_cmp(&objective(&self.starts[a])));
+        order.sort_by_key(|&start| start != self.best);
+        order.into_iter().map(|start| &self.starts[start].parameters).collect()
     }
 
     /// Checks that this could be the record of `model`, with its states as the fit numbered them.
@@ -78,6 +91,7 @@ impl FitRecord {
             self.strengths.is_empty() || shapes(&self.strengths).eq(shapes(&own)),
             "its posterior does not match its values"
         );
+        self.memory.iter().try_for_each(|memory| memory.check(model))?;
         let means = self.column_means.get(..model.spec().width);
         ensure!(
             means.is_some_and(|means| means.iter().all(|mean| mean.is_finite())),

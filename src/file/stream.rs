@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ModelFile, Value};
 use crate::error::{Result, ensure};
-use crate::{Stream, StreamState};
+use crate::{Stream, StreamState, Streams};
 
 /// A stream, with the model that it runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,12 +51,56 @@ impl StreamFile {
     pub(super) fn check(&self) -> Result<()> {
         self.model.check()?;
         let rows = self.resume()?.rows();
-        let Some(Feed { passed, taken, blanks, .. }) = &self.feed else { return Ok(()) };
-        let ends = blanks.iter().map(|&(first, count)| first.saturating_add(count));
+        self.feed.iter().try_for_each(|feed| feed.check(rows))
+    }
+}
+
+impl Feed {
+    fn check(&self, rows: usize) -> Result<()> {
+        let ends = self.blanks.iter().map(|&(first, count)| first.saturating_add(count));
         ensure!(
-            ends.chain([*passed, *taken]).all(|end| end <= rows),
+            ends.chain([self.passed, self.taken]).all(|end| end <= rows),
             "its gaps do not match its rows"
         );
         Ok(())
+    }
+}
+
+/// Many streams of one model.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamsFile {
+    /// One that has had no row, with the model and the settings of them all.
+    pub blank: StreamFile,
+    /// The streams, in order.
+    pub streams: Vec<NamedStream>,
+}
+
+/// One stream among many.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NamedStream {
+    /// What it is called.
+    pub id: Value,
+    /// As in a [`StreamFile`].
+    pub state: StreamState,
+    /// As in a [`StreamFile`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<Feed>,
+}
+
+impl StreamsFile {
+    /// The streams, numbered in their order here.
+    pub fn resume(&self) -> Result<Streams> {
+        let mut streams = self.blank.resume()?.many();
+        self.streams.iter().try_for_each(|each| streams.push(each.state.clone()))?;
+        Ok(streams)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.blank.check()?;
+        for NamedStream { state, feed, .. } in &self.streams {
+            ensure!(feed.is_some() == self.blank.feed.is_some(), "only some streams have times");
+            feed.iter().try_for_each(|feed| feed.check(state.rows()))?;
+        }
+        self.resume().map(drop)
     }
 }

@@ -7,6 +7,7 @@ mod constraints;
 mod designs;
 mod em;
 mod init;
+mod online;
 mod options;
 mod problem;
 mod regressors;
@@ -17,6 +18,7 @@ mod uncertainty;
 mod variational;
 
 pub use em::Monitor;
+pub use online::Memory;
 pub use options::{Algorithm, Fit, FitOptions, Restart, Stop};
 pub use search::Shortlist;
 pub use survey::Survey;

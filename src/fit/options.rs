@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ndarray::ArrayD;
 use serde::{Deserialize, Serialize};
 
+use super::Memory;
 use crate::model::{Model, Spec};
 use crate::params::Parameters;
 
@@ -233,6 +234,8 @@ pub struct Fit {
     pub free_parameters: usize,
     /// Whether the states were sorted.
     pub sorted: bool,
+    /// What [`Model::learn`] needs to go on from here, if it can.
+    pub memory: Option<Memory>,
 }
 
 impl Fit {

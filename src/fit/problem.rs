@@ -269,7 +269,7 @@ fn check_exact_states(
 /// Weights count as copies up to this mean. More copies of a chance cluster are no more evidence.
 const MOST_COPIES: f64 = 2.0;
 
-fn evidence(survey: &Survey, options: &FitOptions) -> Evidence {
+pub(super) fn evidence(survey: &Survey, options: &FitOptions) -> Evidence {
     let weights = survey.weights.iter().filter(|&&weight| weight > 0.0);
     let labels = options.labels.filter(|_| !options.label_weights);
     let labelled = labels.and_then(|column| survey.counts().get(column).copied()).unwrap_or(0);

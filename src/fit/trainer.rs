@@ -12,6 +12,7 @@ use crate::data::{Data, Excerpt};
 use crate::error::{Result, ensure};
 use crate::estep::{self, AlongBestPath, Cluster, EStep, Expectation, LocalEStep, Remote, Swept};
 use crate::model::{Spec, Structure};
+use crate::params::Parameters;
 use crate::runtime::Runtime;
 
 /// The subsample aims at a forward pass of this many nanoseconds, within these numbers of rows.
@@ -64,6 +65,23 @@ impl Trainer {
             search.shortlist(monitor.is_some())?,
             monitor,
         )
+    }
+
+    /// [`Self::fit`] to data that is mostly that of an `earlier` fit, whose search it carries on.
+    /// `turn` counts such refits, so that each tries other starts.
+    pub fn refit(
+        &self,
+        data: &Data,
+        (earlier, turn): (&[&Parameters], usize),
+        runtime: &Runtime,
+    ) -> Result<Fit> {
+        if self.windows().is_none() {
+            let (problem, all) = (&self.problem, self.prepare(data, runtime)?);
+            if let Some(best) = (Search { problem, sample: &*all, runtime }).carry(earlier, turn)? {
+                return finish(Em { problem, e_step: &*all, runtime }, best, None);
+            }
+        }
+        self.fit(data, None, runtime)
     }
 
     /// The rows, of all partitions end to end, that [`Self::screen`] needs. `None` is all of them.

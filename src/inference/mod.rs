@@ -5,6 +5,7 @@ mod angles;
 mod counts;
 mod covariates;
 mod densities;
+mod divergence;
 mod draws;
 mod expected;
 mod filter;
@@ -22,9 +23,10 @@ mod stream;
 mod survivors;
 mod viterbi;
 
+pub use divergence::Counterpart;
 pub use forecast::Forecast;
 use ndarray::Array2;
-pub use stream::{Stream, StreamState};
+pub use stream::{Stream, StreamState, Streams};
 
 use crate::data::Data;
 use crate::error::{Result, ensure, invalid};

@@ -8,13 +8,16 @@
 mod batch;
 mod decoding;
 mod filtering;
+mod many;
+mod step;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Axis};
 use serde::{Deserialize, Serialize};
 
 use self::batch::{Batch, Block};
 use self::decoding::Decoding;
-use self::filtering::Filtering;
+pub use self::many::Streams;
+use self::step::Filtering;
 use super::Forecast;
 use super::passage::{Passage, Question};
 use super::snapshots::plain;
@@ -38,9 +41,31 @@ pub struct StreamState {
     /// The rows that the next one's lags and transitions refer to.
     recent: Vec<f64>,
     survivors: Survivors,
+    /// Whether it keeps no paths, and so decides no state.
+    #[serde(default)]
+    filters_only: bool,
 }
 
 impl StreamState {
+    fn new(lag: Option<usize>, filters_only: bool) -> Self {
+        Self { lag, filters_only, last_score: f64::NAN, ..Self::default() }
+    }
+
+    /// The number of rows so far.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Checks that it could be of this model. It may be from a file.
+    fn check(&self, model: &Model) -> Result<()> {
+        let (graph, width) = (&model.chain.graph, model.spec().width);
+        let fits = self.filtered.len() == if self.rows == 0 { 0 } else { 2 * graph.nodes() }
+            && self.recent.len().is_multiple_of(width)
+            && self.recent.len() / width <= self.rows;
+        ensure!(fits && self.survivors.fits(graph), "this stream was made by another model");
+        Ok(())
+    }
+
     fn filtered_parts(&self) -> impl Iterator<Item = (f64, f64)> {
         self.filtered.as_chunks::<2>().0.iter().map(|&parts| parts.into())
     }
@@ -71,34 +96,51 @@ pub struct Stream {
 
 impl Model {
     /// Starts a live sequence. With a `lag`, a state is decided at most that many rows late, by the
-    /// path that is best by then. Without one, decided states are exactly those of
-    /// [`Self::decode`].
+    /// path that is best by then, or by the fewest allowed moves back to it. Without one, decided
+    /// states are exactly those of [`Self::decode`].
     pub fn stream(&self, lag: Option<usize>) -> Stream {
         Stream {
             model: self.clone(),
-            state: StreamState { lag, last_score: f64::NAN, ..StreamState::default() },
-            filtering: Filtering::new(&self.chain),
-            decoding: Decoding::new(&self.chain, lag),
+            state: StreamState::new(lag, false),
+            filtering: Filtering::new(&self.chain, 1),
+            decoding: Decoding::new(self, lag),
             block: Block::default(),
             spare: Vec::new(),
             passage: None,
         }
     }
 
+    /// Starts a live sequence that decides no state, and so runs in constant memory.
+    pub fn filtering_stream(&self) -> Stream {
+        Stream { state: StreamState::new(None, true), ..self.stream(None) }
+    }
+
     /// Takes up a stream of this model from its [`Stream::state`].
     pub fn resume(&self, state: StreamState) -> Result<Stream> {
-        let graph = &self.chain.graph;
-        let filtered = if state.rows == 0 { 0 } else { 2 * graph.nodes() };
-        let fits = state.filtered.len() == filtered
-            && state.recent.len().is_multiple_of(self.spec().width)
-            && state.recent.len() / self.spec().width <= state.rows;
-        ensure!(fits && state.survivors.fits(graph), "this stream was made by another model");
+        state.check(self)?;
         let blank = self.stream(state.lag);
         Ok(Stream { state, ..blank })
     }
 }
 
+fn check_shapes(model: &Model, rows: ArrayView2<f64>, out: &[f64]) -> Result<()> {
+    let (width, (count, found)) = (model.spec().width, rows.dim());
+    ensure!(found == width, "a row has {found} values but the model reads {width}");
+    ensure!(out.len() == count * model.states(), "the output needs a value for each row and state");
+    Ok(())
+}
+
 impl Stream {
+    /// The model that it runs.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Whether it decides states, rather than only filtering.
+    pub fn decodes(&self) -> bool {
+        !self.state.filters_only
+    }
+
     /// The log-likelihood of all rows so far.
     pub fn log_likelihood(&self) -> f64 {
         self.state.log_likelihood
@@ -122,13 +164,12 @@ impl Stream {
 
     /// Takes the states that have become final since the last call.
     pub fn decided(&mut self) -> Vec<u32> {
-        std::mem::take(&mut self.state.survivors.decided)
+        self.decoding.take(&mut self.state.survivors, false)
     }
 
     /// Takes the states of all remaining rows, by the path that is best now.
     pub fn flush(&mut self) -> Vec<u32> {
-        self.state.survivors.force(&self.model.chain.graph, 0);
-        self.decided()
+        self.decoding.take(&mut self.state.survivors, true)
     }
 
     /// The forecast from the last row. `future` is as for [`Model::sample`].
@@ -166,6 +207,26 @@ impl Stream {
         super::matrix(rows.nrows(), self.model.states(), |out| self.extend_into(rows, runtime, out))
     }
 
+    /// Adds rows one at a time, and gives their probabilities and each one's [`Self::last_score`].
+    /// Unlike a long batch's, their last bits do not depend on later rows. A refused row leaves
+    /// those before it added.
+    pub fn step_through(
+        &mut self,
+        rows: ArrayView2<f64>,
+        runtime: &Runtime,
+    ) -> Result<(Array2<f64>, Vec<f64>)> {
+        let (states, mut scores) = (self.model.states(), Vec::with_capacity(rows.nrows()));
+        let filtered = super::matrix(rows.nrows(), states, |out| {
+            for (row, out) in rows.axis_chunks_iter(Axis(0), 1).zip(out.chunks_exact_mut(states)) {
+                runtime.check()?;
+                self.extend_into(row, runtime, out)?;
+                scores.push(self.last_score());
+            }
+            Ok(())
+        })?;
+        Ok((filtered, scores))
+    }
+
     /// [`Self::extend`] into the caller's row-major memory.
     pub fn extend_into(
         &mut self,
@@ -173,16 +234,8 @@ impl Stream {
         runtime: &Runtime,
         out: &mut [f64],
     ) -> Result<()> {
-        let (width, count) = (self.model.spec().width, rows.nrows());
-        ensure!(
-            rows.ncols() == width,
-            "a row has {} values but the model reads {width}",
-            rows.ncols()
-        );
-        ensure!(
-            out.len() == count * self.model.states(),
-            "the output needs a value for each row and state"
-        );
+        check_shapes(&self.model, rows, out)?;
+        let count = rows.nrows();
         if count == 0 {
             return Ok(());
         }
@@ -193,14 +246,16 @@ impl Stream {
         filtering.set_parts(runtime.level(), state.filtered_parts());
         // Only filtering can refuse a row, so it sees them all before anything changes.
         let scores = filtering.extend(&batch, block, out)?;
-        decoding.extend(&batch, block, &mut state.survivors)?;
+        if !state.filters_only {
+            decoding.extend(&batch, block, &mut state.survivors)?;
+        }
         batch.copy_with_context(count..count, spare);
         std::mem::swap(&mut state.recent, spare);
         state.rows += count;
         state.log_likelihood += scores.total;
         state.last_score = scores.last;
         state.filtered.clear();
-        state.filtered.extend(filtering.parts().flat_map(<[f64; 2]>::from));
+        state.filtered.extend(filtering.parts(0).flat_map(<[f64; 2]>::from));
         Ok(())
     }
 }

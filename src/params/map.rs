@@ -214,7 +214,7 @@ impl ParameterMap {
     /// The number of free parameters, without those at the sorted `idle` entries.
     pub fn count(&self, blocks: &[ParameterBlock], values: &[f64], idle: &[usize]) -> usize {
         let counts = blocks.iter().map(|block| match block.domain {
-            Domain::Simplex if self.leaders.is_empty() => self.count_shares(block),
+            Domain::Simplex if self.leaders.is_empty() => self.count_shares(block, idle),
             Domain::Simplex => 0,
             _ => {
                 let moves = |&at: &usize| {
@@ -229,9 +229,12 @@ impl ParameterMap {
         counts.sum::<usize>() + tied
     }
 
-    fn count_shares(&self, block: &ParameterBlock) -> usize {
-        let rows = self.free[block.range()].chunks_exact(block.row_len());
-        rows.map(|row| row.iter().filter(|&&free| free).count().saturating_sub(1)).sum()
+    fn count_shares(&self, block: &ParameterBlock, idle: &[usize]) -> usize {
+        let rows = block.range().step_by(block.row_len());
+        let free =
+            |first: usize| self.free[first..][..block.row_len()].iter().filter(|&&free| free);
+        let used = rows.filter(|first| idle.binary_search(first).is_err());
+        used.map(|first| free(first).count().saturating_sub(1)).sum()
     }
 
     /// Moves `values` to nearby ones that keep to the map. It fails if there are none.

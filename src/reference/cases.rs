@@ -209,7 +209,8 @@ impl Values {
         }
         if chain == Chain::PoissonStays {
             let durations = vec![Some(Emission::Poisson); states];
-            spec.transitions = Transitions::SemiMarkov { durations, limit: Some(ages), ranges: vec![] };
+            spec.transitions =
+                Transitions::SemiMarkov { durations, limit: Some(ages), ranges: vec![] };
             for state in 0..states {
                 values.insert(
                     format!("durations.{state}.rates"),

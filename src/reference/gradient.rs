@@ -10,7 +10,9 @@ use crate::model::Structure;
 use crate::numeric::normalise;
 use crate::numeric::random::{Random, normal, stream};
 use crate::params::{Domain, ParameterBlock};
-use crate::{Covariance, Data, Emission, Model, Parameters, Result, Runtime, Spec, Transitions};
+use crate::{
+    Covariance, Data, Emission, Links, Model, Parameters, Result, Runtime, Spec, Transitions,
+};
 
 const STATES: usize = 3;
 const LENGTHS: [usize; 3] = [70, 1, 25];

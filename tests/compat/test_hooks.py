@@ -165,7 +165,12 @@ def test_every_private_method_of_hmmlearn_is_called_or_refused_by_name(case):
             continue
         setattr(model, name, lambda *a, own=own, calls=calls, **k: calls.append(1) or own(*a, **k))
         model.implementation = "scaling" if name == "_fit_scaling" else "log"
-        model.fit(rows).aic(rows), model.sample(2), model.decode(rows), model.decode(rows, None, "map")
+        (
+            model.fit(rows).aic(rows),
+            model.sample(2),
+            model.decode(rows),
+            model.decode(rows, None, "map"),
+        )
         assert calls, name
 
 

@@ -125,7 +125,9 @@ def test_a_shared_parameter_as_long_as_the_states_is_not_sorted_with_them():
             super().update(X, weights)
             self.covars = weights.sum(axis=0) @ self.covars / weights.sum()
 
-    rows = np.column_stack([3 * STATES, -STATES]) + np.random.default_rng(0).normal(0, [1, 5], (600, 2))
+    rows = np.column_stack([3 * STATES, -STATES]) + np.random.default_rng(0).normal(
+        0, [1, 5], (600, 2)
+    )
     model = HMM(2, Shared()).fit(rows).reorder([1, 0])
     assert_allclose(model.emissions_.covars, [1, 25], rtol=0.2)
     assert model.score(rows) == pytest.approx(model.log_likelihood_)
@@ -158,7 +160,9 @@ def test_what_needs_more_than_a_density_equals_a_gaussians(family):
 
 def test_counts_from_scipy_equal_a_poissons():
     counts = table()["count"] * 40 + np.random.default_rng(0).poisson(3, len(X))
-    model, plain = (HMM(2, own, tol=1e-9).fit(counts) for own in (Distribution("poisson"), Poisson()))
+    model, plain = (
+        HMM(2, own, tol=1e-9).fit(counts) for own in (Distribution("poisson"), Poisson())
+    )
     assert_allclose(model.emissions_.mu_, plain.emissions_.rates_, rtol=1e-4)
     ours, theirs = (each.forecast(counts, 2).quantile([0.1, 0.9]) for each in (model, plain))
     assert_array_equal(ours, theirs)
@@ -271,8 +275,16 @@ class Spoiled(Normal):
     [
         (lambda X, logs: logs.T, ValueError, r"Spoiled.log_density returned shape \(2, "),
         (lambda X, logs: None, ValueError, "Spoiled.log_density returned None"),
-        (lambda X, logs: np.where(X == 77, np.nan, logs), ValueError, "Spoiled.*nan in sequence 1, row 7,"),
-        (lambda X, logs: np.where(X == 77, -np.inf, logs), ValueError, "sequence 1 is impossible.* row 7"),
+        (
+            lambda X, logs: np.where(X == 77, np.nan, logs),
+            ValueError,
+            "Spoiled.*nan in sequence 1, row 7,",
+        ),
+        (
+            lambda X, logs: np.where(X == 77, -np.inf, logs),
+            ValueError,
+            "sequence 1 is impossible.* row 7",
+        ),
         (lambda X, logs: logs if len(X) < 600 else {}["own"], KeyError, "own"),
         (lambda X, logs: X.fill(0), ValueError, "read-only"),
     ],
@@ -313,9 +325,13 @@ def test_python_is_called_on_whole_blocks_on_its_own_thread_with_the_same_bits()
             calls.append((len(X), threading.get_ident()))
             return super().log_density(X)
 
-    rows = HMM(3, Gaussian(means=3 * MEANS, covars=1), startprob=START, transmat=MOVES).sample(70_000, 0)[0]
+    rows = HMM(3, Gaussian(means=3 * MEANS, covars=1), startprob=START, transmat=MOVES).sample(
+        70_000, 0
+    )[0]
     fits = [HMM(3, Watched(), n_jobs=threads).fit(rows) for threads in (1, 2)]
     np.testing.assert_equal(*(each.parameters_ for each in fits))
     assert {thread for _, thread in calls} == {threading.get_ident()}
     assert min(size for size, _ in calls) >= 512
-    assert fits[0].log_likelihood_ == pytest.approx(hmmrs.GaussianHMM(3).fit(rows).score(rows), abs=0.1)
+    assert fits[0].log_likelihood_ == pytest.approx(
+        hmmrs.GaussianHMM(3).fit(rows).score(rows), abs=0.1
+    )

@@ -129,9 +129,13 @@ def test_the_manuals_autograd_function_passes_gradcheck(shape):
     page = (Path(__file__).parents[2] / "docs" / "own-densities.md").read_text(encoding="utf-8")
     exec(re.search(r"^```py\n(.*?)^```", page, re.M | re.S)[1], names := {})
     torch.manual_seed(0)
-    inputs = [torch.randn(own, dtype=torch.double, requires_grad=True) for own in [(7, 3), 3, shape]]
+    inputs = [
+        torch.randn(own, dtype=torch.double, requires_grad=True) for own in [(7, 3), 3, shape]
+    ]
 
     def score(logs, start, moves):
-        return names["LogLikelihood"].apply(logs, start.log_softmax(-1), moves.log_softmax(-1), [4, 3])
+        return names["LogLikelihood"].apply(
+            logs, start.log_softmax(-1), moves.log_softmax(-1), [4, 3]
+        )
 
     assert torch.autograd.gradcheck(score, inputs)

@@ -69,7 +69,10 @@ SCORES = {
     | dict.fromkeys(
         [
             *("residuals_are_independent_and_standard_normal", "forecasts_cover_what_follows"),
-            *("the_residual_of_a_forecast_quantile_is_its_level", "the_default_fit_finds_the_model"),
+            *(
+                "the_residual_of_a_forecast_quantile_is_its_level",
+                "the_default_fit_finds_the_model",
+            ),
         ],
         "they are not a distribution of values",
     )

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._families import Binomial, Categorical, Columns, Family, NegativeBinomial, Poisson, require_family
+from .._families import (
+    Binomial,
+    Categorical,
+    Columns,
+    Family,
+    NegativeBinomial,
+    Poisson,
+    require_family,
+)
 from .._types import Array, Described, Parameters
 
 # The most stays that a Categorical duration tells apart, unless it is told.

@@ -88,6 +88,14 @@ class Grid:
             blocks = [*blocks, self._spread(labels, np.nan if labels.ndim == 1 else 0)]
         return Batch(blocks, self.lengths, self.found.weights)
 
+    def blank_runs(self) -> Indices | None:
+        """Return the engine's first row and the length of each run of blank rows, if any."""
+        if self.places is None:
+            return None
+        sizes = np.diff(self.places, prepend=-1) - 1
+        runs: Indices = np.column_stack([self.places - sizes, sizes])[sizes > 0]
+        return runs
+
     def passed(self, results: Array) -> Array:
         """Return the engine's results for the rows that were passed, in the order of time."""
         return results if self.places is None else results[self.places]

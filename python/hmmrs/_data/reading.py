@@ -28,6 +28,7 @@ def read_sequences(
     known: Schema | None = None,
     clock: Clock | None = None,
     picks: bool = False,
+    timed: bool = True,
     method: str = "score",
 ) -> Sequences:
     """Read `X`, split by its container, by `lengths` or by `groups`.
@@ -43,6 +44,7 @@ def read_sequences(
         known: The schema of an earlier fit, whose groups split `X` if nothing else does.
         clock: The times that put each sequence in order, unless `known` has them.
         picks: Whether only some columns will be read, so that there may be any number.
+        timed: Whether to read the times now. A later call on the result reads them otherwise.
         method: The caller's method, for messages.
     """
     clock = known.clock if known else clock
@@ -58,7 +60,7 @@ def read_sequences(
         found.weights = read_weights(weights, found.count, found.ids)
     flags = None if ended is None else read_ended(ended, found)
     # This comes last, since a position counts only the columns that the rest have left.
-    if clock and found.times is None:
+    if clock and timed and found.times is None:
         at = known.locate(found)[known.time] if known else _time_column(found, clock)
         rows = found.sort(read_stamps(found.table, at, "row {} of X".format))
         if rows is not None and flags is not None and len(flags) > found.count:

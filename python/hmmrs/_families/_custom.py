@@ -37,7 +37,9 @@ class Layout(NamedTuple):
         for name, value in values.items():
             one = value[0] if name in by_state else value
             own = {"name": name, "shape": list(one.shape), "neutral": one.ravel().tolist()}
-            found.append(own | {"by_state": name in by_state, "domain": domains.get(name, "unknown")})
+            found.append(
+                own | {"by_state": name in by_state, "domain": domains.get(name, "unknown")}
+            )
         return cls(found, updates, not by_state)
 
 

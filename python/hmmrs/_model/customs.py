@@ -101,7 +101,9 @@ class Custom(NamedTuple):
     def draw(self, states: Indices, rng: np.random.Generator) -> Floats:
         """Return a row for each of these states."""
         drawn = self.family._method("sample(self, states, rng)", "samples")(states, rng)
-        return shaped(drawn, (len(states), len(self.columns)), f"{type(self.family).__name__}.sample")
+        return shaped(
+            drawn, (len(states), len(self.columns)), f"{type(self.family).__name__}.sample"
+        )
 
 
 class Customs:

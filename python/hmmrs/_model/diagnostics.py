@@ -36,6 +36,7 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
         fitted.sorted
         and not was_warm
         and settings.state_names is not None
+        and settings.order_by is None
         and fitted.states.size > 1
     ):
         warn(

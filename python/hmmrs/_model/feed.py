@@ -19,6 +19,12 @@ from .fitted import Fitted
 from .marks import Marks, cross_gaps
 
 
+def as_matrix(blocks: list[Array]) -> Floats:
+    """Return blocks of columns side by side."""
+    table = blocks[0] if len(blocks) == 1 and blocks[0].ndim == 2 else np.column_stack(blocks)
+    return np.asarray(table, np.float64)
+
+
 @dataclass(eq=False)
 class Feed:
     """Passes rows to the engine's stream, with the gaps between them, and hides the blank ones."""
@@ -90,20 +96,24 @@ class Feed:
         grid, start = Grid(found, (stream.rows, self.passed)), stream.rows
         if clock and found.times:
             intervals = self._intervals(clock, found.times, grid)
-            if clock.step:
-                reach = fitted.look_back if self.marks.gaps else None
-                cross_gaps(fitted.spec, grid, intervals, reach)
-        if self.marks.weights and not found.labels:
-            found.labels = Labels(columns.Coded(np.full(rows, -1), []))
-        blocks = self.marks.batch(fitted.schema, grid, fitted.states, None, intervals).blocks
+        matrix = self.lay_out(fitted, grid, intervals)
         with grid.placing_errors():
-            filtered = stream.extend(np.column_stack(blocks).astype(np.float64, copy=False), call)
-        if grid.places is not None:
-            sizes = np.diff(grid.places, prepend=-1) - 1
-            runs = np.column_stack([start + grid.places - sizes, sizes])[sizes > 0]
-            self.blanks += map(tuple, runs.tolist())
+            filtered = stream.extend(matrix, call)
+        if stream.decodes and (runs := grid.blank_runs()) is not None:
+            self.blanks += ((start + first, size) for first, size in runs.tolist())
         self.last, self.passed = found.times and found.times.at(-1), self.passed + rows
         return grid.passed(filtered)
+
+    def lay_out(self, fitted: Fitted, grid: Grid, intervals: Floats | None) -> Floats:
+        """Return rows as the engine's stream reads them, given any time into each."""
+        clock, found = fitted.schema.clock, grid.found
+        if clock and clock.step and intervals is not None:
+            cross_gaps(fitted.spec, grid, intervals, fitted.look_back if self.marks.gaps else None)
+        if self.marks.weights and not found.labels:
+            found.labels = Labels(columns.Coded(np.full(found.table.rows, -1), []))
+        return as_matrix(
+            self.marks.batch(fitted.schema, grid, fitted.states, None, intervals).blocks
+        )
 
     def _intervals(self, clock: Clock, times: Stamps, grid: Grid) -> Floats:
         if self.last is None:

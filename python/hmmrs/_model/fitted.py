@@ -118,7 +118,9 @@ class Fitted:
     @cached_property
     def customs(self) -> Customs | None:
         """Any custom families, holding their values."""
-        return Customs(self.spec, self.described, self.parameters) if self.spec.has_customs else None
+        return (
+            Customs(self.spec, self.described, self.parameters) if self.spec.has_customs else None
+        )
 
     @property
     def shown(self) -> Parameters:
@@ -355,7 +357,9 @@ class Fitted:
             return None
         found = durations.holding(own, self.parameters, order)
         each = found if isinstance(found, list) else [found]
-        for family, described in zip(each, self.described["transitions"]["durations"], strict=False):
+        for family, described in zip(
+            each, self.described["transitions"]["durations"], strict=False
+        ):
             if family:
                 self._explain(family, described)
         return found

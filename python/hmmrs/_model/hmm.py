@@ -15,6 +15,7 @@ from .._chains import ContinuousTransitions, LogisticStart, TransitionModel
 from .._configured import KINDS, Configured, constructor, copied, snapshot
 from .._data.columns import READ_IN_PLACE
 from .._data.grid import Grid
+from .._data.output import HasOutput, labelled
 from .._data.reading import read_sequences
 from .._data.sequences import Sequences
 from .._families import Family
@@ -32,9 +33,12 @@ from .fitted import CONVERGED, PLAIN, SCORE, Fitted, Restart, read_only
 from .forecast import Forecast
 from .future import Future
 from .marks import Needs
+from .online import check_learnable, learned, remembers
+from .ordering import matching_order, renumbered, sorted_by_setting
 from .probing import with_families
 from .questions import Limit, run_limits, time_question
 from .stream import Stream
+from .streams import Streams
 from .training import Training, Whole
 
 if TYPE_CHECKING:
@@ -48,7 +52,7 @@ Emissions = Family | Mapping[Any, Family]
 
 
 @constructor()
-class HMM(Stored, Configured, kind="model"):
+class HMM(HasOutput, Stored, Configured, kind="model"):
     """A hidden Markov model, built from parts.
 
     Given values are where `fit` starts, and their zeros are structural. With all of them given, the
@@ -91,6 +95,8 @@ class HMM(Stored, Configured, kind="model"):
         state_names: Labels that paths use in place of 0..K-1.
         algorithm: "em", "viterbi" (training on the best path) or "variational" (Bayes, which drops
             the states that the data does not need).
+        order_by: A parameter, like "covars", that sorts the states from lowest to highest, by its
+            first entry for each. `state_names` are then those of the sorted states.
         n_init: How many starts to run to the end. "auto" screens many and finishes the best.
         max_iter: The most updates in one run.
         tol: Stop when the objective gains less than this many nats. "auto" is 1e-8 for each
@@ -123,6 +129,7 @@ class HMM(Stored, Configured, kind="model"):
     stickiness: float = 0
     state_names: Sequence[Any] | None = None
     algorithm: Literal["em", "viterbi", "variational"] = "em"
+    order_by: str | None = None
     n_init: int | Literal["auto"] = "auto"
     max_iter: int = 2000
     tol: float | Literal["auto"] = "auto"
@@ -166,7 +173,7 @@ class HMM(Stored, Configured, kind="model"):
     def _ready(self) -> Fitted:
         fitted = self._fitted or self._from_given
         if fitted is None:
-            fitted = Fitted.from_given(self._spec(), type(self).__name__)
+            fitted = sorted_by_setting(Fitted.from_given(self._spec(), type(self).__name__))
             warn_of_durations(fitted)
             self._from_given = fitted
         return fitted
@@ -208,23 +215,42 @@ class HMM(Stored, Configured, kind="model"):
             raise TypeError(f"monitor is {monitor!r}: expected a function of the model")
         if monitor is None and patience is not None:
             raise ValueError("patience counts the calls of monitor=: pass one, or leave it out")
-        spec, previous = self._spec(), self._resumed()
-        # Only nested lists are ambiguous without the model's width.
-        width = None if previous or isinstance(X, np.ndarray) else spec.width()
-        found = read_sequences(
-            X,
-            lengths,
-            groups,
-            width,
-            y=y,
-            weights=sample_weight,
-            ended=ended,
-            known=previous.schema if previous else None,
-            clock=spec.clock,
-            picks=spec.picks,
-            method="fit",
-        )
+        spec = self._spec()
+        found = _read_to_fit(spec, self._resumed(), X, y, sample_weight, lengths, groups, ended)
         return self._fit(found, spec, monitor=monitor, patience=patience)
+
+    def partial_fit(
+        self,
+        X: Data,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        forget: float = 0,
+        lengths: Any = None,
+        groups: Any = None,
+        ended: Any = None,
+    ) -> "Self":
+        """Learn from one more batch of sequences, keeping only statistics of the earlier ones.
+
+        The first batch, unless `fit` came before, gets a whole fit, and settles the columns, the
+        symbols and the order of the states. `forget` is the share of the old statistics to drop.
+        The other arguments are as for `fit`.
+        """
+        spec, previous = self._spec(), self._fitted
+        check_learnable(spec, forget := checks.amount(forget, "forget"))
+        found = _read_to_fit(spec, previous, X, y, sample_weight, lengths, groups, ended)
+        if not (previous and remembers(previous)):
+            starter = self._with(warm_start=True)
+            starter._fitted = previous
+            previous = starter._fit(found, spec)._ready()
+            if remembers(previous):
+                self._fitted = previous
+                return self
+        with reporter(self.progress) as report:
+            self._fitted = learned(
+                spec, previous, found, forget, Call(threads(self.n_jobs), report)
+            )
+        return self
 
     def _fit(
         self,
@@ -233,6 +259,7 @@ class HMM(Stored, Configured, kind="model"):
         whole: Whole | None = None,
         monitor: "Callable[[Self], float] | None" = None,
         patience: int | None = None,
+        earlier: tuple[engine.Record, int] | None = None,
     ) -> "Self":
         """Fit to data that has been read, which may be a part of some `whole`."""
         training = Training.on(
@@ -255,7 +282,8 @@ class HMM(Stored, Configured, kind="model"):
             return float(value)
 
         with reporter(self.progress) as report:
-            result = training.run(found, Call(threads(self.n_jobs), report), monitor and watch)
+            call = Call(threads(self.n_jobs), report)
+            result = training.run(found, call, monitor and watch, earlier)
         return self._keep(*result)
 
     def _resumed(self) -> Fitted | None:
@@ -278,6 +306,14 @@ class HMM(Stored, Configured, kind="model"):
         self._fitted = fitted if names is None else fitted.renamed(checks.listed(names, "names"))
         return self
 
+    def align_to(self, other: "HMM") -> "Self":
+        """Renumber the states in place, so that each emits most like that state of `other`."""
+        if not isinstance(other, HMM):
+            raise TypeError(f"other is {other!r}: expected a model with values")
+        fitted = self._ready()
+        self._fitted = renumbered(fitted, matching_order(fitted, other._ready()))
+        return self
+
     def __sklearn_is_fitted__(self) -> bool:
         try:
             return bool(self._ready())
@@ -285,7 +321,7 @@ class HMM(Stored, Configured, kind="model"):
             return False
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, Tags, TargetTags
+        from sklearn.utils import InputTags, Tags, TargetTags, TransformerTags
 
         inputs = InputTags(
             one_d_array=True, three_d_array=True, allow_nan=True, categorical=True, string=True
@@ -293,6 +329,7 @@ class HMM(Stored, Configured, kind="model"):
         return Tags(
             estimator_type="density_estimator",
             target_tags=TargetTags(required=False),
+            transformer_tags=TransformerTags(),
             input_tags=inputs,
         )
 
@@ -447,6 +484,14 @@ class HMM(Stored, Configured, kind="model"):
         found = self._read(X, y, weights, lengths, groups, ended)
         return self._ready().ask(query, found, call, *more, needs=needs)
 
+    def _shown(self, X: Data, grid: Grid | None, results: Array, names: Any = None) -> Any:
+        """Line per-row results up with `X`. A table has these `names`, or those of the states."""
+        # The package's own callers pass data that they have read, and expect arrays.
+        if not self._sklearn_output_config or isinstance(X, Sequences):
+            return results if grid is None else grid.aligned(results)
+        found, results = (grid.found, grid.passed(results)) if grid else (None, results)
+        return labelled(self._output(), found, results, names or self._ready().states.symbols)
+
     def _read(
         self, X: Data, y: Any, weights: Any, lengths: Any, groups: Any, ended: Any = None
     ) -> Sequences:
@@ -494,15 +539,15 @@ class HMM(Stored, Configured, kind="model"):
     ) -> Any:
         """Return each row's log-likelihood given the earlier ones, or NaN if it is unobserved."""
         if y is not None or self._ready().schema.label_name:
-            labelled = self._read(X, y, None, lengths, groups)
-            return labelled.aligned(self._rows(labelled, PLAIN))
+            read = self._read(X, y, None, lengths, groups)
+            return self._shown(X, Grid(read), self._rows(read, PLAIN), "score")
         scores, found = self._ask(Model.score_rows, X, lengths, groups)
-        return _aligned(found, scores)
+        return self._shown(X, found, scores, "score")
 
     def predict(self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None) -> Any:
         """Return the most probable path of states (Viterbi's)."""
         (_, path), found = self._ask(Model.decode, X, lengths, groups, y=y)
-        return _aligned(found, self._ready().states.decode(path))
+        return self._shown(X, found, self._ready().states.decode(path), "state")
 
     def decode(
         self,
@@ -526,7 +571,7 @@ class HMM(Stored, Configured, kind="model"):
             limits = run_limits(fitted.states, min_duration, max_duration, min_gap)
             needs = Needs(every_step="limits on runs")
         (score, path), found = self._ask(Model.decode, X, lengths, groups, limits, y=y, needs=needs)
-        return score, _aligned(found, fitted.states.decode(path))
+        return score, self._shown(X, found, fitted.states.decode(path), "state")
 
     def decode_nbest(
         self, X: Data, n: int, *, y: Any = None, lengths: Any = None, groups: Any = None
@@ -537,7 +582,8 @@ class HMM(Stored, Configured, kind="model"):
             Model.best_paths, X, lengths, groups, n, y=y, needs=needs
         )
         paths = self._ready().states.decode(paths)
-        return [(score, _aligned(found, path)) for score, path in zip(scores, paths, strict=True)]
+        shown = (self._shown(X, found, path, "state") for path in paths)
+        return list(zip(scores, shown, strict=True))
 
     def sample_paths(
         self,
@@ -559,7 +605,7 @@ class HMM(Stored, Configured, kind="model"):
     ) -> Any:
         """Return the (N, K) probabilities of the states, given the whole of each sequence."""
         (_, posteriors), found = self._ask(Model.posteriors, X, lengths, groups, y=y)
-        return _aligned(found, posteriors)
+        return self._shown(X, found, posteriors)
 
     def filter(
         self, X: Data, ahead: int = 0, *, y: Any = None, lengths: Any = None, groups: Any = None
@@ -567,7 +613,26 @@ class HMM(Stored, Configured, kind="model"):
         """Return the (N, K) probabilities at each row t given the rows up to t - `ahead`."""
         needs = Needs(ahead=ahead) if (ahead := checks.whole(ahead, "ahead")) else PLAIN
         filtered, found = self._ask(Model.filter, X, lengths, groups, ahead, y=y, needs=needs)
-        return _aligned(found, filtered)
+        return self._shown(X, found, filtered)
+
+    def transform(self, X: Data, *, lengths: Any = None, groups: Any = None) -> Any:
+        """Return `filter(X)`, for pipelines. scikit-learn's own `transform_output` applies."""
+        found = self._read(X, None, None, lengths, groups)
+        filtered, grid = self._ask(Model.filter, found, None, None, 0)
+        filtered = grid.passed(filtered) if grid else filtered
+        return labelled(self._output(), found, filtered, self._ready().states.symbols)
+
+    def fit_transform(
+        self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Any:
+        """Fit, and return `transform(X)`. `y` is a pipeline's target, which a feature must not see."""
+        return self.fit(X, lengths=lengths, groups=groups).transform(
+            X, lengths=lengths, groups=groups
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return the names of the columns of `transform`, which are those of the states."""
+        return np.array(list(map(str, self._ready().states.symbols)), object)
 
     def reach_proba(
         self,
@@ -586,7 +651,7 @@ class HMM(Stored, Configured, kind="model"):
         states = self._ready().states.indices(state, "reach_proba")
         steps = checks.whole(steps, "steps", 1)
         chances, found = self._ask(Model.reach, X, lengths, groups, states, steps, y=y)
-        return _aligned(found, chances)
+        return self._shown(X, found, chances, "reach_proba")
 
     def time_to(
         self,
@@ -606,7 +671,7 @@ class HMM(Stored, Configured, kind="model"):
         """
         states, levels, is_one = time_question(self._ready().states, state, q)
         times, found = self._ask(Model.time_to, X, lengths, groups, states, levels, y=y)
-        return _aligned(found, times[0]) if is_one else _aligned_each(found, times)
+        return self._shown(X, found, times[0], "time_to") if is_one else _aligned_each(found, times)
 
     def aic(
         self,
@@ -654,19 +719,22 @@ class HMM(Stored, Configured, kind="model"):
 
         def query(model: Model, batch: Batch, call: Call) -> Floats:
             customs = self._ready().customs
-            return customs.residuals(model, batch, call) if customs else model.residuals(batch, call)
+            return (
+                customs.residuals(model, batch, call) if customs else model.residuals(batch, call)
+            )
 
         residuals, found = self._ask(query, X, lengths, groups, y=y)
         columns = self._ready().schema.numeric("residuals")
         is_whole = columns == list(range(residuals.shape[1]))
-        return _aligned(found, residuals if is_whole else residuals[:, columns])
+        names = self._sklearn_output_config and list(map(self._ready().schema.name, columns))
+        return self._shown(X, found, residuals if is_whole else residuals[:, columns], names)
 
     def log_densities(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
     ) -> Any:
         """Return the (N, K) log-density of each row in each state, or zeros if it is unobserved."""
         logs, found = self._ask(engine.log_densities, X, lengths, groups, y=y)
-        return _aligned(found, logs)
+        return self._shown(X, found, logs)
 
     def transition_counts(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
@@ -735,17 +803,21 @@ class HMM(Stored, Configured, kind="model"):
         """
         fitted, seed = self._ready(), checks.seed(random_state)
         rows = Future(fitted, future, checks.whole(n, "n", 1))
-        table, states = fitted.model.sample(
-            rows.steps, rows.table(fitted.described["width"]), seed
-        )
+        table, states = fitted.model.sample(rows.steps, rows.table(fitted.described["width"]), seed)
         if fitted.customs:
             fitted.customs.draw(table, states, seed)
         return fitted.schema.decode(table, rows.times(len(table))), fitted.states.decode(states)
 
-    def stream(self, lag: int | None = None) -> Stream:
-        """Start a live sequence. Its decided states are exact, unless `lag` bounds their delay."""
-        fitted, lag = self._ready(), None if lag is None else checks.whole(lag, "lag")
-        return Stream._begun(fitted, lag, self.n_jobs)
+    def stream(self, lag: int | None = None, *, decode: bool = True) -> Stream:
+        """Start a live sequence. Its decided states are exact, unless `lag` bounds their delay.
+
+        With `decode=False` it only filters, in constant memory.
+        """
+        return Stream._begun(self._ready(), lag, decode, self.n_jobs)
+
+    def streams(self, lag: int | None = None, *, decode: bool = True) -> Streams:
+        """Start any number of live sequences, by id, each of which is like a `stream`."""
+        return Streams(self.stream(lag, decode=decode))
 
     def stationary_distribution(self) -> Floats:
         """Return the long-run share of rows in each state. It is an error if that is not unique."""
@@ -764,6 +836,8 @@ class HMM(Stored, Configured, kind="model"):
     def _body(self, codec: Codec) -> Body:
         body = encode_fitted(self._ready(), codec)
         body["settings"] |= codec.settings(self) | {"given": self._fitted is None}
+        if output := self._sklearn_output_config:
+            body["settings"]["output"] = output["transform"]
         return body
 
     @classmethod
@@ -773,6 +847,8 @@ class HMM(Stored, Configured, kind="model"):
             arguments, is_given = codec.arguments(cls, settings["arguments"]), settings["given"]
         else:
             arguments, is_given = copied(vars(fitted.spec.settings)), is_only_values(body, fitted)
+        if "output" in settings:
+            arguments |= vars(HasOutput().set_output(transform=settings["output"]))
         return arguments | {"_from_given" if is_given else "_fitted": fitted}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -788,6 +864,33 @@ def model_from(body: Body, codec: Codec) -> HMM:
     if not issubclass(kind, HMM):
         raise TypeError(f"a {kind.__name__} is not a model")
     return kind._from_body(body, codec)
+
+
+def _read_to_fit(
+    spec: Spec,
+    previous: Fitted | None,
+    X: Data,
+    y: Any,
+    weights: Any,
+    lengths: Any,
+    groups: Any,
+    ended: Any,
+) -> Sequences:
+    # Only nested lists are ambiguous without the model's width.
+    width = None if previous or isinstance(X, np.ndarray) else spec.width()
+    return read_sequences(
+        X,
+        lengths,
+        groups,
+        width,
+        y=y,
+        weights=weights,
+        ended=ended,
+        known=previous.schema if previous else None,
+        clock=spec.clock,
+        picks=spec.picks,
+        method="fit",
+    )
 
 
 def _aligned(found: Grid | None, results: Array) -> Any:

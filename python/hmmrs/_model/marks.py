@@ -64,7 +64,9 @@ def steps_of(spec: Spec, found: Sequences) -> Floats | None:
 
 def cross_gaps(spec: Spec, grid: Grid, steps: Floats, reach: int | None, asker: str = "") -> None:
     """Fill the gaps with blank rows, or with a `reach` jump all but that many steps of each."""
-    moves = next((own for own in spec.of_chain if own is not spec.start and own._covariates()), None)
+    moves = next(
+        (own for own in spec.of_chain if own is not spec.start and own._covariates()), None
+    )
     if moves and steps.max() > 1:
         raise ValueError(
             f"there is a gap in time before {grid.place(int((steps > 1).argmax()))}, where the "

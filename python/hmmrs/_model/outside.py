@@ -145,7 +145,9 @@ class Outside:
     def keyed(self, spec: Spec, values: Parameters) -> dict[int, CustomFamily]:
         """Return the copies that the keys among a model's values name, by their places."""
         forms = ((at, form) for at, form in self._forms.items() if isinstance(form, _Copies))
-        return {at: form.family(values[spec.parts[at].qualified(KEY)].ravel()) for at, form in forms}
+        return {
+            at: form.family(values[spec.parts[at].qualified(KEY)].ravel()) for at, form in forms
+        }
 
     @contextlib.contextmanager
     def explaining(self, batch: Batch) -> Iterator[None]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._configured import public
 from .._data import columns
@@ -19,7 +20,7 @@ from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Data, Floats
 from .bodies import decode_fitted, encode_fitted
-from .feed import Feed
+from .feed import Feed, as_matrix
 from .fitted import Fitted
 from .forecast import Forecast
 from .future import Future
@@ -54,10 +55,13 @@ class Stream(Stored):
         self._codes = schema.alphabets[0].codes if schema.width == 1 and schema.alphabets else {}
 
     @classmethod
-    def _begun(cls, fitted: Fitted, lag: int | None, n_jobs: int | None) -> "Stream":
+    def _begun(cls, fitted: Fitted, lag: int | None, decode: bool, n_jobs: int | None) -> "Stream":
+        lag = None if lag is None else checks.whole(lag, "lag")
+        if not checks.one_of(decode, "decode", (True, False)) and lag is not None:
+            raise ValueError("lag bounds the delay of decided states: leave it out, or decode")
         feed = Feed.of(fitted)
         model = fitted.marked(feed.marks) if feed else fitted.model
-        return cls(fitted, model.stream(lag), n_jobs, feed)
+        return cls(fitted, model.stream(lag) if decode else model.filtering_stream(), n_jobs, feed)
 
     def _body(self, codec: Codec) -> Body:
         feed = self._feed and self._feed.encode(codec)
@@ -232,9 +236,7 @@ class Stream(Stored):
                 self._feed.extend(self._fitted, self._stream, found, call)
             )
             return filtered
-        blocks = self._schema.encode(found)
-        table = blocks[0] if len(blocks) == 1 and blocks[0].ndim == 2 else np.column_stack(blocks)
-        return self._stream.extend(np.asarray(table, np.float64), call)
+        return self._stream.extend(as_matrix(self._schema.encode(found)), call)
 
     def forecast(self, steps: int | None = None, *, future: Data = None) -> Forecast:
         """Return the `Forecast` of the next `steps` rows, with `future` as for a model's."""
@@ -251,7 +253,12 @@ class Stream(Stored):
         times = self._stream.time_to(states, levels)
         return float(times[0]) if is_one else times
 
+    def _check_decodes(self) -> None:
+        if not self._stream.decodes:
+            raise ValueError("with decode=False no states are decided: start with decode=True")
+
     def _labels(self, states: Array) -> Array:
+        self._check_decodes()
         return self._fitted.states.decode(
             self._feed.without_blanks(states) if self._feed else states
         )

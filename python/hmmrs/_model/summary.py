@@ -55,7 +55,10 @@ class Summary:
     def of(cls, fitted: Fitted, name: str, free: int | None) -> "Summary":
         """Describe a model of the class `name`, which has so many `free` parameters."""
         labels = fitted.states.symbols
-        lines = [f"{name} with {len(labels)} states" + f" and {free} free parameters" * (free is not None)]
+        lines = [
+            f"{name} with {len(labels)} states"
+            + f" and {free} free parameters" * (free is not None)
+        ]
         if record := fitted.record:
             starts = fitted.restarts(record)
             best, scores = starts[record.best], [s.score for s in starts if not s.on_subsample]
@@ -176,7 +179,9 @@ def _chain_tables(fitted: Fitted) -> list[_Table]:
             headings: list[Any] = []
             for name, values in own.items():
                 if (linked := name.removesuffix("_coef")) != name:
-                    terms = fitted.terms(fitted.described["transitions"]["durations"][state], linked)
+                    terms = fitted.terms(
+                        fitted.described["transitions"]["durations"][state], linked
+                    )
                     headings += [f"{linked}: {term}" for term in terms]
                 else:
                     headings += [name] if len(values) == 1 else range(len(values))

@@ -20,6 +20,7 @@ from .algorithms import algorithm_options, has_dropped_states
 from .customs import Customs
 from .fitted import Fitted
 from .marks import Marks, cross_gaps, steps_of
+from .ordering import sorted_by_setting
 from .outside import Outside
 from .probing import probed, with_families
 
@@ -97,6 +98,8 @@ class Training:
         self.order, self.was_sorted = (
             (previous.order, previous.sorted) if previous else (None, False)
         )
+        if labels and spec.settings.order_by is not None:
+            raise ValueError("y says which state is which, so order_by cannot: leave one out")
         resume = earlier = None
         if previous:
             self.states, before = _resumed_labels(spec, previous), previous.as_fitted()
@@ -180,9 +183,16 @@ class Training:
         )
 
     def run(
-        self, found: Sequences, call: Call, monitor: Callable[[Fitted], float] | None
+        self,
+        found: Sequences,
+        call: Call,
+        monitor: Callable[[Fitted], float] | None,
+        earlier: tuple[engine.Record, int] | None = None,
     ) -> tuple[Fitted, list[int]]:
-        """Fit to data in memory. Return the result, and how many values each column had."""
+        """Fit to data in memory. Return the result, and how many values each column had.
+
+        `earlier` is a fit to mostly the same rows, whose search goes on for one more numbered turn.
+        """
         grid, batch = self.lay_out(found)
         trainer = self.trainer([self.summary(grid, batch, call)])
         outside = self.customs and Outside(self.customs, self._resumed, monitor is not None)
@@ -194,7 +204,8 @@ class Training:
 
         watch = monitor and (lambda model: monitor(self.fitted(settled(model))))
         with grid.placing_errors(), outside.explaining(batch) if outside else nullcontext():
-            fit = trainer.fit(batch, call._replace(outside=outside), watch)
+            own = call._replace(outside=outside)
+            fit = trainer.refit(batch, own, *earlier) if earlier else trainer.fit(batch, own, watch)
         settled(fit.model)
         fitted = self.finished(fit, lambda model: self.unlabelled_score(model, batch, call))
         order = fit.sorted and fitted.customs and fitted.customs.order_by_mean()
@@ -209,7 +220,8 @@ class Training:
         states = self.states
         if self.options["algorithm"] == "variational" and states.is_range:
             states = Alphabet(range(model.spec()["states"]), name=states.name)
-        return Fitted(self.spec, self.schema, model, states, is_sorted, self.order, record)
+        fitted = Fitted(self.spec, self.schema, model, states, is_sorted, self.order, record)
+        return sorted_by_setting(fitted)
 
     def finished(self, fit: engine.Fit, rescore: Callable[[engine.Model], float]) -> Fitted:
         """Return the result. `rescore` gives a model's likelihood of the data without labels."""

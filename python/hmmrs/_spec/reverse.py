@@ -70,7 +70,11 @@ def _start(spec: Described, values: Parameters, schema: Schema) -> Any:
     if "start" not in spec:
         return "stationary" if spec["stationary"] else values["startprob"]
     links = spec["start"]["family"]["links"]
-    own = {"kind": "Start", "covariates": links["covariates"]["startprob"], "slopes": links["slopes"]}
+    own = {
+        "kind": "Start",
+        "covariates": links["covariates"]["startprob"],
+        "slopes": links["slopes"],
+    }
     return _component(own, values, "startprob_", schema)
 
 

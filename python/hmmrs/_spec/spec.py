@@ -163,7 +163,11 @@ class Spec:
             if part.custom:
                 # Its densities are further columns.
                 layout = part.custom._laid_out(states, len(own))._asdict()
-                family = {"kind": "Custom", "densities": width, "discrete": bool(part.custom.discrete)}
+                family = {
+                    "kind": "Custom",
+                    "densities": width,
+                    "discrete": bool(part.custom.discrete),
+                }
                 family, width = family | layout, width + states
             emissions.append({"name": part.name, "columns": own, "family": family})
         described = chain.describe(self.settings, terms, states, values, longest)

@@ -230,7 +230,9 @@ class Estimator(BaseHMM):
 
     def _own_logs(self, X: Data) -> Floats:
         even = np.full((self._states, self._states), 1 / self._states)
-        model = self._native(self._values(self._emission) | {"startprob": even[0], "transmat": even})
+        model = self._native(
+            self._values(self._emission) | {"startprob": even[0], "transmat": even}
+        )
         logs: Floats = model.log_densities(BaseHMM._read(self, X, None))
         return logs
 

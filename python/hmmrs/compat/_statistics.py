@@ -89,7 +89,9 @@ def covariances(
     means, old = values["means"], values["covars"]
     offsets = means - ratio(prior["means_sum"], prior["means"], means)
     squares = squares + _pooled(_products(prior["means"] * offsets, offsets, kind), kind)
-    rows = _pooled(_products(rows[..., None] * np.ones_like(means), np.ones_like(means), kind), kind)
+    rows = _pooled(
+        _products(rows[..., None] * np.ones_like(means), np.ones_like(means), kind), kind
+    )
     found = ratio(squares + prior["covars_sum"], rows + prior["covars"], old)
     variances = np.einsum("...ii->...i", found) if kind in _MATRICES else found
     # Sums about zero lose what is below this to rounding.

@@ -70,7 +70,10 @@ class ConvergenceMonitor:
         self.iter += 1
         if self.verbose:
             gain = log_prob - self.history[-1] if self.history else float("nan")
-            print(self._template.format(iter=self.iter, log_prob=log_prob, delta=gain), file=sys.stderr)
+            print(
+                self._template.format(iter=self.iter, log_prob=log_prob, delta=gain),
+                file=sys.stderr,
+            )
         self.history.append(log_prob)
 
     @property

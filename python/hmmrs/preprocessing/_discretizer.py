@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,6 +14,7 @@ from .._configured import Configured, constructor, public
 from .._data import columns
 from .._data.alphabet import Alphabet
 from .._data.columns import Coded
+from .._data.output import HasOutput, as_tables
 from .._data.paths import label_array
 from .._data.reading import read_sequences
 from .._data.schema import Schema
@@ -27,7 +27,6 @@ from .._types import Array, Data, Floats, Key
 from .._warnings import DataWarning, NotFittedError, warn
 from ._bins import Bins
 from ._edges import choose_edges
-from ._output import OUTPUTS, as_tables
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -36,7 +35,7 @@ _MOST_BINS = 1 << 20
 
 
 @constructor()
-class Discretizer(Stored, Configured, kind="discretizer"):
+class Discretizer(HasOutput, Stored, Configured, kind="discretizer"):
     """Puts each column's readings in bins, numbered upward from 0.
 
     A reading on an edge goes in the bin above. The end bins are open, so nothing is out of range.
@@ -99,20 +98,6 @@ class Discretizer(Stored, Configured, kind="discretizer"):
         found = self._read(X, lengths, groups, None)
         return self.fit(found)._transform(found, X)
 
-    def set_output(self, *, transform: str | None = None) -> "Self":
-        """Have `transform` return "pandas" or "polars" tables, or "default" arrays."""
-        if transform is not None:
-            # scikit-learn's clone carries over an attribute of this name.
-            self._sklearn_output_config = {
-                "transform": checks.one_of(transform, "transform", OUTPUTS)
-            }
-        return self
-
-    def _output(self) -> str:
-        sklearn = sys.modules.get("sklearn")
-        default = sklearn.get_config()["transform_output"] if sklearn else "default"
-        return str(getattr(self, "_sklearn_output_config", {}).get("transform", default))
-
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """Return the names of the binned columns: "x0", "x1" and so on if they had none."""
         schema = self._ready()[0]
@@ -155,7 +140,7 @@ class Discretizer(Stored, Configured, kind="discretizer"):
         )
 
     def _body(self, codec: Codec) -> Body:
-        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        output = self._sklearn_output_config.get("transform")
         settings = codec.settings(self) | {"given": self._fitted is None, "output": output}
         return _encode(*self._ready(), codec) | {"last": None, "settings": settings}
 

@@ -68,6 +68,10 @@ impl Family for Categorical {
         out.add_counts(0, values, |at| counts[at % symbols * stride + at / symbols]);
     }
 
+    fn recentre(&self, _: &[f64], _: &[f64], _: &mut [f64]) -> bool {
+        true
+    }
+
     fn neutral(&self) -> Vec<f64> {
         vec![1.0 / self.layout.symbols as f64; self.block.len()]
     }

@@ -114,6 +114,15 @@ impl Family for Diagonal {
         }
     }
 
+    fn recentre(&self, old: &[f64], new: &[f64], statistics: &mut [f64]) -> bool {
+        let moments: &mut [Moments] = bytemuck::cast_slice_mut(statistics);
+        for (own, shift) in moments.iter_mut().zip(new.iter().zip(old).map(|(a, b)| a - b)) {
+            own.second -= shift * (2.0 * own.first - shift * own.weight);
+            own.first -= shift * own.weight;
+        }
+        true
+    }
+
     fn neutral(&self) -> Vec<f64> {
         let means = self.spread.scales.iter().map(|scale| scale.mean).cycle();
         means.take(self.means.len()).chain(self.spread.neutral()).collect()

@@ -341,6 +341,31 @@ impl Family for Linear {
         self.derivatives_over(values, statistics, self.rows(statistics), out);
     }
 
+    fn recentre(&self, old: &[f64], new: &[f64], statistics: &mut [f64]) -> bool {
+        let (Design { basis, intercept, .. }, terms) = (&self.design, self.terms());
+        let (len, width) = (self.design.len(), self.spread.width());
+        let columns: Vec<Vec<f64>> = (0..len).map(|term| basis.column(term, *intercept)).collect();
+        let changes: Vec<f64> = new.iter().zip(old).map(|(new, old)| new - old).collect();
+        let design = terms - width - len..terms - width;
+        let each = statistics.chunks_exact_mut(terms * terms).zip(changes.chunks(width * len));
+        for (lower, changes) in each {
+            // Each residual loses a combination of the terms: first by rows, and then by columns.
+            let mut products = mirrored(lower, terms);
+            let shifts: Vec<_> = changes.chunks(len).map(|own| combined(&columns, own)).collect();
+            for (along, across) in [(terms, 1), (1, terms)] {
+                for (residual, shift) in (design.end..).zip(&shifts) {
+                    for other in (0..terms).map(|other| other * across) {
+                        let lost = design.clone().zip(shift);
+                        products[residual * along + other] -=
+                            lost.map(|(term, by)| by * products[term * along + other]).sum::<f64>();
+                    }
+                }
+            }
+            lower.copy_from_slice(&products);
+        }
+        true
+    }
+
     fn neutral(&self) -> Vec<f64> {
         let intercepts = self.design.intercept.then_some(self.design.len());
         self.spread.neutral_after(self.coefficients.len(), intercepts)

@@ -190,6 +190,10 @@ impl<U: Univariate> Family for PerColumn<U> {
         }
     }
 
+    fn recentre(&self, _: &[f64], _: &[f64], _: &mut [f64]) -> bool {
+        U::MOMENTS == 1
+    }
+
     fn neutral(&self) -> Vec<f64> {
         let pairs = |at| (0..self.pairs).map(move |pair| self.law.neutral(self.scale(pair))[at]);
         let mut flat: Vec<f64> = (0..U::PARAMETERS.len()).flat_map(pairs).collect();

@@ -49,6 +49,8 @@ pub(in crate::fit) struct Point {
     pub(super) narrow: Vec<Narrow>,
     /// The part of the objective that is owed to spikes which no floor can widen.
     pub(super) spike_gain: f64,
+    /// Those of its E-step, unless the run is one of many in a search.
+    pub statistics: Vec<f64>,
 }
 
 pub(in crate::fit) struct Run {
@@ -62,6 +64,7 @@ pub(in crate::fit) struct Run {
     phase: Phase,
     extrapolator: Extrapolator,
     widenings: usize,
+    is_among_many: bool,
     /// The monitor's best value, the length of the history then, and the model.
     monitored: Option<(f64, usize, Point)>,
 }
@@ -75,6 +78,7 @@ impl Run {
             objective: f64::NEG_INFINITY,
             narrow: Vec::new(),
             spike_gain: 0.0,
+            statistics: Vec::new(),
         };
 
         Self {
@@ -87,13 +91,14 @@ impl Run {
             phase: Phase::Start,
             extrapolator: Extrapolator::default(),
             widenings: 0,
+            is_among_many: false,
             monitored: None,
         }
     }
 
     /// The same for one of many in a search, which together must not hold too much.
     pub fn among_many(self) -> Self {
-        Self { extrapolator: Extrapolator::frugal(), ..self }
+        Self { extrapolator: Extrapolator::frugal(), is_among_many: true, ..self }
     }
 
     /// Frees what only further steps need. It can go on from its current model.
@@ -161,6 +166,7 @@ impl Run {
             objective,
             narrow,
             spike_gain: self.candidate.structure.spike_gain(&found.statistics),
+            statistics: if self.is_among_many { Vec::new() } else { found.statistics.clone() },
         };
         let previous = std::mem::replace(&mut self.current, accepted).model.values;
         self.history.push(objective);

@@ -6,7 +6,7 @@ use super::{Entry, Shortlist};
 use crate::error::{Result, invalid};
 use crate::fit::constraints::soften;
 use crate::fit::em::{Em, Monitor, Run};
-use crate::fit::{Fit, Restart, Stop};
+use crate::fit::{Fit, Memory, Restart, Stop};
 use crate::model::Model;
 
 /// The E-steps on all the data after which the optima of a subsample are compared.
@@ -44,8 +44,10 @@ pub(in crate::fit) fn finish(
     }
     em.advance(&mut field.runs, usize::MAX, monitor)?;
     let best = winner(em, &mut field.runs, monitor.is_some())?;
+    let mut memory = None;
     if let Some(run) = field.runs.iter_mut().find(|run| run.index == best) {
         back_off(em, run, monitor)?;
+        memory = Memory::of(problem, &run.current.model, &run.current.statistics);
     }
     for run in field.runs {
         let (index, stop) = (run.index, run.stop);
@@ -80,6 +82,7 @@ pub(in crate::fit) fn finish(
         restarts,
         best,
         sorted: problem.sorts_states,
+        memory,
     })
 }
 

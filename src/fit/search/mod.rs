@@ -1,6 +1,7 @@
 //! The search for the best optimum: which starts are made, and which are left to finish.
 
 mod back_off;
+mod carry;
 mod finish;
 mod halving;
 mod plain;

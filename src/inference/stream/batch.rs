@@ -14,13 +14,18 @@ use crate::simd::lanes::*;
 use crate::simd::panel::Panel;
 
 /// With the row before them, these fill an odd number of chunks.
-const BLOCK: usize = 31 * LANES - 1;
+pub(super) const BLOCK: usize = 31 * LANES - 1;
 
 /// Fewer rows do not repay a sweep.
 const LONG: usize = 256;
 
 /// The fewest rows in which two runs are expected to meet.
 pub(super) const SHORTEST_MEETING: usize = 32;
+
+/// The number of earlier rows that a stream keeps, for the lags and transitions of the next.
+pub(super) fn context_rows(model: &Model) -> usize {
+    model.structure.inputs.reach().max(1)
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Batch<'a> {
@@ -63,7 +68,7 @@ impl Batch<'_> {
     /// Copies `rows` after the earlier ones that their lags and transitions refer to, and returns
     /// the number of those.
     pub fn copy_with_context(&self, rows: Range<usize>, table: &mut Vec<f64>) -> usize {
-        let (width, wanted) = (self.rows.ncols(), self.model.structure.inputs.reach().max(1));
+        let (width, wanted) = (self.rows.ncols(), context_rows(self.model));
         let own = wanted.min(rows.start);
         let recent = self.recent.len().min((wanted - own) * width);
         self.recent[self.recent.len() - recent..].clone_into(table);
@@ -93,8 +98,8 @@ pub(super) struct Block {
 }
 
 pub(super) struct Row<'a> {
-    block: &'a Block,
-    place: usize,
+    pub block: &'a Block,
+    pub place: usize,
     /// Its number in the batch.
     pub index: usize,
     pub starts_stream: bool,
@@ -130,14 +135,28 @@ impl Block {
     }
 
     fn load(&mut self, batch: &Batch, rows: Range<usize>) -> Result<()> {
-        let (model, level) = (batch.model, batch.runtime.level());
-        let known = batch.copy_with_context(rows.clone(), &mut self.table);
-        let table = ArrayView2::from_shape((known + rows.len(), batch.rows.ncols()), &self.table)
+        let mut table = std::mem::take(&mut self.table);
+        let known = batch.copy_with_context(rows.clone(), &mut table);
+        let view = ArrayView2::from_shape((known + rows.len(), batch.rows.ncols()), &table)
             .map_err(|error| invalid!("{error}"))?;
-        let (structure, chunks) = (&model.structure, (rows.len() + 1).div_ceil(LANES));
-        self.loaded
-            .load(level, &structure.inputs, &Data::new(table)?, &[known as isize - 1], chunks)
+        let runs = (&[known as isize - 1][..], (rows.len() + 1).div_ceil(LANES));
+        self.score(batch.model, batch.runtime.level(), &Data::new(view)?, runs)
             .map_err(|error| in_stream(error, batch.seen + rows.start - known))?;
+        self.table = table;
+        Ok(())
+    }
+
+    /// Scores runs of some data, each so many chunks from one of the `firsts` on.
+    pub fn score(
+        &mut self,
+        model: &Model,
+        level: Level,
+        data: &Data,
+        (firsts, chunks): (&[isize], usize),
+    ) -> Result<()> {
+        let structure = &model.structure;
+        self.loaded.load(level, &structure.inputs, data, firsts, chunks)?;
+        let chunks = self.loaded.chunks();
         self.logs.reshape(model.chain.graph.states, chunks);
         model.write_logs(level, &self.loaded, self.logs.all_mut());
         if let Weights::Varying { by_row, .. } = &model.chain.weights {
@@ -153,27 +172,45 @@ impl Block {
         }
         Ok(())
     }
-}
 
-impl Row<'_> {
+    /// For each state, its log-density at every place.
     #[inline]
-    pub fn log_density(&self, state: usize) -> f64 {
-        self.block.logs.values(state)[self.place]
+    pub fn log_densities(&self) -> impl Iterator<Item = &[f64]> {
+        let (all, len): (&[f64], _) =
+            (bytemuck::cast_slice(self.logs.all()), self.logs.chunks() * LANES);
+        (0..self.logs.columns()).map(move |state| &all[state * len..])
     }
 
-    /// The log of each edge's weight into this row, or nothing if they are constant.
+    /// For each edge that varies, the log of its weight out of every place.
     #[inline]
-    pub fn log_transitions(&self, chain: &Chain, best: bool) -> impl Iterator<Item = f64> {
+    pub fn log_transitions(&self, chain: &Chain, best: bool) -> impl Iterator<Item = &[f64]> {
         let entries = match &chain.weights {
             Weights::Varying { entries, .. } => &entries[..],
             Weights::Constant(_) => &[],
         };
-        let matrices = &self.block.transitions[usize::from(best)];
-        entries.iter().map(|&entry| matrices.values(entry)[self.place - 1])
+        entries.iter().map(move |&entry| self.transitions[usize::from(best)].values(entry))
     }
 
+    /// Writes what best paths need of one row: its log-densities, and then the edges into it.
+    #[inline]
+    pub fn write_best_logs(&self, chain: &Chain, place: usize, out: &mut [f64]) {
+        let (densities, edges) = out.split_at_mut(self.logs.columns());
+        densities.iter_mut().zip(self.log_densities()).for_each(|(to, logs)| *to = logs[place]);
+        if !edges.is_empty() {
+            let into = self.log_transitions(chain, true);
+            edges.iter_mut().zip(into).for_each(|(to, logs)| *to = logs[place - 1]);
+        }
+    }
+
+    /// A bit for each row of a chunk in which something is observed.
+    pub fn observed(&self, model: &Model, level: Level, chunk: usize) -> u8 {
+        model.observed(level, &self.loaded, chunk)
+    }
+}
+
+impl Row<'_> {
     pub fn is_observed(&self, batch: &Batch) -> bool {
-        let (level, chunk) = (batch.runtime.level(), self.place / LANES);
-        batch.model.observed(level, &self.block.loaded, chunk) >> (self.place % LANES) & 1 == 1
+        let observed = self.block.observed(batch.model, batch.runtime.level(), self.place / LANES);
+        observed >> (self.place % LANES) & 1 == 1
     }
 }

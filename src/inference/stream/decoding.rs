@@ -3,27 +3,74 @@
 use std::ops::Range;
 
 use super::batch::{Batch, Block, SHORTEST_MEETING};
-use crate::chain::Chain;
 use crate::data::Data;
 use crate::error::Result;
-use crate::inference::survivors::Survivors;
+use crate::inference::survivors::{Moves, Survivors, choose};
 use crate::limits::zeroed;
+use crate::model::Model;
 use crate::simd::elementary::ln_all;
 
 pub(super) struct Decoding {
     /// The most rows that may stay undecided.
     lag: usize,
     log_start: Vec<f64>,
+    /// Empty if they vary.
     log_transitions: Vec<f64>,
+    moves: Moves,
+    /// Room for one row's [`Block::write_best_logs`].
+    logs: Vec<f64>,
 }
 
 impl Decoding {
-    pub fn new(chain: &Chain, lag: Option<usize>) -> Self {
-        let log_transitions = match chain.is_varying() {
-            true => vec![0.0; chain.varying_edges()],
-            false => ln_all(&chain.weights_at(&[])),
-        };
-        Self { lag: lag.unwrap_or(usize::MAX), log_start: ln_all(&chain.start), log_transitions }
+    pub fn new(model: &Model, lag: Option<usize>) -> Self {
+        let chain = &model.chain;
+        Self {
+            lag: lag.unwrap_or(usize::MAX),
+            log_start: ln_all(&chain.start),
+            log_transitions: match chain.is_varying() {
+                true => Vec::new(),
+                false => ln_all(&chain.weights_at(&[])),
+            },
+            moves: Moves::new(model),
+            logs: vec![0.0; chain.graph.states + chain.varying_edges()],
+        }
+    }
+
+    /// Whether it may decide a row before the paths have met.
+    pub fn forces(&self) -> bool {
+        self.lag < usize::MAX
+    }
+
+    /// The logs of the way into a row and of its densities, from its [`Block::write_best_logs`].
+    #[inline]
+    fn arrival<'a>(&'a self, is_first: bool, logs: &'a [f64]) -> (&'a [f64], &'a [f64]) {
+        let (densities, edges) = logs.split_at(self.moves.graph.states);
+        let edges = if edges.is_empty() { &self.log_transitions } else { edges };
+        (if is_first { &self.log_start } else { edges }, densities)
+    }
+
+    /// Adds one row.
+    pub fn add(&self, survivors: &mut Survivors, logs: &[f64]) {
+        survivors.push(&self.moves, self.arrival(survivors.scores().is_empty(), logs));
+        survivors.force(&self.moves, self.lag);
+    }
+
+    /// The choices at one row, for [`Self::append`] to add later.
+    #[inline]
+    pub fn choose(&self, before: Option<&[f64]>, logs: &[f64], out: (&mut [f64], &mut [u32])) {
+        choose(&self.moves.graph, before, self.arrival(before.is_none(), logs), out);
+    }
+
+    pub fn append(&self, survivors: &mut Survivors, scores: &[f64], parents: &[u32]) {
+        survivors.append(&self.moves, scores, parents);
+    }
+
+    /// Takes the states that are decided, which to `flush` is all of them.
+    pub fn take(&self, survivors: &mut Survivors, flush: bool) -> Vec<u32> {
+        if flush {
+            survivors.force(&self.moves, 0);
+        }
+        std::mem::take(&mut survivors.decided)
     }
 
     /// Adds rows that the filter has accepted. An interrupt leaves `survivors` as they were.
@@ -107,15 +154,10 @@ impl Decoding {
         block: &mut Block,
         survivors: &mut Survivors,
     ) -> Result<()> {
-        let graph = &*batch.model.chain.graph;
+        let chain = &batch.model.chain;
         block.for_each_row(batch, rows, |row| {
-            self.log_transitions
-                .iter_mut()
-                .zip(row.log_transitions(&batch.model.chain, true))
-                .for_each(|(to, log)| *to = log);
-            let arrival = if row.starts_stream { &self.log_start } else { &self.log_transitions };
-            survivors.push(graph, arrival, |state| row.log_density(state));
-            survivors.force(graph, self.lag);
+            row.block.write_best_logs(chain, row.place, &mut self.logs);
+            self.add(survivors, &self.logs);
             Ok(())
         })
     }

@@ -2,16 +2,14 @@
 
 use std::ops::Range;
 
-use super::batch::{Batch, Block, Row, in_stream};
-use crate::chain::Chain;
-use crate::chain::kernel::{ChainLanes, Choice, Kernel, with_kernel};
+use super::batch::{Batch, Block, in_stream};
+use super::step::Filtering;
 use crate::data::Data;
 use crate::error::{Error, Result};
-use crate::estep::sweep::{BOUNDARY_TOLERANCE, rescale, weigh};
+use crate::estep::sweep::BOUNDARY_TOLERANCE;
 use crate::inference::filter::Filter;
 use crate::inference::snapshots::plain;
-use crate::simd::lanes::*;
-use crate::simd::semiring::{Extended, Scaled, Semiring};
+use crate::simd::lanes::LANES;
 
 /// The log-likelihood of some rows, and that of the last one, which is NaN if it is not observed.
 #[derive(Default)]
@@ -20,42 +18,7 @@ pub(super) struct Scores {
     pub last: f64,
 }
 
-pub(super) struct Filtering {
-    chain_lanes: ChainLanes<Extended>,
-    /// By node, in every lane.
-    filtered: Vec<Extended>,
-    /// The predicted substates, a row's densities and its transitions.
-    extended: [Vec<Extended>; 3],
-    /// The filtered states, the predicted ones and a row's transitions, as ordinary numbers.
-    plain: [Vec<f64>; 3],
-}
-
 impl Filtering {
-    pub fn new(chain: &Chain) -> Self {
-        let (graph, choice) = (&chain.graph, Choice::new::<Extended>(chain, true, 1));
-        let (states, edges) = (graph.states, chain.varying_edges());
-        Self {
-            chain_lanes: ChainLanes::new(Level::new(), [chain; LANES], &choice),
-            filtered: vec![Extended::ZERO; graph.nodes()],
-            extended: [graph.substates(), states, edges].map(|len| vec![Extended::ZERO; len]),
-            plain: [states, states, edges].map(|len| vec![0.0; len]),
-        }
-    }
-
-    /// The [`Semiring::parts`] of each node's filtered probability.
-    pub fn parts(&self) -> impl Iterator<Item = (f64, f64)> {
-        self.filtered.iter().map(|node| node.parts(0))
-    }
-
-    pub fn set_parts(&mut self, level: Level, parts: impl Iterator<Item = (f64, f64)>) {
-        dispatch!(level, |simd| {
-            for (node, (mantissa, exponent)) in self.filtered.iter_mut().zip(parts) {
-                let power = Extended::from_parts((1.0, exponent));
-                *node = Extended::from_weight(splat(simd, mantissa)).mul(simd, power).tidy(simd);
-            }
-        });
-    }
-
     /// Writes the probabilities of the states at each row.
     pub fn extend(&mut self, batch: &Batch, block: &mut Block, out: &mut [f64]) -> Result<Scores> {
         let mut head = Scores::default();
@@ -68,7 +31,7 @@ impl Filtering {
         if batch.seen == 0 && !(is_left_right && graph.origins().is_none()) {
             return self.by_sweep(batch, 0, block, out);
         }
-        let (mut twin, mut twin_head) = (Self::new(&batch.model.chain), Scores::default());
+        let (mut twin, mut twin_head) = (Self::new(&batch.model.chain, 1), Scores::default());
         let (mut twin_out, mut done) = (Vec::new(), 0);
         for rows in batch.heads() {
             done = rows.end;
@@ -87,7 +50,7 @@ impl Filtering {
     }
 
     fn agrees_with(&self, other: &Self, substates: usize) -> bool {
-        self.parts().zip(other.parts()).take(substates).all(|(own, (mantissa, exponent))| {
+        self.parts(0).zip(other.parts(0)).take(substates).all(|(own, (mantissa, exponent))| {
             (plain((own.0, own.1 - exponent)) - mantissa).abs() <= BOUNDARY_TOLERANCE * mantissa
         })
     }
@@ -112,7 +75,8 @@ impl Filtering {
         self.set_parts(runtime.level(), before);
         let mut is_enough = false;
         block.for_each_row(batch, last..last + 1, |row| {
-            is_enough = self.predict_plainly(runtime.level(), &model.chain, &row);
+            self.read(&model.chain, row.block, [row.place; LANES]);
+            is_enough = self.can_predict_plainly(runtime.level(), &model.chain);
             Ok(())
         })?;
         if !is_enough || model.chain.graph.histories > 1 {
@@ -134,8 +98,10 @@ impl Filtering {
     ) -> Result<Scores> {
         let (level, states) = (batch.runtime.level(), batch.model.states());
         block.for_each_row(batch, rows, |row| {
-            let out = &mut out[row.index * states..][..states];
-            let score = self.step(level, &batch.model.chain, &row, out);
+            self.read(&batch.model.chain, row.block, [row.place; LANES]);
+            let starting = if row.starts_stream { u8::MAX } else { 0 };
+            let score = self.step(level, &batch.model.chain, starting).0[0];
+            self.write(0, &mut out[row.index * states..][..states]);
             if score == f64::NEG_INFINITY {
                 return Err(Error::Impossible { sequence: 0, row: batch.seen + row.index });
             }
@@ -146,63 +112,5 @@ impl Filtering {
             Ok(())
         })?;
         Ok(scores)
-    }
-
-    /// Predicts the states in ordinary numbers, if they have no substates. Says whether each kept
-    /// enough mass that whatever underflowed is below rounding.
-    fn predict_plainly(&mut self, level: Level, chain: &Chain, row: &Row) -> bool {
-        let [filtered, predicted, transitions] = &mut self.plain;
-        if self.filtered.len() > filtered.len() {
-            return false;
-        }
-        dispatch!(level, |simd| for (plain, state) in filtered.iter_mut().zip(&self.filtered) {
-            *plain = state.plain(simd)[0];
-        });
-        if chain.is_varying() {
-            transitions
-                .iter_mut()
-                .zip(row.log_transitions(chain, false))
-                .for_each(|(to, log)| *to = log.exp());
-            chain.step(transitions, filtered, predicted);
-        } else {
-            chain.step(&chain.weights_at(&[]), filtered, predicted);
-        }
-        predicted.iter().all(|&chance| chance >= Scaled::SAFE)
-    }
-
-    /// Moves the filtered vector into a row, and returns that row's score.
-    fn step(&mut self, level: Level, chain: &Chain, row: &Row, out: &mut [f64]) -> f64 {
-        let is_plain = !row.starts_stream && self.predict_plainly(level, chain, row);
-        let (filtered, [predicted, densities, transitions]) =
-            (&mut self.filtered, &mut self.extended);
-        let peak =
-            (0..densities.len()).map(|state| row.log_density(state)).fold(f64::MIN, f64::max);
-        with_kernel!(level, &Choice::new::<Extended>(chain, true, 1), Extended, |simd, kernel| {
-            for (state, density) in densities.iter_mut().enumerate() {
-                *density = Extended::from_log(splat(simd, row.log_density(state) - peak));
-            }
-            if row.starts_stream {
-                predicted.copy_from_slice(&self.chain_lanes.start);
-            } else if is_plain {
-                for (state, &chance) in predicted.iter_mut().zip(&self.plain[1]) {
-                    *state = Extended::from_weight(splat(simd, chance));
-                }
-            } else {
-                for (weight, log) in transitions.iter_mut().zip(row.log_transitions(chain, false)) {
-                    *weight = Extended::from_log(splat(simd, log));
-                }
-                let weights: &[_] =
-                    if chain.is_varying() { transitions } else { &self.chain_lanes.weights };
-                kernel.forward(simd, weights, filtered, predicted, [&[]; 2]);
-            }
-            weigh(simd, kernel, predicted, |state| densities[state], filtered);
-            let total = Extended::sum(simd, &filtered[..kernel.substates()]);
-            rescale(simd, &mut filtered[..kernel.substates()], total.recip(simd));
-            out.fill(0.0);
-            for substate in 0..kernel.substates() {
-                out[chain.graph.current(substate)] += filtered[substate].plain(simd)[0];
-            }
-            total.ln(simd)[0] + peak
-        })
     }
 }

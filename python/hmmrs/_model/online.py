@@ -1,0 +1,49 @@
+"""`partial_fit`: learning from one batch after another."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .. import _hmmrs as engine
+from .._data.sequences import Sequences
+from .._spec.spec import Spec
+from .._types import Call
+from .fitted import Fitted
+from .training import Training
+
+
+def check_learnable(spec: Spec, forget: float) -> None:
+    """Refuse a model whose statistics do not add up from batch to batch."""
+    if forget > 1:
+        raise ValueError(f"forget is {forget}: expected a share from 0 to 1")
+    if spec.settings.durations is not None:
+        raise ValueError(
+            "partial_fit cannot learn durations: their statistics count ages, and the ages that "
+            "are tracked change with the values. Use fit with warm_start=True"
+        )
+    if any(part.categorical and part.categorical.unknown == "rare" for part in spec.parts):
+        raise ValueError(
+            'partial_fit cannot learn unknown="rare", which rests on the symbols that occur once '
+            'in all the data: list the symbols, and use unknown="missing"'
+        )
+
+
+def remembers(fitted: Fitted | None) -> bool:
+    """Say whether there has been a fit that kept its statistics."""
+    return bool(fitted and fitted.record and fitted.record.memory_order)
+
+
+def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call: Call) -> Fitted:
+    """Return a fitted model after one more batch."""
+    assert previous.record is not None
+    # The statistics number the states as they were before the fit sorted them.
+    order = np.array(previous.record.memory_order or range(previous.states.size))
+    order = order[previous.order or slice(None)].tolist()
+    previous = replace(previous, order=None if order == sorted(order) else order)
+    training = Training.on(spec, found, previous)
+    grid, batch = training.lay_out(found)
+    with grid.placing_errors():
+        model, record = previous.as_fitted(), previous.record
+        assert record is not None
+        fit = engine.learn(model, record, forget, training.options, batch, call)
+    return training.finished(fit, lambda model: training.unlabelled_score(model, batch, call))

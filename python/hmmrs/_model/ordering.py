@@ -1,0 +1,120 @@
+"""Numbers the states: by a parameter, or to match another model's."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import _hmmrs as engine
+from .._data.schema import Schema
+from .._types import Floats
+from .assignment import assign
+from .fitted import Fitted
+
+# What the chance of staying counts for beside the emissions, and then the present numbering.
+_SOJOURNS, _NUMBERING = 1e-3, 1e-7
+
+
+def renumbered(fitted: Fitted, order: list[int]) -> Fitted:
+    """Return `Fitted.reordered`, which is nothing to do if the states are in that order."""
+    return fitted if order == sorted(order) else fitted.reordered(order)
+
+
+def sorted_by_setting(fitted: Fitted) -> Fitted:
+    """Return a model with its states in the order of its `order_by`, if it has one."""
+    if (name := fitted.spec.settings.order_by) is None:
+        return fitted
+    if not isinstance(name, str):
+        raise TypeError(f"order_by is {name!r}: expected the name of a parameter, like 'covars'")
+    order = np.argsort(_sort_keys(fitted, name), kind="stable").tolist()
+    # Any names stay in their places, since they are of the sorted states.
+    return renumbered(replace(fitted, sorted=True), order)
+
+
+def _sort_keys(fitted: Fitted, name: str) -> Floats:
+    """Return each state's first entry of a parameter, which a mixture averages."""
+    parameters, states = fitted.parameters, fitted.states.size
+    if name == "transmat" and name in parameters:
+        return _staying(fitted)
+    for part in fitted.spec.parts:
+        own = part.own(parameters)
+        stem = next((each for each in own if name in (each, part.qualified(each))), None)
+        if stem is None:
+            continue
+        values, is_shared = own[stem], stem == "covars" and _is_tied(part.inner)
+        if is_shared and part.inner is part.family:
+            raise ValueError(f"order_by is {name!r}, but all the states share one: choose another")
+        if part.inner is part.family or stem == "weights" or is_shared:
+            return values.reshape(states, -1)[:, 0]
+        firsts = values.reshape(*own["weights"].shape, -1)[..., 0]
+        averaged: Floats = (firsts * own["weights"]).sum(axis=1)
+        return averaged
+    if name in ("startprob", "endprob") and name in parameters:
+        return parameters[name]
+    choices = [each for each in parameters if not each.startswith(("durations.", "transitions."))]
+    raise ValueError(f"order_by is {name!r}: expected one of {', '.join(map(repr, choices))}")
+
+
+def _is_tied(family: Any) -> bool:
+    return bool(getattr(family, "covariance_type", None) == "tied")
+
+
+def _staying(fitted: Fitted) -> Floats:
+    """Return each state's chance of staying, once it has lasted as long as the chain remembers."""
+    matrix = fitted.transmat()
+    return matrix[(np.arange(fitted.states.size),) * matrix.ndim]
+
+
+def matching_order(fitted: Fitted, other: Fitted) -> list[int]:
+    """Return the state of `fitted` that is most like each of the `other`'s, one to one."""
+    if (count := fitted.states.size) != other.states.size:
+        raise ValueError(f"the other model has {other.states.size} states, but this has {count}")
+    apart = _divergences(other, fitted) + _divergences(fitted, other).T
+    # The log keeps one state that has no counterpart from upsetting the others.
+    costs = np.log1p(apart)
+    if len(set(order := costs.argmin(axis=1).tolist())) == count and _is_clear(costs):
+        return list(order)
+    costs += _SOJOURNS * np.abs(_staying(other)[:, None] - _staying(fitted))
+    costs -= _NUMBERING * np.eye(count)
+    return list(assign(np.round(costs / _NUMBERING)).tolist())
+
+
+def _is_clear(costs: Floats) -> bool:
+    """Say whether each row's least cost would stay so whatever the sojourns add."""
+    return len(costs) == 1 or bool(np.diff(np.sort(costs)[:, :2]).min() > 2 * _SOJOURNS)
+
+
+def _divergences(own: Fitted, other: Fitted) -> Floats:
+    typical = own.record.column_means if own.record else None
+    columns = [
+        {"column": column, "codes": codes, "typical": typical[at] if typical else 1.0}
+        for at, (column, codes) in enumerate(_counterparts(own.schema, other.schema))
+    ]
+    return engine.divergences(own.model, other.model, columns)
+
+
+def _counterparts(own: Schema, other: Schema) -> list[tuple[int, list[float]]]:
+    """Return where the other model reads each of the engine's columns, and its symbols' codes."""
+    by_name = own.names and other.names and not (own.unnamed or other.unnamed)
+    keys, theirs = (
+        [each.name(at) if by_name else at for at in range(each.engine_width)]
+        for each in (own, other)
+    )
+    places = {key: at for at, key in enumerate(theirs)}
+    emitted = [places.get(keys[at], -1) for at in own.emitted]
+    if sorted(emitted) != other.emitted or any(
+        (at in own.alphabets) != (place in other.alphabets)
+        for at, place in zip(own.emitted, emitted, strict=True)
+    ):
+        raise ValueError(
+            "the models emit different columns, so their states cannot be matched: "
+            f"{[own.name(at) for at in own.emitted]} and {[other.name(at) for at in other.emitted]}"
+        )
+    found = []
+    for at, key in enumerate(keys):
+        place, codes = places.get(key, len(theirs)), list[float]()
+        if symbols := own.alphabets.get(at):
+            codes = [other.alphabets[place].codes.get(each, math.nan) for each in symbols.array]
+        found.append((place, codes))
+    return found

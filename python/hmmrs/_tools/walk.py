@@ -1,0 +1,329 @@
+"""Backtests: each row is judged by a model that was fitted to earlier rows only."""
+
+import bisect
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._configured import public
+from .._data.grid import Grid
+from .._data.output import labelled
+from .._data.reading import read_sequences
+from .._data.sequences import Sequences
+from .._model.feed import Feed, as_matrix
+from .._model.fitted import Fitted
+from .._model.hmm import HMM
+from .._model.ordering import matching_order, renumbered
+from .._resources import call_with
+from .._types import Call, Data, Floats
+from .._warnings import DataWarning, warn
+from .groups import (
+    FAULTS,
+    Fitter,
+    Outcome,
+    each_sequence,
+    portable,
+    read_whole,
+    rows_of,
+    some_of,
+    warn_once,
+)
+from .schedule import Refit, Schedule
+
+# The refits in one leg. Each leg opens with a search from nothing, so legs can run side by side.
+_LEG = 24
+
+# A refit carries on the last one's search if no more than this share of its rows is new.
+_MOSTLY_SEEN = 0.25
+
+
+@public
+@dataclass(frozen=True, repr=False)
+class WalkForward:
+    """What `walk_forward` found. Per-row results line up with the rows passed in.
+
+    Attributes:
+        proba: The (N, K) filtered probabilities, which are NaN before the first fit.
+        scores: The (N,) log-likelihood of each row given the earlier ones, likewise.
+        models: The fits, in order. With several groups, a dict that has such a list for each.
+        windows: For each of them, `(start, end)`: it was fitted to the rows of its group from
+            `start` up to `end`, counted in time order, and takes over at row `end`.
+        errors: Why a refit or a stretch of rows failed, by the row at which it did. With several
+            groups, a key is `(group, row)`.
+    """
+
+    proba: Any
+    scores: Any
+    models: Any
+    windows: Any
+    errors: dict[Any, str]
+
+    def __repr__(self) -> str:
+        each = self.models.values() if isinstance(self.models, dict) else [self.models]
+        return f"<WalkForward: {sum(map(len, each))} fits, {len(self.errors)} errors>"
+
+
+class _Stretch(NamedTuple):
+    """What one model made of the rows that it served, up to any that it refused."""
+
+    proba: Floats
+    scores: Floats
+    error: Exception | None = None
+
+
+class _Leg(NamedTuple):
+    """Consecutive refits, and the rows from the first one's start on."""
+
+    found: Sequences
+    refits: list[Refit]
+
+
+@dataclass
+class _Step:
+    outcome: Outcome
+    stretch: _Stretch | None = None
+
+    @property
+    def fitted(self) -> Fitted | None:
+        return self.outcome.model and self.outcome.model._fitted
+
+    def renumber(self, order: list[int]) -> None:
+        if (model := self.outcome.model) is not None and order != sorted(order):
+            model._fitted = renumbered(model._ready(), order)
+            if self.stretch:
+                self.stretch = self.stretch._replace(proba=self.stretch.proba[:, order])
+
+
+def _step_through(fitted: Fitted, rows: Sequences, seen: int, call: Call) -> tuple[Floats, Floats]:
+    """Return the probabilities and the scores of all but the first `seen` rows.
+
+    They go through a stream one at a time, since the last bits of a sweep depend on all its rows.
+    """
+    grid, feed, clock = Grid(rows), Feed.of(fitted), fitted.schema.clock
+    if feed:
+        matrix = feed.lay_out(fitted, grid, clock and rows.intervals(clock))
+    else:
+        matrix = as_matrix(fitted.schema.encode(rows))
+    stream = (fitted.marked(feed.marks) if feed else fitted.model).filtering_stream()
+    split = seen if grid.places is None else grid.places[seen - 1] + 1
+    with grid.placing_errors():
+        stream.extend(matrix[:split], call)
+        proba, scores = stream.step_through(matrix[split:], call)
+    if grid.places is not None:
+        proba, scores = proba[grid.places[seen:] - split], scores[grid.places[seen:] - split]
+    if rows.labels:
+        scores[~rows.labels.is_known()[seen:]] = np.nan
+    return proba, scores
+
+
+def _serve(fitted: Fitted, found: Sequences, refit: Refit, call: Call) -> _Stretch:
+    """Filter the rows of a window and those after it, and keep the results of the latter."""
+
+    def through(end: int) -> _Stretch:
+        rows, seen = rows_of(found, refit.start, end), refit.row - refit.start
+        # A label would give away the state of its row, unless labels are all that is modelled.
+        rows.labels = None if fitted.spec.parts else rows.labels
+        try:
+            return _Stretch(*_step_through(fitted, rows, seen, call))
+        except FAULTS as error:
+            return _Stretch(np.empty((0, fitted.states.size)), np.empty(0), error)
+
+    if (whole := through(refit.end)).error is None:
+        return whole
+    ends = range(refit.row + 1, refit.end)
+    good = bisect.bisect(ends, False, key=lambda end: through(end).error is not None)
+    return through(refit.row + good)._replace(error=whole.error)
+
+
+def _order_after(last: Fitted | None, fitted: Fitted | None) -> list[int]:
+    """Return the order that matches the last fit's states, unless something else numbers them."""
+    if last and fitted and fitted.sorted and fitted.spec.settings.order_by is None:
+        return matching_order(fitted, last)
+    return []
+
+
+class _Walker:
+    """Runs legs. It holds no data, so it can be sent to workers."""
+
+    def __init__(self, fitter: Fitter) -> None:
+        self._fitter = fitter
+
+    def __call__(self, leg: _Leg, threads: int) -> list[_Step]:
+        steps: list[_Step] = []
+        last, seen, call = None, 0, call_with(threads)
+        for turn, (start, row, _) in enumerate(leg.refits):
+            is_familiar = row - seen <= _MOSTLY_SEEN * (row - start)
+            earlier = (last.record, turn) if last and last.record and is_familiar else None
+            step = _Step(self._fitter.fit(rows_of(leg.found, start, row), threads, earlier))
+            step.renumber(_order_after(last, step.fitted))
+            if fitted := step.fitted:
+                last, seen = fitted, row
+                step.stretch = _serve(fitted, leg.found, leg.refits[turn], call)
+            steps.append(step)
+        return steps
+
+
+def _legs(found: Sequences, refits: list[Refit], is_sent: bool) -> list[_Leg]:
+    legs = []
+    for first in range(0, len(refits), _LEG):
+        own = refits[first : first + _LEG]
+        if not is_sent:
+            legs.append(_Leg(found, own))
+            continue
+        start = min(refit.start for refit in own)
+        shifted = [Refit(*(row - start for row in refit)) for refit in own]
+        legs.append(_Leg(portable(rows_of(found, start, own[-1].end)), shifted))
+    return legs
+
+
+def _joined(
+    found: Sequences, refits: list[Refit], legs: list[list[_Step]], call: Call
+) -> list[_Step]:
+    """Match each leg's states to the last one's. Where a refit failed, the last fit stays on."""
+    steps: list[_Step] = []
+    last = None
+    for leg in legs:
+        order = _order_after(last, next(filter(None, (step.fitted for step in leg)), None))
+        for step in leg:
+            step.renumber(order)
+            if step.fitted is None and last is not None:
+                step.stretch = _serve(last, found, refits[len(steps)], call)
+            last = step.fitted or last
+            steps.append(step)
+    return steps
+
+
+def _with_time(model: HMM, time: Any) -> HMM:
+    if time is None or not isinstance(model, HMM) or model.time == time:
+        return model
+    if model.time is not None:
+        raise ValueError(f"time is {time!r} but the model has time={model.time!r}: give only one")
+    return model._with(time=time).set_output(**model._sklearn_output_config)
+
+
+def walk_forward(
+    model: HMM,
+    X: Data,
+    *,
+    every: Any,
+    window: Any = None,
+    min_rows: int | None = None,
+    time: Any = None,
+    groups: Any = None,
+    lengths: Any = None,
+    y: Any = None,
+    client: Any = None,
+) -> WalkForward:
+    """Refit a model as time goes on, and judge each row by the last fit before it.
+
+    No result depends on a later row. A state keeps its meaning from one fit to the next: by the
+    model's `order_by`, labels or given values, or else by matching it to the last fit's. If a refit
+    fails, the last fit stays on.
+
+    Args:
+        model: Any `HMM`, which is not changed. Its `n_jobs` and `progress` apply to the whole call.
+        X: One series, or several that are each walked by themselves.
+        every: How often to refit: a whole number of rows, or a length of time such as "1mo". Such
+            periods follow the calendar, and a refit comes before the first row of each.
+        window: What each fit is given: the last so many rows, or a length of time. None is all.
+        min_rows: The rows that a fit needs. By default a full window, or 100 if that is None.
+        time: The column or index level of the times, if the model does not have `time` itself.
+        groups: The series of each row, or the name of a column of them.
+        lengths: The number of rows in each series.
+        y: What is known of the states. Only the fits see it, and only for their own rows.
+        client: A `dask.distributed.Client`, to run the fits on its workers.
+    """
+    fitter = Fitter(model := _with_time(model, time))
+    if fitter.spec.has_ends:
+        raise ValueError(
+            "walk_forward fits each series before its end, so endprob has no end to learn from: "
+            "leave it out"
+        )
+    schedule = Schedule(window, every, min_rows, fitter.spec.clock is not None)
+    whole = read_whole(X, lengths, groups, y=y, **fitter.reading)
+    is_one = whole.lengths is None
+    parts, errors = each_sequence(whole), dict[tuple[Any, int], Exception]()
+    names, plans, orders = whole.names(), list[list[Refit]](), list[Any]()
+    for at, name in enumerate(names):
+        try:
+            # Only a group that reads its own times can still be out of order.
+            part = read_sequences(parts[at], **fitter.reading)
+            parts[at] = part if part.order is None else rows_of(part, 0, part.table.rows)
+            plans.append(schedule.refits(part))
+        except FAULTS as error:
+            errors[name, 0] = error
+            plans.append([])
+        orders.append(slice(None) if errors.get((name, 0)) or part.order is None else part.order)
+
+    legs = [_legs(*each, client is not None) for each in zip(parts, plans, strict=True)]
+    # Later legs have more rows, so starting with them leaves no core idle at the end.
+    done = fitter.run(_Walker(fitter), [leg for own in legs for leg in own][::-1], client, "legs")
+    call = call_with(model.n_jobs)
+    walks = [
+        _joined(part, plan, [done.pop() for _ in own], call)
+        for part, plan, own in zip(parts, plans, legs, strict=True)
+    ]
+    result = _gathered(model, whole, list(zip(names, plans, walks, orders, strict=True)), errors)
+    return _alone(result) if is_one else result
+
+
+def _gathered(
+    model: HMM,
+    whole: Sequences,
+    walks: list[tuple[Any, list[Refit], list[_Step], Any]],
+    errors: dict[tuple[Any, int], Exception],
+) -> WalkForward:
+    """Return the results of all the groups, each of which has its rows in some order."""
+    fits = [step.fitted for _, _, steps, _ in walks for step in steps if step.fitted]
+    outcomes = {}
+    for name, refits, steps, _ in walks:
+        for refit, step in zip(refits, steps, strict=True):
+            outcomes[name, refit.row] = step.outcome
+            if step.stretch and step.stretch.error:
+                errors[name, refit.row + len(step.stretch.scores)] = step.stretch.error
+            if step.outcome.error:
+                errors[name, refit.row] = step.outcome.error
+    if not fits:
+        raise next(iter(errors.values()), None) or ValueError(
+            f"no fit falls due within {whole.longest} rows: lower window or min_rows"
+        )
+    states = fits[0].states.symbols
+    if any(fitted.states.symbols != states for fitted in fits):
+        raise ValueError("the windows of y have different labels: list them all in state_names")
+
+    proba, scores = (
+        np.full((whole.table.rows, len(states)), np.nan),
+        np.full(whole.table.rows, np.nan),
+    )
+    models, windows = {}, {}
+    for first, size, (name, refits, steps, order) in zip(
+        whole.firsts, whole.sizes, walks, strict=True
+    ):
+        places = np.arange(first, first + size)[order]
+        for refit, step in zip(refits, steps, strict=True):
+            if step.stretch:
+                served = places[refit.row : refit.row + len(step.stretch.scores)]
+                proba[served], scores[served] = step.stretch[:2]
+        models[name] = [step.outcome.model for step in steps if step.fitted]
+        windows[name] = [own[:2] for own, step in zip(refits, steps, strict=True) if step.fitted]
+
+    def place(key: tuple[Any, int]) -> Any:
+        return key[1] if whole.lengths is None else key
+
+    warn_once(((place(key), outcome) for key, outcome in outcomes.items()), "the fits at")
+    if errors:
+        warn(
+            f"the walk failed at {some_of(list(map(place, errors)))}: see errors. "
+            f"The first reason is that {next(iter(errors.values()))}",
+            DataWarning,
+        )
+    library = model._sklearn_output_config.get("transform", "default")
+    by_row = labelled(library, whole, proba, states), labelled(library, whole, scores, "score")
+    reasons = {place(key): str(error) for key, error in errors.items()}
+    return WalkForward(*by_row, models, windows, reasons)
+
+
+def _alone(result: WalkForward) -> WalkForward:
+    (models,), (windows,) = result.models.values(), result.windows.values()
+    return replace(result, models=models, windows=windows)
