@@ -20,6 +20,46 @@ const SHARES: (usize, usize) = (16, 1 << 13);
 /// Its log-likelihood is that of the data jointly with the path.
 pub(crate) struct AlongBestPath<'a>(pub &'a Data<'a>);
 
+impl AlongBestPath<'_> {
+    /// The expectation and the path's substates.
+    fn trace(
+        &self,
+        model: &Model,
+        statistics: bool,
+        runtime: &Runtime,
+    ) -> Result<(Expectation, Vec<u64>)> {
+        let mut path = filled(self.0.rows(), 1, 0)?;
+        let log_likelihood = Job::new(&[model], self.0, runtime).run(&Trace, &mut path)?.scores[0];
+        let statistics = match (statistics, log_likelihood.is_finite()) {
+            (false, _) => Vec::new(),
+            (true, false) => vec![0.0; model.statistics_len()],
+            (true, true) => Path { model, data: self.0, substates: &path }.statistics(runtime)?,
+        };
+        Ok((Expectation { log_likelihood, statistics }, path))
+    }
+
+    /// As [`Swept::expect_into`], with all of each row's weight on the state of the path.
+    pub fn expect_into(
+        &self,
+        model: &Model,
+        runtime: &Runtime,
+        posteriors: &mut [f64],
+    ) -> Result<Expectation> {
+        let (data, graph) = (self.0, &model.chain.graph);
+        let (found, path) = self.trace(model, true, runtime)?;
+        posteriors.fill(0.0);
+        if found.log_likelihood.is_finite() {
+            for (sequence, rows) in data.overlaps(0..data.rows()) {
+                let weight = data.weights().map_or(1.0, |weights| weights[sequence]);
+                for row in rows {
+                    posteriors[row * model.states() + graph.current(path[row] as usize)] = weight;
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
 impl EStep for AlongBestPath<'_> {
     fn expect(
         &self,
@@ -28,19 +68,7 @@ impl EStep for AlongBestPath<'_> {
         runtime: &Runtime,
     ) -> Result<Vec<Expectation>> {
         let cost = models.first().map_or(0.0, |first| self.spreading_cost(first, models.len()));
-        runtime.map(models.to_vec(), cost, |model| {
-            let mut path = filled(self.0.rows(), 1, 0)?;
-            let log_likelihood =
-                Job::new(&[model], self.0, runtime).run(&Trace, &mut path)?.scores[0];
-            let statistics = match (statistics, log_likelihood.is_finite()) {
-                (false, _) => Vec::new(),
-                (true, false) => vec![0.0; model.statistics_len()],
-                (true, true) => {
-                    Path { model, data: self.0, substates: &path }.statistics(runtime)?
-                }
-            };
-            Ok(Expectation { log_likelihood, statistics })
-        })
+        runtime.map(models.to_vec(), cost, |model| Ok(self.trace(model, statistics, runtime)?.0))
     }
 
     fn local(&self) -> Option<&dyn LocalEStep> {

@@ -5,7 +5,7 @@
 
 use ndarray::{Array2, ArrayView2, Zip};
 
-use super::{EStep, Expectation, LocalEStep, Swept};
+use super::{AlongBestPath, EStep, Expectation, LocalEStep, Swept};
 use crate::data::Data;
 use crate::emission::Custom;
 use crate::error::{Result, ensure, invalid};
@@ -36,6 +36,7 @@ pub(super) struct WithCustom<'a> {
     data: &'a Data<'a>,
     /// For each family that is fitted: what the caller calls its rows, and which of them are blank.
     kept: Vec<(usize, Vec<usize>)>,
+    along_best_path: bool,
 }
 
 pub(crate) fn outside<'a>(runtime: &Runtime<'a>) -> Result<&'a dyn Outside> {
@@ -43,7 +44,12 @@ pub(crate) fn outside<'a>(runtime: &Runtime<'a>) -> Result<&'a dyn Outside> {
 }
 
 impl<'a> WithCustom<'a> {
-    pub fn new(structure: &Structure, data: &'a Data<'a>, runtime: &Runtime) -> Result<Self> {
+    pub fn new(
+        structure: &Structure,
+        data: &'a Data<'a>,
+        along_best_path: bool,
+        runtime: &Runtime,
+    ) -> Result<Self> {
         let keep = |(at, ..): (usize, &Placed, &Custom)| {
             let columns = &structure.spec.emissions[at].columns;
             let rows = array((columns.len(), data.rows()), |out| {
@@ -55,7 +61,8 @@ impl<'a> WithCustom<'a> {
             let blanks = (0..data.rows()).filter(is_blank).collect();
             Ok((outside(runtime)?.keep(at, rows.reversed_axes())?, blanks))
         };
-        Ok(Self { data, kept: structure.fitted_customs().map(keep).collect::<Result<_>>()? })
+        let kept = structure.fitted_customs().map(keep).collect::<Result<_>>()?;
+        Ok(Self { data, kept, along_best_path })
     }
 
     fn logs(
@@ -89,11 +96,16 @@ impl<'a> WithCustom<'a> {
         };
         let data = self.data.replaced(&logs);
         if !statistics {
-            return Ok(Swept(&data).expect(&[model], false, runtime)?.swap_remove(0));
+            let e_step: &dyn EStep =
+                if self.along_best_path { &AlongBestPath(&data) } else { &Swept(&data) };
+            return Ok(e_step.expect(&[model], false, runtime)?.swap_remove(0));
         }
         let mut found = Expectation::default();
         let mut weights = array((data.rows(), states), |out| {
-            found = Swept(&data).expect_into(model, runtime, out)?;
+            found = match self.along_best_path {
+                true => AlongBestPath(&data).expect_into(model, runtime, out)?,
+                false => Swept(&data).expect_into(model, runtime, out)?,
+            };
             Ok(())
         })?;
         if !found.log_likelihood.is_finite() {

@@ -103,10 +103,22 @@ pub(crate) fn prepare<'a>(
     runtime: &Runtime,
 ) -> Result<Box<dyn LocalEStep + 'a>> {
     if structure.fitted_customs().next().is_some() {
-        return Ok(Box::new(custom::WithCustom::new(structure, data, runtime)?));
+        return Ok(Box::new(custom::WithCustom::new(structure, data, false, runtime)?));
     }
     Ok(match compressed::Compressed::new(structure, data, surveyed, runtime)? {
         Some(compressed) => Box::new(compressed::OnCompressed { compressed, rows: Swept(data) }),
         None => Box::new(Swept(data)),
+    })
+}
+
+/// The same for the E-steps of Viterbi training.
+pub(crate) fn prepare_best_path<'a>(
+    structure: &Structure,
+    data: &'a Data<'a>,
+    runtime: &Runtime,
+) -> Result<Box<dyn LocalEStep + 'a>> {
+    Ok(match structure.fitted_customs().next() {
+        Some(_) => Box::new(custom::WithCustom::new(structure, data, true, runtime)?),
+        None => Box::new(AlongBestPath(data)),
     })
 }

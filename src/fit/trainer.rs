@@ -151,7 +151,7 @@ impl Trainer {
     ) -> Result<Box<dyn LocalEStep + 'a>> {
         let Problem { survey, structure, options, .. } = &self.problem;
         if options.algorithm == Algorithm::Viterbi {
-            return Ok(Box::new(AlongBestPath(data)));
+            return estep::prepare_best_path(structure, data, runtime);
         }
         estep::prepare(structure, data, (&survey.profiles, survey.rows()), runtime)
     }
