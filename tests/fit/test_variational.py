@@ -242,6 +242,7 @@ def test_select_a_monitor_and_a_constant_column_work():
         ({"emissions": hmmrs.Regression(1)}, "conjugate"),
         ({"durations": Poisson()}, "durations"),
         ({"startprob": "stationary"}, "stationary"),
+        ({"startprob": hmmrs.LogisticStart([1], ridge=1)}, "covariates"),
         ({"endprob": "fit"}, "endprob"),
         ({"order": 2}, "order"),
         ({"tied": "covars"}, "tied or bounded"),

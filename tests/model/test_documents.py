@@ -24,6 +24,9 @@ ASK = {
     "stream": lambda stream: stream.extend(TABLE[30:]),
     "classifier": lambda classifier: classifier.predict_proba(ROWS["count"], lengths=[8] * 10),
     "discretizer": lambda bins: bins.transform(ROWS) == "middle",
+    "distribution": lambda model: model.score_samples(ROWS),
+    "log-densities": lambda model: model.predict_proba(ROWS),
+    "variational": lambda model: [model.lower_bound_, *model.posterior_["count.rates_sum"].ravel()],
 }
 
 

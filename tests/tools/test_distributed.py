@@ -72,6 +72,15 @@ def test_other_algorithms_equal_the_local_fit(client, algorithm, states):
     assert_allclose(model.log_likelihood_, local.log_likelihood_)
 
 
+def test_densities_from_python_work_if_they_have_nothing_to_fit(client):
+    logs = [TRUTH.log_densities(each) for each in simulate([200, 90, 300])]
+    model, local = (hmmrs.HMM(3, hmmrs.LogDensities()) for _ in range(2))
+    hmmrs.distributed.fit(model, delayed(logs[0], logs[1:]), client)
+    assert_same_fit(model, local.fit(logs))
+    with pytest.raises(ValueError, match="cannot be fitted in parts"):
+        hmmrs.distributed.fit(hmmrs.HMM(3, hmmrs.Distribution("norm")), delayed(*logs), client)
+
+
 @pytest.mark.parametrize(
     "lengths",
     [[200, 90, 1, 300, 150], [20_000, 700, 9_000, 40, 15_000]],

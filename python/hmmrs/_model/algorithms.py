@@ -1,15 +1,11 @@
 """What differs in a fit by Viterbi training or variational Bayes, and in what it leaves."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from .. import _checks as checks
 from .._spec.spec import Spec
 from .._types import Options, Parameters
-
-if TYPE_CHECKING:
-    from .fitted import Fitted
+from .fitted import Fitted
 
 # The parameters whose posterior is a Dirichlet.
 _CHANCES = ("startprob", "transmat", "emissionprob")
@@ -24,19 +20,14 @@ def algorithm_options(spec: Spec) -> Options:
     return {"algorithm": algorithm, "drop_states": not is_listed}
 
 
-def has_dropped_states(fitted: "Fitted") -> bool:
-    """Say whether a fit ended with fewer states than its arguments describe."""
-    return fitted.states.size < (fitted.spec.stated_states() or 0)
-
-
-def lower_bound(fitted: "Fitted") -> float:
+def lower_bound(fitted: Fitted) -> float:
     """Return the lower bound on the evidence."""
     if not (fitted.record and fitted.record.strengths()):
         raise AttributeError('lower_bound_ exists only after a fit with algorithm="variational"')
     return float(fitted.record.history[-1])
 
 
-def posterior(fitted: "Fitted") -> Parameters:
+def posterior(fitted: Fitted) -> Parameters:
     """Return the posterior as counts and sums, which is the form that `pseudocount` takes."""
     record = fitted.record
     if not (record and (strengths := record.strengths())):
@@ -54,7 +45,7 @@ def posterior(fitted: "Fitted") -> Parameters:
     return found
 
 
-def described(fitted: "Fitted") -> list[str]:
+def described(fitted: Fitted) -> list[str]:
     """Return a summary's lines on a fit that was not by EM."""
     algorithm, record = fitted.spec.settings.algorithm, fitted.record
     if not record or algorithm == "em":

@@ -22,7 +22,6 @@ from .._spec.options import fit_options
 from .._spec.spec import Spec, innermost
 from .._types import Call, Described, Floats, Options, Parameters
 from .._warnings import BoundaryWarning, NotFittedError, warn
-from .algorithms import has_dropped_states
 from .customs import Customs
 from .marks import Marks, Needs, cross_gaps, steps_of
 from .outside import Outside
@@ -161,9 +160,14 @@ class Fitted:
         """Return arrays shaped like the parameters of `as_fitted` in the present order."""
         return self.as_fitted().reordered_values(values, self.order) if self.order else values
 
+    @property
+    def has_dropped_states(self) -> bool:
+        """Whether a fit ended with fewer states than its arguments describe."""
+        return self.states.size < (self.spec.stated_states() or 0)
+
     def options(self) -> Options:
         """Return the options of a fit of `as_fitted`."""
-        if has_dropped_states(self):
+        if self.has_dropped_states:
             # Nothing was fixed, and what is left has the zeros of any given values.
             return {"given": self.as_fitted().parameters()}
         return fit_options(self.spec.settings, self.spec.given(self.states.size))

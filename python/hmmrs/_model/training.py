@@ -16,7 +16,7 @@ from .._spec import matching
 from .._spec.options import fit_options
 from .._spec.spec import Spec
 from .._types import Batch, Call
-from .algorithms import algorithm_options, has_dropped_states
+from .algorithms import algorithm_options
 from .customs import Customs
 from .fitted import Fitted
 from .marks import Marks, cross_gaps, steps_of
@@ -108,7 +108,7 @@ class Training:
             self.states = spec.state_labels(labels.seen() if labels else None)
         self.spec = spec = probed(spec, schema, found, self.states.size)
         # Given values are of the states that there were, and what is left has the same zeros.
-        has_fewer = previous and has_dropped_states(previous)
+        has_fewer = previous and previous.has_dropped_states
         given = resume if resume and has_fewer else spec.given(self.states.size)
         options = algorithm_options(spec) | options
         is_em = options["algorithm"] == "em"

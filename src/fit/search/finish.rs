@@ -73,6 +73,8 @@ pub(in crate::fit) fn finish(
             let on_subsample = on_subsample && stop == Stop::Screened;
             Ok(Restart { parameters, log_likelihood, history, stop, on_subsample })
         })?;
+    // The statistics are of all the states that the fit began with.
+    let memory = memory.filter(|_| spec.states == problem.spec.states);
     let model = Model::new(spec, &restarts[best].parameters)?;
     let model = model.with_constants(&problem.scales)?;
     Ok(Fit {

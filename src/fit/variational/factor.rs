@@ -85,10 +85,11 @@ impl Factor {
         ensure!(
             spec.transitions == Transitions::Constant
                 && !spec.stationary
+                && spec.start.is_none()
                 && structure.chain_values.len() == states * (states + 1),
             "a variational fit needs a conjugate prior, which only a free startprob and one \
-             transmat have: use algorithm=\"em\" with transitions, durations, order, endprob or a \
-             stationary start"
+             transmat have: use algorithm=\"em\" with transitions, durations, order, endprob, or a \
+             start that is stationary or has covariates"
         );
         let law = Law::Dirichlet { len: states };
         let mut factors = vec![
@@ -98,6 +99,7 @@ impl Factor {
         for (at, (part, placed)) in spec.emissions.iter().zip(&structure.parts).enumerate() {
             let law = match part.family {
                 Emission::Labels | Emission::LogDensities => continue,
+                Emission::Custom(ref custom) if custom.parameters.is_empty() => continue,
                 Emission::Categorical { symbols } => Law::Dirichlet { len: symbols },
                 Emission::Poisson => Law::Gamma,
                 Emission::Gaussian { covariance, .. } => {

@@ -12,7 +12,7 @@ mod prior;
 
 use std::sync::Arc;
 
-use factor::{Factor, Law};
+use factor::{Factor, Law, Owner};
 
 use super::FitOptions;
 use super::constraints::Constraints;
@@ -68,7 +68,9 @@ impl Variational {
         let known = prior.iter_mut().zip(&first_strengths).filter(|(_, own)| **own == 0.0);
         known.for_each(|(prior, _)| *prior = Prior::default());
         prior::check(structure, &factors, (&prior, &first_strengths), &constraints.fixed)?;
-        let is_unmarked = options.labels.is_none() && options.resume.is_none();
+        // A part with no posterior, such as the labels, tells the states apart by their numbers.
+        let owned = factors.iter().filter(|factor| matches!(factor.owner, Owner::Part(_)));
+        let is_unmarked = owned.count() == structure.parts.len() && options.resume.is_none();
         let drops_states = options.drop_states && is_unmarked && !constraints.fixed.contains(&true);
         constraints.assume(&prior);
         let mut this = Self { factors, prior, first_strengths, constant: 0.0, drops_states };
