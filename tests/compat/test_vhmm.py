@@ -74,13 +74,15 @@ def test_it_stops_where_hmmlearn_does():
     assert pickle.loads(pickle.dumps(ours)).score(X) == ours.score(X)
 
 
-@pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_its_own_start_leads_to_the_result_in_hmmlearns_tests(kind):
+    expected = (their_tests.TestTied if kind == "tied" else their_tests.TestFull)()
     random = np.random.RandomState(234234)
     X, lengths = their_tests.get_sequences(500, 1, their_tests.get_mcgrory_titterington(), random)
     model = vhmm.VariationalGaussianHMM(5, kind, n_iter=1000, tol=1e-9, init_params="mc")
     their_tests.vi_uniform_startprob_and_transmat(model.set_params(random_state=0), lengths)
-    assert np.sort(model.fit(X).means_.ravel())[3] == pytest.approx(1.41058519, abs=1e-4)
+    found = np.sort(model.fit(X).means_.ravel())[3]
+    assert found == pytest.approx(expected.test_fit_mcgrory_titterington1d_mean, abs=1e-4)
 
 
 def test_a_refused_fit_changes_nothing():
@@ -92,3 +94,9 @@ def test_a_refused_fit_changes_nothing():
     with pytest.raises(ValueError, match="degrees of freedom"):
         model.set_params(dof_prior=0.5).fit(X)
     assert model.score(X) == before
+
+
+@pytest.mark.parametrize("hook", ["_init", "_do_mstep", "_compute_subnorm_log_likelihood"])
+def test_a_hook_that_the_fit_would_pass_over_is_refused(hook):
+    with pytest.raises(TypeError, match=hook):
+        type("Own", (vhmm.VariationalGaussianHMM,), {hook: lambda *_: None})(2).fit(numbers(1))

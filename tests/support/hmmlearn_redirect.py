@@ -1,11 +1,12 @@
 """A pytest plugin that points hmmlearn's installed tests at `hmmrs.compat`.
 
-It writes whether each test passed to the JSON file that `--outcomes` names. It leaves out those that
-would only test hmmlearn's own compiled code, and the files for a module that the layer lacks.
+It writes whether each test passed to the JSON file that `--outcomes` names. A test that calls only
+hmmlearn's own internals would pass without touching the layer, so it is skipped and does not pass.
 """
 
 import inspect
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -24,13 +25,9 @@ def pytest_addoption(parser):
     parser.addoption("--outcomes", type=Path, required=True)
 
 
-def pytest_ignore_collect(collection_path):
-    is_lacking = "variational" in collection_path.name and "vhmm" not in compat.__all__
-    return is_lacking or collection_path.name == "test_kl_divergence.py" or None
-
-
-def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items if "_hmmc." not in inspect.getsource(item.function)]
+def pytest_runtest_setup(item):
+    if re.search(r"\b(_hmmc|_kl)\.", inspect.getsource(item.function)):
+        pytest.skip("it tests hmmlearn's own internals")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -23,6 +23,7 @@ _REFUSED = frozenset(
     """
     _accumulate_sufficient_statistics_log _accumulate_sufficient_statistics_scaling
     _compute_log_weighted_gaussian_densities _compute_posteriors_log _compute_posteriors_scaling
+    _compute_subnorm_likelihood _compute_subnorm_log_likelihood
     _fix_priors_shape _init_covar_priors _needs_sufficient_statistics_for_covars
     _needs_sufficient_statistics_for_mean _score_log _score_scaling
     """.split()  # noqa: SIM905

@@ -17,13 +17,14 @@ from .._data import columns
 from .._data.sequences import Sequences
 from .._families import Categorical, CovarianceType, Family, Gaussian
 from .._model.algorithms import posterior
-from .._model.hmm import HMM
 from .._model.training import Training
 from .._resources import call_with
-from .._types import Data, Floats, Parameters, Seed
+from .._types import Data, Floats, Indices, Parameters, Seed
 from .._warnings import NotFittedError
 from . import _covariances as covariances
-from ._estimator import Estimator, Parameter, Width, _seed
+from ._estimator import Estimator, Parameter, Width, _Quiet
+from ._hooks import SET_UP, STEPS, overrides
+from .base import _seed
 from .hmm import COVARIANCE_TYPES
 
 if TYPE_CHECKING:
@@ -83,8 +84,13 @@ class _Variational(Estimator):
     def fit(self, X: Data, lengths: Any = None) -> "Self":
         """Initialise what `init_params` names or is unset, and update what `params` names."""
         checks.one_of(self.implementation, "implementation", ("log", "scaling"))
+        if hooks := [name for name in (*SET_UP, *STEPS) if overrides(self, name)]:
+            raise TypeError(
+                f"{type(self).__name__} defines {hooks[0]}, but a variational fit runs in the "
+                "engine and calls no hooks: assign its priors and posteriors, with init_params"
+            )
         found = self._read(X, lengths)
-        held, omitted = self._initial_attributes(found), self._omitted(found)
+        omitted, held = self._omitted(found), self._initial_attributes(found)
         prior = self._counts(held, "prior")
 
         def update(held: Parameters, steps: int, tol: float = 0) -> _Updated:
@@ -303,14 +309,13 @@ class VariationalGaussianHMM(_Variational):
 
     def _first_emissions(self, found: Sequences, shapes: Shapes, letters: str) -> Parameters:
         rows, (states, width) = _numbers(found), shapes["means"]
-        start = HMM(states, Gaussian(), n_init=4, max_iter=0, tol=0, accelerate=False)
-        start.set_params(random_state=_seed(self.random_state), progress=False)._fit(found)
-        sizes = np.maximum(np.bincount(start.predict(found), minlength=states), width).astype(float)
+        centres, sizes = _clusters(rows, states, _seed(self.random_state))
+        sizes = np.maximum(sizes, width).astype(float)
         held: Parameters = {}
         if "m" in letters:
             held["means_prior_"] = self._prior("means", np.nanmean(rows, axis=0), shapes)
             held["beta_prior_"] = self._prior("beta", 1, shapes)
-            held |= {"means_posterior_": start.parameters_["means"], "beta_posterior_": sizes}
+            held |= {"means_posterior_": centres, "beta_posterior_": sizes}
         if "c" in letters:
             whole = np.cov(rows.T, ddof=len(rows) > 1) + _SCALE * np.eye(width)
             own = {"diag": whole.diagonal(), "spherical": whole.mean()}
@@ -354,6 +359,23 @@ def _numbers(found: Sequences) -> Floats:
     return np.column_stack(
         [columns.as_numbers(found.column(at)) for at in range(found.table.width)]
     )
+
+
+def _clusters(rows: Floats, count: int, seed: int) -> tuple[Floats, Indices]:
+    """Return the centres and sizes from k-means, which is Viterbi training with all else equal."""
+    even = np.full((count, count), 1 / count)
+    model = _Quiet(
+        count,
+        Gaussian("spherical", covars=rows.var(axis=0).mean() or 1),
+        startprob=even[0],
+        transmat=even,
+        fixed=["startprob", "transmat", "covars"],
+        algorithm="viterbi",
+        n_init=10,
+        random_state=seed,
+        progress=False,
+    ).fit(rows)
+    return model.parameters_["means"], np.bincount(model.predict(rows), minlength=count)
 
 
 def _by_state(counts: Floats, like: Floats) -> Floats:
