@@ -80,7 +80,8 @@ def _by_row(matrices: Floats, found: Sequences, states: int) -> Floats:
         )
     flat = matrices.reshape(rows, -1)
     flat = flat if found.order is None else flat[found.order]
-    sums = flat.reshape(-1, states) @ np.ones(states)
+    # A matrix product would leave BLAS's threads spinning on the cores that the engine needs.
+    sums = np.einsum("ij->i", flat.reshape(-1, states))
     if not (
         flat.min() >= 0 and 1 - _SUM_TOLERANCE <= sums.min() <= sums.max() <= 1 + _SUM_TOLERANCE
     ):

@@ -67,6 +67,9 @@ def test_given_values_answer_as_a_gaussian_does_under_any_chain(name, kind):
         {"time": "t", "step": 1},
         {"endprob": "fit"},
         {"topology": "left-right"},
+        {"startprob": hmmrs.LogisticStart(["u"], ridge=1)},
+        {"durations": Poisson(covariates=["u"])},
+        {"algorithm": "viterbi"},
     ],
     ids=lambda options: "-".join(options),
 )
@@ -79,6 +82,34 @@ def test_a_fit_beside_another_family_finds_a_gaussians_optimum(family, options):
     assert fits[0].log_likelihood_ == pytest.approx(fits[1].log_likelihood_, abs=0.02)
     score = fits[0].score(frame, sample_weight=[1, 2], lengths=[400, 200])
     assert score == pytest.approx(fits[0].log_likelihood_)
+
+
+@pytest.mark.parametrize("chain", [CHAIN, {"order": 2}, {"durations": Poisson()}], ids="-".join)
+def test_viterbi_training_takes_a_gaussians_steps(chain):
+    options = {"algorithm": "viterbi", "tol": 0, "accelerate": False, "max_iter": 3, "n_init": 1}
+    start = HMM(2, Gaussian(**VALUES), fixed=["means", "covars"], **chain).fit(X).parameters_
+    given = {"startprob": start["startprob"], "transmat": start["transmat"]}
+    if "durations" in chain:
+        given["durations"] = Poisson(rates=[15, 8])
+    own, plain = (
+        HMM(2, kind(**VALUES), **chain | given, **options).fit(
+            X, lengths=[400, 200], sample_weight=[1, 2]
+        )
+        for kind in (Normal, Gaussian)
+    )
+    assert_allclose(own.history_, plain.history_)
+    assert_allclose(own.emissions_.covars, plain.emissions_.covars_)
+
+
+def test_a_variational_fit_takes_only_densities_with_nothing_to_fit():
+    logs = np.column_stack([TRUTH.log_densities(X), np.full(len(X), -50)]) + 0 * X
+    known = Gaussian(means=[0, 3, 1e3], covars=[1, 2, 1])
+    own = HMM(3, LogDensities(), algorithm="variational").fit(logs)
+    plain = HMM(3, known, fixed=["means", "covars"], algorithm="variational").fit(X)
+    assert own.lower_bound_ == pytest.approx(plain.lower_bound_, abs=1e-3)
+    assert len(own.states_) == 3
+    with pytest.raises(ValueError, match="needs a conjugate prior"):
+        HMM(2, Normal(), algorithm="variational").fit(X)
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=by_class)
@@ -182,6 +213,8 @@ def test_counts_from_scipy_equal_a_poissons():
         ("t", {"df": [3, 5], "loc": [0, 5], "scale": [1, 2]}),
         ("skewnorm", {"a": [4, -3], "loc": [0, 9], "scale": [1, 2]}),
         ("genextreme", {"c": [-0.2, 0.2], "loc": [0, 6], "scale": [1, 2]}),
+        ("vonmises", {"kappa": [4, 2], "loc": [-1, 1.5]}),
+        ("pareto", {"b": [9, 1.5]}),
         ("nbinom", {"n": [3, 8], "p": [0.5, 0.2]}),
         ("binom", {"n": 20, "p": [0.2, 0.7]}),
         ("zipf", {"a": [4, 1.5]}),
@@ -195,6 +228,11 @@ def test_a_default_fit_is_as_good_as_one_from_the_truth(law, values):
     assert model.log_likelihood_ > truth.fit(rows).log_likelihood_ - 0.3
     assert model.n_parameters_ == 3 + 2 * (len(values) - (law == "binom"))
     assert np.diff(model.emissions_.mean()[:, 0]) > 0
+
+
+def test_a_value_outside_a_distributions_support_is_placed():
+    with pytest.raises(ValueError, match=r"impossible.* row 2\b"):
+        HMM(2, Distribution("gamma")).fit([1, 2, -3, -4, -5, 1, -2, -1])
 
 
 def test_one_state_has_scipys_own_estimates():

@@ -50,7 +50,9 @@ def test_the_table_has_every_public_family():
         for kind in vars(hmmrs).values()
         if isinstance(kind, type) and issubclass(kind, hmmrs.Family)
     }
-    assert public - {hmmrs.Family} == set(map(type, FAMILIES.values()))
+    # Those that are worked out in Python have tests of their own.
+    built_in = {kind for kind in public if not issubclass(kind, hmmrs.CustomFamily)}
+    assert built_in - {hmmrs.Family} == set(map(type, FAMILIES.values()))
 
 
 @every_family

@@ -58,8 +58,8 @@ class CustomFamily(Family):
 
     Attributes:
         domains: A dict from each parameter to "real", "location", "scale", "positive" or
-            "probability". It allows acceleration, standard errors, `fixed`, `tied` and `bounds`, and a fit from
-            given values without `update`. Each entry must be free to move by itself.
+            "probability". It allows acceleration, standard errors, `fixed`, `tied` and `bounds`,
+            and a fit from given values without `update`. Each entry must be free to move by itself.
         discrete: Whether it emits whole numbers.
         n_parameters: The number of free parameters, if that is not how many floats `update` sets.
         n_features: The number of columns, for a model that streams or samples without a fit.
@@ -95,6 +95,9 @@ class CustomFamily(Family):
         twin = copy.copy(self)
         vars(twin).update(changes)
         return twin
+
+    def _title(self) -> str:
+        return type(self).__name__
 
     def _attributes(self) -> dict[str, Any]:
         return vars(self)

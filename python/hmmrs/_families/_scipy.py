@@ -45,8 +45,8 @@ def _law(distribution: Any) -> _Law:
     law = getattr(stats, distribution, None) if isinstance(distribution, str) else distribution
     if not isinstance(law, stats.rv_continuous | stats.rv_discrete):
         raise TypeError(
-            f"Distribution got {distribution!r}: expected one of SciPy's of one number, not frozen, "
-            "such as scipy.stats.gumbel_r. For any other, subclass CustomFamily"
+            f"Distribution got {distribution!r}: expected one of SciPy's of one number, not "
+            "frozen, such as scipy.stats.gumbel_r. For any other, subclass CustomFamily"
         )
     names = law.shapes.replace(",", " ").split() if law.shapes else []
 
@@ -128,7 +128,7 @@ class Distribution(CustomFamily, kind="distribution"):
 
     def mean(self) -> Floats:
         """Return the (K, D) means."""
-        return np.asarray(_law(self.distribution).scipy.mean(**self._tables()))
+        return _evaluated(_law(self.distribution).scipy.mean, **self._tables())
 
     def sample(self, states: Indices, rng: np.random.Generator) -> Floats:
         """Return an (N, D) draw for these states."""
@@ -141,7 +141,7 @@ class Distribution(CustomFamily, kind="distribution"):
     def _call(self, method: str, X: Floats) -> Floats:
         # With the rows on the last axis, NumPy's inner loops are long.
         values = {name: own[..., None] for name, own in self._tables().items()}
-        found: Floats = getattr(_law(self.distribution).scipy, method)(X.T, **values)
+        found = _evaluated(getattr(_law(self.distribution).scipy, method), X.T, **values)
         return found.transpose(2, 0, 1)
 
     def _tails(self, X: Floats, states: int) -> tuple[Floats, Floats]:
@@ -152,6 +152,9 @@ class Distribution(CustomFamily, kind="distribution"):
         arrays = (checks.floats(value, name) for name, value in self.values.items())
         columns = (array.reshape(len(array) if array.ndim else 1, -1) for array in arrays)
         return dict(zip(self.values, np.broadcast_arrays(*columns), strict=True))
+
+    def _title(self) -> str:
+        return f"Distribution({_law(self.distribution).scipy.name})"
 
     def _arguments(self) -> list[str]:
         law = _law(self.distribution)
@@ -165,11 +168,13 @@ class Distribution(CustomFamily, kind="distribution"):
 
     def _domains(self) -> dict[str, str]:
         law, found = _law(self.distribution), {}
-        ends = 2 if law.is_discrete else np.isfinite([law.scipy.a, law.scipy.b]).sum()
-        if not law.is_discrete and (ends == 0 or "loc" in self.values):
-            found["loc"] = "location"
-        if ends < 2 or "scale" in self.values:
-            found["scale"] = "positive" if ends else "scale"
+        ends = [end for end in (law.scipy.a, law.scipy.b) if np.isfinite(end)]
+        if not law.is_discrete:
+            if not ends or "loc" in self.values:
+                found["loc"] = "location"
+            # SciPy's von Mises repeats for ever, so any other scale would not integrate to 1.
+            if law.scipy.name != "vonmises" and (not any(ends) or "scale" in self.values):
+                found["scale"] = "positive" if ends else "scale"
         return found | {name: domain for name, domain in law.shapes.items() if domain}
 
     def _width(self, state_axes: int = 1) -> int | None:
@@ -193,24 +198,39 @@ class Distribution(CustomFamily, kind="distribution"):
             order = x.argsort()[: np.count_nonzero(~np.isnan(x))]
             for state, own in enumerate(weights[order].T):
                 constants = tuple((name, table[state, column]) for name, table in held.items())
-                found = _guess(self.distribution, tuple(domains), constants, x[order], own)
+                known = self.distribution, tuple(domains), constants, x[order], own
+                try:
+                    found = _guess(*known, _START_SHAPES)
+                except (ArithmeticError, RuntimeError):
+                    # Some of SciPy's routines give up on extreme shapes.
+                    found = _guess(*known, 0)
                 for name, table in values.items():
                     table[state, column] = found[name]
         return self._with(**values)
 
 
+def _evaluated(method: Any, *points: Floats, **values: Floats) -> Floats:
+    """Call SciPy. Where extreme shapes overflow it, give NaN, from which a fit steps back."""
+    try:
+        return np.asarray(method(*points, **values))
+    except OverflowError:
+        return np.full(np.broadcast(*points, *values.values()).shape, np.nan)
+
+
 @functools.lru_cache(maxsize=64)
 def _candidates(
-    distribution: Any, constants: tuple[tuple[str, float], ...]
+    distribution: Any, constants: tuple[tuple[str, float], ...], most: int
 ) -> tuple[Parameters, Floats]:
-    """Return a grid of shapes as columns, and the quartiles of each if it is continuous."""
+    """Return a valid shape and a grid of about `most` more, as columns, with their quartiles."""
     law = _law(distribution)
     tried = {name: _TRIED[domain] for name, domain in law.shapes.items() if domain}
-    count = round(_START_SHAPES ** (1 / max(len(tried), 1)))
+    count = max(round(most ** (1 / max(len(tried), 1))), 1)
     # With several shapes, the largest of each are left out.
     thinned = (own[: 18 if len(tried) > 1 else None] for own in tried.values())
     axes = [own[:: -(-len(own) // count)] for own in thinned]
-    rows = np.array([*itertools.product(*axes), [law.valid[name] for name in tried]])
+    rows = np.array([[law.valid[name] for name in tried], *itertools.product(*axes)])[
+        : None if most else 1
+    ]
     grid = {name: column[:, None] for name, column in zip(tried, rows.T, strict=True)}
     grid |= {name: np.full((len(rows), 1), value) for name, value in constants}
     quartiles = np.zeros(3) if law.is_discrete else law.scipy.ppf(_QUARTILES, **grid)
@@ -223,9 +243,10 @@ def _guess(
     constants: tuple[tuple[str, float], ...],
     x: Floats,
     weights: Floats,
+    most: int,
 ) -> dict[str, float]:
     """Return the likeliest of a grid of shapes, each moved to the quartiles of sorted values."""
-    law, (grid, standard) = _law(distribution), _candidates(distribution, constants)
+    law, (grid, standard) = _law(distribution), _candidates(distribution, constants, most)
     if not weights.sum():
         return _STANDARD | law.valid
     shares = weights.cumsum() / weights.sum()
@@ -233,9 +254,10 @@ def _guess(
     spread = high - low or np.average(abs(x - middle), weights=weights) or 1
     grid, scale = dict(grid), spread / (standard[:, 2:] - standard[:, :1])
     if "loc" in names:
-        grid["loc"] = middle - (scale if "scale" in names else 1) * standard[:, 1:2]
+        # Some densities are zero or infinite at their centre, which must then not be a row.
+        grid["loc"] = middle + spread / 1000 - (scale if "scale" in names else 1) * standard[:, 1:2]
     elif middle:
-        scale = middle / standard[:, 1:2]
+        scale = abs(middle / standard[:, 1:2])
     if "scale" in names:
         grid["scale"] = scale
     typical = x[shares.searchsorted((np.arange(_START_ROWS) + 0.5) / _START_ROWS)]

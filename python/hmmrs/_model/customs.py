@@ -76,7 +76,7 @@ def log_densities(
         sequence = int(firsts.searchsorted(row, side="right")) - 1
         return sequence, seen + row - int(firsts[sequence])
 
-    source, shape = f"{type(family).__name__}.log_density", (len(rows.X), states)
+    source, shape = f"{family._title()}.log_density", (len(rows.X), states)
     return rows.spread(checked(family.log_density(rows.X), shape, source, place))
 
 
@@ -157,9 +157,11 @@ class Customs:
             if family.n_parameters is not None:
                 total += checks.whole(family.n_parameters, "n_parameters")
                 total -= sum(value.size for value in family._given().values())
-            elif KEY in family._names() or (hasattr(family, "update") and not family._names()):
-                if family._layout is None or described["parameters"]:
-                    return None
+                continue
+            names = family._names()
+            is_opaque = KEY in names or (hasattr(family, "update") and not names)
+            if is_opaque and (family._layout is None or described["parameters"]):
+                return None
         return total
 
     def scored(self, model: engine.Model) -> engine.Model:
@@ -221,7 +223,7 @@ class Customs:
         return means.argsort(kind="stable").tolist() if is_better else None
 
     def write_means(self, chances: Floats, out: Floats) -> None:
-        """Fill in their columns of a forecast's means, given each step's `chances` of the states."""
+        """Fill in their columns of a forecast's means, from each step's `chances` of states."""
         shares = (chances / chances.sum(axis=1, keepdims=True))[..., None]
         for custom in self:
             out[:, custom.columns] = (shares * np.where(shares, self.means(custom), 0)).sum(axis=1)
