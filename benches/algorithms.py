@@ -9,12 +9,20 @@ import time
 import numpy as np
 from hmmlearn import vhmm
 
+import hmmrs
 from timing import in_turns, print_heading, print_row
 from workloads import Workload
 
 STEPS = 20
 SEEDS = 20
 KINDS = {"diag": 2, "full": 3, "poisson": 2, "symbols": 8}
+# Values that set three states well apart, in place of the workloads' random ones.
+DISTINCT = {
+    "diag": {"means": 3 * np.eye(3, 2)},
+    "full": {"means": 2 * np.eye(3)},
+    "poisson": {"rates": [[2, 8], [8, 3], [14, 12]]},
+    "symbols": {"emissionprob": 0.05 + 0.3 * np.eye(3, 4).repeat(2, axis=1)},
+}
 
 
 def update_times(kind, states, rows):
@@ -43,6 +51,18 @@ def update_times(kind, states, rows):
     return *ours, (time.perf_counter() - start) / 3
 
 
+def states_kept(truth, rows):
+    """Return how often each way finds three states, and the milliseconds of a variational fit."""
+    shape = {"covariance_type": truth.covariance_type} if hasattr(truth, "covars") else {}
+    blank = type(truth)(10, algorithm="variational", **shape)
+    data = [truth.sample(rows, seed)[0] for seed in range(SEEDS)]
+    start = time.perf_counter()
+    kept = [len(blank.fit(X).states_) for X in data]
+    each = (time.perf_counter() - start) / SEEDS
+    picked = [len(hmmrs.select(type(truth)(**shape), X, [1, 2, 3, 4]).best.states_) for X in data]
+    return kept.count(3), picked.count(3), f"{each * 1e3:.0f}"
+
+
 def main():
     logging.disable()
     columns = "EM, µs", "Variational / EM", "Viterbi / EM", "hmmlearn / variational"
@@ -53,16 +73,15 @@ def main():
             ratios = f"{bayes / em:.2f}", f"{viterbi / em:.2f}", f"{peer / bayes:.0f}"
             print_row(kind, states, f"{rows:,}", f"{em * 1e6:.0f}", *ratios)
 
-    print_heading("From 10 states, on 1,000 rows of 3", "Family", "Seeds that end with 3", "ms")
+    columns = "Rows", "Variational keeps 3", "BIC picks 3", "ms"
+    print_heading(f"From 10 states, on data from 3: of {SEEDS} seeds", "Family", "States", *columns)
     for kind, size in KINDS.items():
         truth = Workload(kind, 3, size, 1, 1000).model()
-        blank = type(truth)(10, algorithm="variational")
-        blank.set_params(**{"covariance_type": kind} if kind in ("diag", "full") else {})
-        data = [truth.sample(1000, seed)[0] for seed in range(SEEDS)]
-        start = time.perf_counter()
-        kept = [len(blank.fit(X).states_) for X in data]
-        each = (time.perf_counter() - start) / SEEDS
-        print_row(kind, f"{kept.count(3)} of {SEEDS}", f"{each * 1e3:.0f}")
+        distinct = type(truth)(**truth.get_params(deep=False) | DISTINCT[kind])
+        print_row(kind, "distinct", "1,000", *states_kept(distinct, 1000))
+        if kind in ("full", "symbols"):
+            for rows in (1000, 10_000):
+                print_row(kind, "overlapping", f"{rows:,}", *states_kept(truth, rows))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from hmmlearn.base import BaseHMM
 import hmmrs
 from hmmrs.compat import base
 from hmmrs.inference import forward_backward
-from timing import print_heading, print_row, seconds
+from timing import in_turns, print_heading, print_row, seconds
 
 STEPS = 10
 
@@ -66,7 +66,7 @@ class Hooks:
 
 
 def fits(states, rows, sequences):
-    """Return the seconds of each way to fit, and the share of the first that is not the family's."""
+    """Return the seconds of each way to fit, and the engine's share of the first."""
     start, means = np.full(states, 1 / states), 2.0 * np.arange(states)
     chain = {"startprob": start, "transmat": 0.8 * np.eye(states) + 0.2 / states}
     X = hmmrs.GaussianHMM(means=means, covars=1, **chain).sample(rows, 0)[0]
@@ -81,13 +81,16 @@ def fits(states, rows, sequences):
         own.transmat_ = chain["transmat"]
         return own.fit(X, lengths)
 
+    def engine_share():
+        Normal.spent, began = 0.0, time.perf_counter()
+        model.fit(X, lengths=lengths)
+        return 1 - Normal.spent / (time.perf_counter() - began)
+
     assert np.allclose(model.fit(X, lengths=lengths).emissions_.means, hooked(BaseHMM).family.means)
-    Normal.spent, began = 0.0, time.perf_counter()
-    model.fit(X, lengths=lengths)
-    share = 1 - Normal.spent / (time.perf_counter() - began)
+    share = np.median([engine_share() for _ in range(7)])
     calls = [lambda: model.fit(X, lengths=lengths), lambda: hooked(base.BaseHMM)]
     calls += [lambda: hooked(BaseHMM), lambda: hooked(BaseHMM, "scaling")]
-    return [seconds(call, 0.2) for call in calls], share
+    return in_turns(calls), share
 
 
 def recursions(states, rows):
@@ -111,7 +114,13 @@ def recursions(states, rows):
 if __name__ == "__main__":
     ways = "CustomFamily", "compat.base.BaseHMM", "hmmlearn", "hmmlearn, scaling"
     print_heading(f"{STEPS} updates: ms", "States, rows, sequences", *ways, "Engine's share")
-    for shape in ((3, 1000, 1), (3, 100_000, 1), (3, 100_000, 1000), (8, 50_000, 1)):
+    for shape in (
+        (3, 1000, 1),
+        (3, 10_000, 1),
+        (3, 100_000, 1),
+        (3, 100_000, 1000),
+        (8, 50_000, 1),
+    ):
         times, share = fits(*shape)
         print_row(", ".join(map(str, shape)), *(f"{t * 1e3:.3g}" for t in times), f"{share:.0%}")
     ways = "One matrix", "A matrix for each row", "hmmlearn's kernels, one matrix"
