@@ -5,7 +5,6 @@ HMMRS_REFERENCE_DATA=folder python benches/hamilton.py [rows of a simulated seri
 
 import os
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -15,16 +14,7 @@ from statsmodels.tsa import regime_switching
 from statsmodels.tsa.regime_switching.markov_autoregression import MarkovAutoregression
 
 import hmmrs
-
-
-def timed(call, repeats):
-    """Return the least seconds that a call takes, and its result."""
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = call()
-        seconds.append(time.perf_counter() - began)
-    return min(seconds), result
+from timing import seconds
 
 
 def compare(name, y, lags, switching, driver=None):
@@ -40,11 +30,11 @@ def compare(name, y, lags, switching, driver=None):
     X = y if driver is None else np.column_stack([y, driver])
     design = None if driver is None else np.column_stack([np.ones(len(y)), driver])
     theirs = MarkovAutoregression(y, 2, lags, switching_ar=switching, exog_tvtp=design)
-    own, _ = timed(lambda: ours.fit(X), 7)
-    other, found = timed(theirs.fit, 2 if len(y) < 200 else 1)
+    found = []
+    own, other = seconds(lambda: ours.fit(X)), seconds(lambda: found.append(theirs.fit()), 0.1)
     print(
         f"{name}: hmmrs {1e3 * own:.1f} ms to {ours.log_likelihood_:.5f}, "
-        f"statsmodels {1e3 * other:.0f} ms to {found.llf:.5f}, {other / own:.0f} times"
+        f"statsmodels {1e3 * other:.0f} ms to {found[0].llf:.5f}, {other / own:.0f} times"
     )
 
 

@@ -40,7 +40,14 @@ CALLS = {
         name: lambda model, X, name=name: getattr(model, name)(X)
         for name in (
             *("score", "score_sequences", "score_samples", "predict", "predict_proba", "filter"),
-            *("bic", "transition_counts", "residuals", "log_densities"),
+            *(
+                "bic",
+                "transition_counts",
+                "residuals",
+                "log_densities",
+                "standard_errors",
+                "intervals",
+            ),
         )
     },
     "filter, ahead": lambda model, X: model.filter(X, 1),
@@ -100,7 +107,14 @@ def models(count):
         driven,
         driven.sample(count, 0, future=np.random.default_rng(0).normal(size=count))[0],
     )
+    heat = np.random.default_rng(0).normal(size=count)
+    lasting = stays._with(
+        durations=hmmrs.Poisson(covariates=[1], rates_coef=[[1.6, 0.2], [2.2, -0.2]])
+    )
+    yield "stays on covariates", lasting, lasting.sample(count, 0, future=heat)[0]
     plain = hmmrs.HMM(2, family, startprob=[0.5, 0.5], transmat=[[0.9, 0.1], [0.2, 0.8]])
+    started = plain._with(startprob=hmmrs.LogisticStart([1], [[0, 0], [0.5, 1]]))
+    yield "start on covariates", started, started.sample(count, 0, future=heat)[0]
     rows, rng = plain.sample(count, 0)[0], np.random.default_rng(0)
     yield "ends", plain._with(endprob=[1e-6, 2e-6]), rows
     yield "order 2", plain._with(order=2, transmat=[plain.transmat, [[0.7, 0.3], [0.1, 0.9]]]), rows

@@ -15,6 +15,7 @@ mod record;
 mod stream;
 mod streams;
 mod trainer;
+mod uncertainty;
 
 #[pyo3::pymodule]
 mod _hmmrs {
@@ -34,6 +35,7 @@ mod _hmmrs {
         stream::Stream,
         streams::{Places, Streams},
         trainer::{Fit, Trainer, floors, free_parameters, subsample, summarize},
+        uncertainty::Uncertainty,
     };
 
     #[pymodule_export]

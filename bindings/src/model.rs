@@ -13,6 +13,7 @@ use crate::convert::{self, Given, Named, Options, Plain, filled, named, paramete
 use crate::error::exception;
 use crate::forecast::Forecast;
 use crate::stream::Stream;
+use crate::uncertainty::Uncertainty;
 
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -256,16 +257,15 @@ impl Model {
         Ok(call.run(py, |runtime| self.0.transition_matrices(&data, runtime))?.into_pyarray(py))
     }
 
-    fn standard_errors<'py>(
+    fn uncertainty(
         &self,
-        py: Python<'py>,
+        py: Python,
         batch: Batch,
         call: Call,
         options: Options,
-    ) -> PyResult<(Named<'py>, Vec<String>)> {
+    ) -> PyResult<Uncertainty> {
         let (data, Options(options)) = (batch.data()?, options);
-        let found = call.run(py, |runtime| self.0.standard_errors(&data, &options, runtime))?;
-        Ok((named(py, found.errors), found.reasons))
+        call.run(py, |runtime| self.0.uncertainty(&data, &options, runtime)).map(Uncertainty)
     }
 
     fn forecast(

@@ -31,6 +31,7 @@ from ._hmmrs import __version__
 from ._model.fitted import Restart
 from ._model.forecast import Forecast
 from ._model.hmm import HMM
+from ._model.intervals import Interval
 from ._model.presets import GMMHMM, CategoricalHMM, GaussianHMM, PoissonHMM
 from ._model.stream import Stream
 from ._model.streams import LiveStream, Streams
@@ -94,6 +95,7 @@ __all__ = [
     "GaussianHMM",
     "HMMClassifier",
     "HMMWarning",
+    "Interval",
     "LiveStream",
     "LogDensities",
     "LogNormal",

@@ -104,3 +104,10 @@ def keys(value: Any, name: str) -> list[Key]:
     return [
         str(key) if isinstance(key, str) else whole(key, f"a column in {name}") for key in found
     ]
+
+
+def share(value: Any, name: str) -> float:
+    """Return a number strictly between 0 and 1."""
+    if not 0 < (found := amount(value, name)) < 1:
+        raise ValueError(f"{name} is {value!r}: expected a share between 0 and 1, such as 0.9")
+    return found

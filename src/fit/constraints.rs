@@ -375,7 +375,8 @@ fn prior_counts(structure: &Structure, options: &FitOptions) -> Result<Vec<Prior
         let transmat = structure.transmat().filter(|_| structure.chain.has_one_graph());
         let transmat = transmat.ok_or_else(|| {
             invalid!(
-                "stickiness does not combine with transitions= or durations=: it acts on transmat"
+                "stickiness acts on a plain transmat, so it does not combine with transitions=, \
+                 durations= or a higher order"
             )
         })?;
         let diagonal = prior[transmat.range()].iter_mut().step_by(states + 1);

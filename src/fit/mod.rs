@@ -6,6 +6,7 @@
 mod constraints;
 mod designs;
 mod em;
+mod information;
 mod init;
 mod online;
 mod options;
@@ -23,7 +24,7 @@ pub use options::{Algorithm, Fit, FitOptions, Restart, Stop};
 pub use search::Shortlist;
 pub use survey::Survey;
 pub use trainer::Trainer;
-pub use uncertainty::StandardErrors;
+pub use uncertainty::{Intervals, StandardErrors, Uncertainty};
 
 use crate::data::Data;
 use crate::error::Result;

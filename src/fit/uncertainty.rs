@@ -1,37 +1,32 @@
-//! How many parameters are free, and their standard errors from the observed information.
+//! How many parameters are free, and how well the data settles them.
 //!
-//! The information is the slope of the gradient, so it takes two E-steps for each parameter. Steps
-//! are along directions in which the complete-data information is the identity. No origin or unit
-//! of the data then affects their size, or the condition of the result.
+//! An interval is Wald's, on the scale of each value's link, so that it stays inside its domain.
+//! That of anything which follows from the parameters comes by the delta method.
 
-use std::sync::Arc;
+use ndarray::{ArrayD, ArrayView2, Axis};
+use statrs::distribution::{ContinuousCDF, Normal};
 
-use super::constraints::{Constraints, add_penalty_derivatives, aliased, penalised_gradient};
-use super::{FitOptions, Survey};
+use super::FitOptions;
+use super::constraints::Constraints;
+use super::information::Information;
 use crate::data::Data;
 use crate::data::profile::Extent;
-use crate::error::{Result, ensure};
-use crate::estep::{self, LocalEStep};
-use crate::limits::MAX_ERRORS;
-use crate::model::{Model, Spec, Statistics, Structure};
-use crate::numeric::linalg::Cholesky;
-use crate::params::{
-    Derivatives, Direction, Domain, ParameterMap, Parameters, Role, block_of, place,
-};
+use crate::error::{Result, ensure, invalid};
+use crate::inference::Held;
+use crate::limits::check_room;
+use crate::linear::Link;
+use crate::model::{Model, Spec, Structure};
+use crate::params::{Domain, ParameterBlock, Parameters};
 use crate::runtime::Runtime;
 
-/// A step is this share of a standard error, and at most this share of the way to a boundary.
-const STEP: f64 = 0.01;
-const REACH: f64 = 0.02;
+/// The rows of covariates for which each stepped model is built once.
+const ROWS: usize = 64;
 
-/// The data says nothing of a direction that keeps less of its complete-data information than this.
-const LEAST_INFORMATION: f64 = 1e-7;
+/// The share by which values with no error are moved, to see what rests on them.
+const NUDGE: f64 = 1e-6;
 
-/// Nor of a state with fewer rows than this.
-const LEAST_ROWS: f64 = 0.01;
-
-/// The most models that are held at once.
-const BATCH: usize = 32;
+/// A result has no interval if all of such a value would move it by this share of its error.
+const RESTING: f64 = 0.1;
 
 /// The standard errors of a model's parameters.
 #[derive(Clone, Debug)]
@@ -44,6 +39,15 @@ pub struct StandardErrors {
     pub reasons: Vec<String>,
 }
 
+/// Arrays by name, each with a first axis for the low ends, the estimates and the high ends.
+pub type Intervals = Parameters;
+
+/// What some data says of a model's parameters, from [`Model::uncertainty`].
+pub struct Uncertainty {
+    model: Model,
+    information: Information,
+}
+
 impl Spec {
     /// The number of parameters that a fit with these options is free to move.
     pub fn free_parameters(&self, options: &FitOptions) -> Result<usize> {
@@ -54,266 +58,161 @@ impl Spec {
 }
 
 impl Model {
-    /// The standard errors of the parameters that a fit with `options` is free to move.
+    /// The observed information in the parameters that a fit with `options` is free to move.
+    pub fn uncertainty(
+        &self,
+        data: &Data,
+        options: &FitOptions,
+        runtime: &Runtime,
+    ) -> Result<Uncertainty> {
+        let information = Information::of(self, data, options, runtime)?;
+        Ok(Uncertainty { model: self.clone(), information })
+    }
+
+    /// The standard errors of those parameters.
     pub fn standard_errors(
         &self,
         data: &Data,
         options: &FitOptions,
         runtime: &Runtime,
     ) -> Result<StandardErrors> {
-        let structure =
-            |known: &Extent| Structure::new(options.labelled(self.spec()), &options.given, known);
-        let survey = Survey::of(&structure(&Extent::UNKNOWN)?, data, runtime)?;
-        let extent = survey.extent();
-        let structure = Arc::new(structure(&extent)?);
-        let map = Constraints::new(&structure, options)?.map;
-        let count = map.count(&structure.blocks, &self.values, &[]);
-        ensure!(
-            count <= MAX_ERRORS,
-            "standard errors allow {MAX_ERRORS} free parameters, but there are {count}"
-        );
-        let model = Model::from_values(&structure, self.values.to_vec())?;
-        model.check_possible(data, runtime)?;
-        let e_step = estep::prepare(&structure, data, (&survey.profiles, survey.rows()), runtime)?;
-        let unknown = vec![false; map.free.len()];
-        let mut surface =
-            Surface { model, map, e_step: &*e_step, runtime, unknown, reasons: Vec::new() };
-        let errors = surface.errors()?;
-        Ok(StandardErrors { errors: structure.parameters(&errors), reasons: surface.reasons })
+        Ok(self.uncertainty(data, options, runtime)?.standard_errors())
     }
 }
 
-/// The log-likelihood around a model, less any ridge.
-struct Surface<'a> {
-    model: Model,
-    map: ParameterMap,
-    e_step: &'a dyn LocalEStep,
-    runtime: &'a Runtime<'a>,
-    /// The values that are held, as they have no error to give.
-    unknown: Vec<bool>,
-    reasons: Vec<String>,
-}
+impl Uncertainty {
+    /// The standard error of every parameter.
+    pub fn standard_errors(&self) -> StandardErrors {
+        let Information { errors, reasons, .. } = &self.information;
+        StandardErrors { errors: self.model.structure.parameters(errors), reasons: reasons.clone() }
+    }
 
-/// What the steps up and down one direction showed.
-struct Probe {
-    /// The observed information between it and every direction.
-    information: Vec<f64>,
-    /// How each value changes along it, those that follow from others too.
-    change: Vec<(usize, f64)>,
-}
-
-impl Surface<'_> {
-    fn errors(&mut self) -> Result<Vec<f64>> {
-        let (directions, gradient) = self.directions()?;
-        let mut probes = Vec::new();
-        for batch in directions.chunks(BATCH) {
-            probes.extend(self.probe(batch, &directions)?);
-        }
-        let mut kept = Vec::new();
-        for (index, (direction, probe)) in directions.iter().zip(&probes).enumerate() {
-            // The peak along it must be a real one, and inside the domain.
-            let (curvature, (down, up)) = (probe.information[index], self.room(direction));
-            if curvature > LEAST_INFORMATION
-                && (-down..up).contains(&(along(direction, &gradient) / curvature))
-            {
-                kept.push(index);
-            } else {
-                self.give_up(direction.at);
-            }
-        }
-        let entry =
-            |a: usize, b: usize| (probes[a].information[b] + probes[b].information[a]) / 2.0;
-        let information: Vec<f64> =
-            kept.iter().flat_map(|&a| kept.iter().map(move |&b| entry(a, b))).collect();
-        let mut slopes = vec![Vec::new(); gradient.len()];
-        for (place, &index) in kept.iter().enumerate() {
-            probes[index].change.iter().for_each(|&(at, by)| slopes[at].push((place, by)));
-        }
-        let covariance = Cholesky::new(&information, kept.len()).map(|factor| factor.inverse());
-        if covariance.is_none() {
-            let reason = "the information is not positive definite: this is not a maximum for this \
-                          data, or some states are alike";
-            self.reasons.push(reason.into());
-        }
-        // A value that only directions with no error move has none either.
-        let mut is_moved = vec![false; gradient.len()];
-        probes.iter().flat_map(|probe| &probe.change).for_each(|&(at, _)| is_moved[at] = true);
-        let errors = slopes.iter().enumerate().map(|(at, slopes)| match &covariance {
-            _ if self.unknown[at] || is_moved[at] && slopes.is_empty() => f64::NAN,
-            _ if slopes.is_empty() => 0.0,
-            None => f64::NAN,
-            Some(covariance) => {
-                let row = |&(a, by): &(usize, f64)| {
-                    by * slopes
-                        .iter()
-                        .map(|(b, by)| by * covariance[a * kept.len() + b])
-                        .sum::<f64>()
-                };
-                slopes.iter().map(row).sum::<f64>().sqrt()
-            }
+    /// Each parameter's intervals at a `level` of confidence, within any bounds on it.
+    pub fn intervals(&self, level: f64) -> Result<Intervals> {
+        let (reach, Information { errors, map, .. }) = (reach(level)?, &self.information);
+        let blocks = self.model.structure.shown_blocks().iter();
+        let each = blocks.map(|block| {
+            let (values, mut predictors) =
+                (&self.model.values[block.range()], vec![0.0; block.len()]);
+            block.write_predictors(values, &mut predictors);
+            let ends =
+                block.range().zip(values).zip(predictors).map(|((at, &value), predictor)| {
+                    if errors[at] == 0.0 {
+                        return [value; 3];
+                    }
+                    let (link, (least, most)) = (block.link(at), map.limits(block, at));
+                    let [low, _, high] =
+                        ends(link, predictor, reach * errors[at] / link.slope(predictor));
+                    [low.clamp(least, most), value, high.clamp(least, most)]
+                });
+            stacked(block, &[], ends)
         });
-        Ok(errors.collect())
+        each.collect()
     }
 
-    /// The ways in which the values can move, and the gradient.
-    fn directions(&mut self) -> Result<(Vec<Direction>, Vec<f64>)> {
-        let (model, free) = (self.model.clone(), self.map.free.clone());
-        let (blocks, found) =
-            (&model.structure.blocks, self.e_step.expect(&[&model], true, self.runtime)?);
-        let statistics = model.structure.statistics(&found[0].statistics);
-        let (mut gradient, mut roots) = (vec![0.0; free.len()], Vec::new());
-        let mut out = Derivatives::new(&mut gradient, &free, &mut roots);
-        model.derivatives(statistics, &mut out)?;
-        add_penalty_derivatives(&model, &mut out);
-        self.hold_boundaries(statistics);
-        let mut directions = self.map.whitened(blocks, &roots, &self.map.free);
-        let mut is_moved = vec![false; free.len()];
-        directions.iter().for_each(|direction| is_moved[direction.at] = true);
-        for at in (0..free.len()).filter(|&at| block_of(blocks, at).domain != Domain::Simplex) {
-            if self.map.free[at]
-                && self.map.variable(block_of(blocks, at), at) == at
-                && !is_moved[at]
-            {
-                self.give_up(at);
-            }
-        }
-        for mut direction in self.map.share_directions(blocks, &model.values) {
-            let terms =
-                direction.change.iter().map(|&(at, by)| by * by * gradient[at] / model.values[at]);
-            let scale = terms.sum::<f64>().sqrt().recip().min(1.0);
-            direction.change.iter_mut().for_each(|(_, by)| *by *= scale);
-            directions.push(direction);
-        }
-        for at in aliased(&model.structure).filter(|&at| model.structure.exists(at)) {
-            self.give_up(at);
-        }
-        Ok((directions, gradient))
-    }
-
-    /// Holds the values that rest on a limit, or that belong to a state with no rows.
-    fn hold_boundaries(&mut self, statistics: Statistics) {
-        let (model, tied) = (self.model.clone(), self.map.tied());
-        let (structure, mut held) = (&model.structure, Vec::new());
-        for block in &structure.blocks {
-            let free = block.range().filter(|&at| self.map.free[at]);
-            let sequences: f64 = statistics.chain.starts.iter().sum();
-            let is_few =
-                sequences.max(self.e_step.data().sequences() as f64) < model.states() as f64 + 0.5;
-            if block.role == Role::Start && is_few && free.clone().count() > 1 {
-                free.collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|at| (self.map.free[at], self.unknown[at]) = (false, true));
-                let reason =
-                    "startprob is at a boundary: there are too few sequences to estimate it";
-                self.reasons.push(reason.into());
-                continue;
-            }
-            held.extend(free.filter(|&at| {
-                let ((least, most), value) = (self.map.limits(block, at), model.values[at]);
-                let slack = 1e-9 * value.abs();
-                value - slack <= least.max(block.domain.range().0) || value + slack >= most
-            }));
-        }
-        for (state, _) in
-            model.occupancy(statistics).iter().enumerate().filter(|(_, rows)| **rows < LEAST_ROWS)
-        {
+    /// The intervals of the parameters that hold at the covariates in each row of `at`, which has
+    /// the model's columns, and of the `expected_durations` and `stationary_distribution` there.
+    /// Those rows are the second axis. State `order[i]` is given as state `i`.
+    pub fn intervals_at(
+        &self,
+        level: f64,
+        (at, order): (ArrayView2<f64>, &[usize]),
+        runtime: &Runtime,
+    ) -> Result<Intervals> {
+        let (reach, width, at) = (reach(level)?, self.model.spec().width, at.as_standard_layout());
+        ensure!(at.ncols() == width && at.nrows() > 0, "at needs a row or more of {width} columns");
+        let (table, model) = (at.as_slice().unwrap_or_default(), self.model.reordered(order)?);
+        let held = Held::new(&model, &table[..width], runtime.level())?;
+        let len = held.blocks.last().map_or(0, |last| last.range().end);
+        check_room(at.nrows(), 5 * len)?;
+        let cost = 100.0 * (at.nrows() * len * self.information.steps.len()) as f64;
+        let found = runtime.map(table.chunks(ROWS * width).collect(), cost, |rows| {
+            let predictors = |values: Vec<f64>| {
+                runtime.check()?;
+                let model = Model::from_values(&self.model.structure, values)?.reordered(order)?;
+                let each = rows.chunks_exact(width).map(|row| held.predictors(&model, row));
+                Ok(each.collect::<Result<Vec<_>>>()?.concat())
+            };
+            self.propagate(&predictors)
+        })?;
+        let found = found.concat();
+        let each = held.blocks.iter().map(|block| {
             let own =
-                structure.blocks.iter().filter_map(|block| structure.state_range(block, state));
-            held.extend(own.flatten().filter(|&at| tied.get(at) != Some(&true)));
-        }
-        for part in &structure.parts {
-            let (values, own) = (
-                &model.values[part.values.clone()],
-                &statistics.emissions[part.statistics.clone()],
+                found.chunks_exact(len).flat_map(|row| block.range().map(move |at| (at, row[at])));
+            let own =
+                own.map(|(at, (predictor, error))| ends(block.link(at), predictor, reach * error));
+            stacked(block, &[at.nrows()], own)
+        });
+        each.collect()
+    }
+
+    /// The `results` of the model's values, each with its standard error.
+    fn propagate(&self, results: &dyn Fn(Vec<f64>) -> Result<Vec<f64>>) -> Result<Vec<(f64, f64)>> {
+        let (information, values) = (&self.information, &*self.model.values);
+        let estimates = results(values.clone())?;
+        let mut slopes = vec![Vec::new(); estimates.len()];
+        for (place, (direction, step)) in information.steps.iter().enumerate() {
+            let (up, down) = (
+                results(direction.stepped(values, *step))?,
+                results(direction.stepped(values, -step))?,
             );
-            let prints = part.family.footprints(values, own).into_iter().enumerate();
-            for (at, print) in prints.filter(|(_, print)| print.rests) {
-                // In a matrix, the column's covariances rest with its variance.
-                let (size, first) =
-                    (print.place.len().isqrt(), part.values.start + print.place.start);
-                held.extend((0..size).map(|other| first + at % part.outputs % size * size + other));
+            for ((slopes, up), down) in slopes.iter_mut().zip(up).zip(down) {
+                slopes.extend((up != down).then_some((place, (up - down) / (2.0 * step))));
             }
         }
-        held.into_iter()
-            .filter(|&at| self.map.free[at])
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|at| self.give_up(at));
+        let nudged = results(self.nudged())?;
+        let each =
+            estimates.into_iter().zip(slopes).zip(nudged).map(|((estimate, slopes), nudged)| {
+                let error = if estimate.is_finite() { information.error(&slopes) } else { 0.0 };
+                let rests = (nudged - estimate).abs() / NUDGE > RESTING * error;
+                (estimate, if rests { f64::NAN } else { error })
+            });
+        Ok(each.collect())
     }
 
-    /// Holds a value and all that are tied to it, and says why.
-    fn give_up(&mut self, at: usize) {
-        let blocks = &self.model.structure.blocks;
-        if !self.unknown[at] {
-            let name = place(blocks, at);
-            self.reasons
-                .push(format!("{name} is at a boundary, or the data says nothing about it"));
-        }
-        for other in self.map.sharing(blocks, at) {
-            (self.map.free[other], self.unknown[other]) = (false, true);
-        }
-    }
-
-    /// How far the values can go down and up a direction.
-    fn room(&self, direction: &Direction) -> (f64, f64) {
-        direction.change.iter().fold((f64::INFINITY, f64::INFINITY), |(down, up), &(at, by)| {
-            let (block, value) =
-                (block_of(&self.model.structure.blocks, at), self.model.values[at]);
-            let ((least, most), (low, high)) = (self.map.limits(block, at), block.domain.range());
-            let (below, above) =
-                ((value - least.max(low)) / by.abs(), (most.min(high) - value) / by.abs());
-            if by > 0.0 {
-                (down.min(below), up.min(above))
-            } else {
-                (down.min(above), up.min(below))
+    /// The values, with those that have no error moved inward, each by a share of its own so that no
+    /// two cancel.
+    fn nudged(&self) -> Vec<f64> {
+        let mut values = self.model.values.to_vec();
+        for block in &self.model.structure.blocks {
+            for at in block.range().filter(|&at| self.information.errors[at].is_nan()) {
+                let share = 1.0 + (0.618 * at.min(block.mirror(at)) as f64).fract();
+                let is_edge = values[at] == 0.0 && block.domain.range().0 == 0.0;
+                let is_edge = is_edge && block.domain != Domain::Simplex;
+                values[at] =
+                    if is_edge { f64::MIN_POSITIVE } else { values[at] * (1.0 - NUDGE * share) };
             }
-        })
-    }
-
-    /// Steps along a `batch` of the `directions`. One that leaves the domain has NaN information.
-    fn probe(&self, batch: &[Direction], directions: &[Direction]) -> Result<Vec<Probe>> {
-        let stepped = |direction: &Direction| {
-            let (down, up) = self.room(direction);
-            let step = STEP.min(REACH * down.min(up));
-            let moved = |step: f64| {
-                let mut values = self.model.values.to_vec();
-                direction.change.iter().for_each(|&(at, by)| values[at] += step * by);
-                Model::from_values(&self.model.structure, values).ok()
-            };
-            Some((step, [moved(step)?, moved(-step)?]))
-        };
-        let pairs: Vec<_> = batch.iter().map(stepped).collect();
-        let models: Vec<&Model> = pairs.iter().flatten().flat_map(|(_, models)| models).collect();
-        let found = self.e_step.expect(&models, true, self.runtime)?;
-        let mut gradients = models
-            .iter()
-            .zip(&found)
-            .map(|(model, found)| penalised_gradient(model, &found.statistics));
-        let mut probes = Vec::new();
-        for (direction, pair) in batch.iter().zip(&pairs) {
-            let mut probe = Probe {
-                information: vec![f64::NAN; directions.len()],
-                change: direction.change.clone(),
-            };
-            if let Some((step, [up, down])) = pair {
-                let mut next = || gradients.next().transpose().map(Option::unwrap_or_default);
-                let slope = |(up, down): (&f64, &f64)| (up - down) / (2.0 * step);
-                let (above, below) = (next()?, next()?);
-                let fall: Vec<f64> = below.iter().zip(&above).map(slope).collect();
-                probe.information = directions.iter().map(|other| along(other, &fall)).collect();
-                let structure = &self.model.structure;
-                let derived = structure.blocks.iter().filter(|block| structure.is_derived(block));
-                let derived = derived
-                    .flat_map(|block| block.range())
-                    .map(|at| (at, slope((&up.values[at], &down.values[at]))));
-                probe.change.extend(derived.filter(|(_, by)| *by != 0.0));
-            }
-            probes.push(probe);
         }
-        Ok(probes)
+        values
     }
 }
 
-fn along(direction: &Direction, gradient: &[f64]) -> f64 {
-    direction.change.iter().map(|&(at, by)| by * gradient[at]).sum()
+/// The standard errors on each side of an estimate that a `level` of confidence takes.
+fn reach(level: f64) -> Result<f64> {
+    ensure!(level > 0.0 && level < 1.0, "level is {level}: expected a share such as 0.95");
+    Ok(-Normal::standard().inverse_cdf((1.0 - level) / 2.0))
+}
+
+/// The values at a predictor, and `reach` below and above it.
+fn ends(link: Link, predictor: f64, reach: f64) -> [f64; 3] {
+    let value = |predictor: f64| match link {
+        Link::Identity => predictor,
+        Link::Log => predictor.exp(),
+        Link::Logit => (1.0 + (-predictor).exp()).recip(),
+    };
+    [predictor - reach, predictor, predictor + reach].map(value)
+}
+
+/// A block's name, and its `ends` in its shape after the `leading` axes.
+fn stacked(
+    block: &ParameterBlock,
+    leading: &[usize],
+    ends: impl Iterator<Item = [f64; 3]>,
+) -> Result<(String, ArrayD<f64>)> {
+    let shape = [leading, &block.shape, &[3]].concat();
+    let array = ArrayD::from_shape_vec(shape, ends.flatten().collect());
+    let array = array.map_err(|error| invalid!("{error}"))?;
+    let sides: Vec<_> = array.axis_iter(Axis(array.ndim() - 1)).collect();
+    let array = ndarray::stack(Axis(0), &sides).map_err(|error| invalid!("{error}"))?;
+    Ok((block.name.clone(), array))
 }

@@ -27,7 +27,8 @@ impl Model {
             inputs.for_each_block(data, rows.clone(), runtime, |block, loaded| {
                 let mut logs = Spare::new(self.chain.graph.states, loaded.chunks());
                 logs.all_mut().fill(bytemuck::Zeroable::zeroed());
-                for (part, density) in self.parts() {
+                let is_emission = |&(at, _): &(usize, _)| Some(at) != self.spec().starting_part();
+                for (_, (part, density)) in self.parts().enumerate().filter(is_emission) {
                     let rows = loaded.rows(runtime.level(), part.inputs.clone());
                     density.add_log(&rows, logs.all_mut());
                 }

@@ -10,11 +10,11 @@ mod draws;
 mod expected;
 mod filter;
 mod forecast;
+mod held;
 mod lattice;
 mod nbest;
 mod passage;
 mod posterior;
-
 mod residuals;
 mod sample;
 mod score;
@@ -25,6 +25,7 @@ mod viterbi;
 
 pub use divergence::Counterpart;
 pub use forecast::Forecast;
+pub(crate) use held::Held;
 use ndarray::Array2;
 pub use stream::{Stream, StreamState, Streams};
 

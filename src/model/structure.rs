@@ -252,7 +252,7 @@ impl Structure {
     }
 
     /// Those that callers see. With covariates on the start, its probabilities stand for nothing.
-    fn shown_blocks(&self) -> &[ParameterBlock] {
+    pub fn shown_blocks(&self) -> &[ParameterBlock] {
         &self.blocks[usize::from(self.spec.starting_part().is_some())..]
     }
 

@@ -11,10 +11,20 @@ use crate::numeric::groups::Groups;
 use crate::numeric::linalg::Cholesky;
 
 /// A way in which the values can move together, as a sparse vector.
+#[derive(Clone)]
 pub(crate) struct Direction {
     /// The entry that it stands for, in messages.
     pub at: usize,
     pub change: Vec<(usize, f64)>,
+}
+
+impl Direction {
+    /// The values a `step` along it from these.
+    pub fn stepped(&self, values: &[f64], step: f64) -> Vec<f64> {
+        let mut values = values.to_vec();
+        self.change.iter().for_each(|&(at, by)| values[at] += step * by);
+        values
+    }
 }
 
 #[derive(Clone)]

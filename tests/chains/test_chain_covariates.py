@@ -121,6 +121,7 @@ def timed(family, **options):
 
 @pytest.mark.parametrize("limit", [None, 3])
 @pytest.mark.parametrize("name", STAYS)
+@pytest.mark.filterwarnings("ignore::hmmrs.BoundaryWarning")
 def test_stays_by_enumeration(name, limit):
     X, (family, law) = table(6), STAYS[name]
     ages = np.minimum(np.arange(6), (limit or 6) - 1)[:, None, None]

@@ -147,7 +147,7 @@ def test_a_summary_reports_the_fit_and_names_regression_terms():
     model = hmmrs.HMM(2, {"x": hmmrs.Regression(1, ["u"])}).fit(rows_of(300))
     text = str(model.summary())
     assert f"log-likelihood {model.log_likelihood_:.4f}, converged" in text
-    assert all(term in text for term in ("intercept", "x[t-1]", "x,u"))
+    assert all(term in text for term in ("intercept", "x[t-1]", "\n  u "))
 
 
 def test_labels_stay_text():

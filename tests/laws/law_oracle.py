@@ -77,9 +77,13 @@ def _log_priors(row, X, paths):
     if chain.get("order") == 2:
         return _log_second_order(chain, paths)
     start = chain["startprob"]
-    start = log(stationary(chain["transmat"]) if start == "stationary" else start)[paths[:, 0]]
+    if isinstance(start, hmmrs.LogisticStart):
+        start = special.softmax(np.dot(start.coef, [1, *_terms(start, X)[0]]))
+    start = log(stationary(chain["transmat"]) if isinstance(start, str) else start)[paths[:, 0]]
     if "endprob" in chain:
         start = start + log(1 - np.array(chain["endprob"]))[paths[:, :-1]].sum(axis=1)
+    if getattr(chain.get("durations"), "covariates", None):
+        return start + _log_driven_stays(chain, X, paths)
     if "durations" in chain:
         return start + _log_stays(chain, paths)
     if row.is_continuous:
@@ -150,6 +154,20 @@ def _log_stays(chain, paths):
         return log([*moved, *whole, chances[rows - 1 :, last].sum()]).sum()
 
     return [log_prior(runs(path)) for path in paths.tolist()]
+
+
+def _log_driven_stays(chain, X, paths):
+    """Each row ends a Poisson stay with the hazard of its age, at that row's covariates."""
+    family, ages, logs = chain["durations"], np.zeros(len(paths)), 0
+    design = np.column_stack([np.ones(len(X)), _terms(family, X)])
+    rates = np.exp(design @ np.squeeze(family.rates_coef).T)
+    for row, (before, now) in enumerate(itertools.pairwise(paths.T), 1):
+        stays = stats.poisson(rates[row, before])
+        leaving = stays.pmf(ages) / stays.sf(ages - 1)
+        jumping = leaving * np.array(chain["transmat"])[before, now]
+        logs += log(np.where(now == before, 1 - leaving, jumping))
+        ages = (ages + 1) * (now == before)
+    return logs
 
 
 def enumerated(row, X):

@@ -125,7 +125,7 @@ class Row:
 
     @property
     def n_states(self):
-        return len(self.chain["startprob"])
+        return len(self.chain.get("transmat", self.chain["startprob"]))
 
     @cached_property
     def columns(self):
@@ -145,9 +145,14 @@ class Row:
 
     @cached_property
     def regressors(self):
-        """The covariates that may have gaps, since no transition depends on them."""
-        moving = getattr(self.chain.get("transitions"), "covariates", [])
-        return [name for name in self.covariates if name not in moving]
+        """The covariates that may have gaps, since the chain does not depend on them."""
+        own = [name for part in self.chain.values() for name in getattr(part, "covariates", [])]
+        return [name for name in self.covariates if name not in own]
+
+    @cached_property
+    def initial(self):
+        """The covariates that only a first row needs."""
+        return getattr(self.chain["startprob"], "covariates", [])
 
     @cached_property
     def lags(self):
@@ -176,6 +181,8 @@ class Row:
         model = self.one_state().set_params(n_states=self.n_states, **self.options)
         if "transitions" in self.chain:
             model.set_params(transitions=unlisted(self.chain["transitions"]))
+        if isinstance(start := self.chain["startprob"], hmmrs.LogisticStart):
+            model.set_params(startprob=unlisted(start))
         if "durations" in self.chain:
             stays = self.chain["durations"]
             is_listed = isinstance(stays, list)
@@ -207,9 +214,10 @@ class Row:
             )
             for key, part in model.emissions.items()
         }
-        transitions = model.transitions and edited(model.transitions, covariates=change)
-        time = model.time and change([model.time])[0]
-        return model.set_params(emissions=emissions, transitions=transitions, time=time)
+        for name in ("transitions", "startprob", "durations"):
+            if getattr(part := getattr(model, name), "covariates", None):
+                model.set_params(**{name: edited(part, covariates=change)})
+        return model.set_params(emissions=emissions, time=model.time and change([model.time])[0])
 
     def renamed(self, new):
         model = self.rewritten(lambda names: [new[name] for name in names])
@@ -222,11 +230,16 @@ class Row:
         emissions = {key: unlisted(holding(part, {})) for key, part in self.emissions.items()}
         return hmmrs.HMM(1, emissions, n_jobs=1, **self.measure)
 
-    def future(self, rows, seed=0):
-        """Return the `future=` of a forecast or a sample."""
+    def inputs(self, rows, seed=0):
+        """Return the `future=` of a sample."""
         drawn = covariates(np.random.default_rng([seed, rows]), rows)
         times = {"t": self._times(rows)} if "t" in self.columns else {}
         return {name: drawn[name] for name in self.covariates} | times or None
+
+    def future(self, rows, seed=0):
+        """Return that of a forecast, which comes after the start."""
+        own = (self.inputs(rows, seed) or {}).items()
+        return {name: values for name, values in own if name not in self.initial} or None
 
     def _times(self, rows):
         """Return times after 0. They are the same in every draw, so that draws can be spliced."""
@@ -236,6 +249,7 @@ class Row:
     def _sample(self, length, seed, future):
         """Return exactly so many rows, which on a grid have outages long enough to be jumped."""
         model = self.truth._with(endprob=None) if self.censored else self.truth
+        future = self.inputs(length, seed) if self.initial else future
         if future or "step" not in self.options:
             return model.sample(length, seed, future=future or self.future(length, seed))[0]
         steps = np.resize([1] * 12 + [2, 1, 1, 150, 1, 3, 1, 1], length).cumsum()

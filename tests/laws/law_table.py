@@ -15,6 +15,7 @@ from hmmrs import (
     Distribution,
     Gaussian,
     LogDensities,
+    LogisticStart,
     LogisticTransitions,
     NegativeBinomial,
     Poisson,
@@ -110,6 +111,7 @@ UNSCORED = dict.fromkeys(
     ],
     "a row that lacks a covariate of a link is not scored",
 )
+RIDGE = {"a_weight_is_a_number_of_copies": "a ridge takes its units from unweighted rows"}
 TRIES = {"arrays_are_a_table": "a number for n_trials is a count, so its column needs a name"}
 IDLE = dict.fromkeys(
     ["each_observed_value_moves_the_score", "each_observed_value_moves_the_score_of_given_values"],
@@ -320,7 +322,7 @@ ROWS = [
         "linked-Bernoulli",
         {"flag": LINKED["Bernoulli"]._with(ridge=1)},
         may_lack=False,
-        exempt={"a_weight_is_a_number_of_copies": "a ridge takes its units from unweighted rows"},
+        exempt=RIDGE,
     ),
     linked("Binomial-tries", "hits", exempt=COUNTS | TRIES),
     linked("Binomial-tries-covariates", "hits", exempt=TRIES),
@@ -409,6 +411,21 @@ ROWS = [
             "durations": [Poisson(rates=[[2]]), None, Poisson(rates=[[5]])],
         },
         refuses=TIMED,
+    ),
+    Row(
+        "logistic-start",
+        LEVEL,
+        {
+            "startprob": LogisticStart(["u"], [[0, 0], [-0.4, 0.6]], ridge=0.5),
+            "transmat": [[0.85, 0.15], [0.2, 0.8]],
+        },
+        exempt=RIDGE,
+    ),
+    Row(
+        "stays-on-covariates",
+        LEVEL,
+        SWAP | {"durations": Poisson(covariates=["u"], rates_coef=[[[1, 0.3]], [[1.7, -0.2]]])},
+        refuses=TIMED | LOGISTIC,
     ),
     Row(
         "logistic-one-move",

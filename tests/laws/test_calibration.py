@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import hmmrs
@@ -91,6 +92,25 @@ def test_standard_errors_cover_the_true_values(row):
     assert np.mean(np.abs(misses) < 1.96) > 0.95 - slack
     # Errors that are too wide cover too. The size of a standard normal has mean 0.8 and sd 0.6.
     assert np.mean(np.abs(misses)) == pytest.approx(0.8, abs=SIGMAS * 0.6 / np.sqrt(100))
+
+
+@law
+def test_intervals_lie_about_their_estimates(row):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", hmmrs.BoundaryWarning)
+        found = row.fitted.intervals(row.data)
+        there = row.fitted.intervals(row.data, at={})
+    for name, error in errors(row.fitted, row.data).items():
+        low, high = found[name]
+        assert_allclose(found[name].estimate, row.fitted.parameters_[name])
+        assert_array_equal(np.isnan(low), np.isnan(error))
+        # A link bends an interval only where the error is a good part of the value.
+        is_sharp = error < 0.03 * np.minimum(np.abs(low), np.abs(1 - high))
+        if "bounds" not in row.options | row.given(lambda x: x):
+            assert_allclose((high - low)[is_sharp], 2 * 1.96 * error[is_sharp], 0.01)
+            # What no covariate moves has the same interval by the delta method.
+            if name in there and not (row.is_continuous and row.covariates):
+                assert_allclose(np.array(there[name])[:, 0], found[name], 1e-3, 1e-6, err_msg=name)
 
 
 @law

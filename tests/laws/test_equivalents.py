@@ -181,7 +181,7 @@ def test_a_pickled_or_saved_model_is_the_original(row, tmp_path):
     def behaviour(model):
         return everything(row, model, X) | {
             "text": f"{model!r} {model.summary()}",
-            "sample": model.sample(9, 0, future=row.future(9))[0],
+            "sample": model.sample(9, 0, future=row.inputs(9))[0],
         }
 
     expected = behaviour(model)
@@ -197,7 +197,9 @@ def test_a_model_built_from_fitted_parts_is_the_fitted_model(row):
     chain["transmat"] = None if model.transitions_ else model.transmat_
     chain |= row.measure | {"order": model.order, "endprob": model.parameters_.get("endprob")}
     # At a higher order, a stationary start is over more than the first state.
-    start = model.startprob if model.order > 1 and model.startprob else model.startprob_
+    start = (
+        model.startprob if model.order > 1 and model.startprob else model.start_ or model.startprob_
+    )
     rebuilt = hmmrs.HMM(row.n_states, model.emissions_, startprob=start, **chain)
     # What a regression learns for bridging gaps is not among its parameters.
     X = row.draw(7, 2) if row.lags or row.regressors else row.data

@@ -29,6 +29,7 @@ def idle_cells(row, model):
         # A covariate acts on the move into its row, or on the values that its row scores.
         acts = X[row.emitted].notna().any(axis=1) if name in row.regressors else X.index >= 1
         acts = X.index >= 0 if name in row.emitted else acts & (X.index >= row.lags)
+        acts = X.index == 0 if name in row.initial else acts
         if row.is_continuous and name in row.covariates:
             # In continuous time it acts on the move out of its row.
             acts = X.index < len(X) - 1
@@ -75,12 +76,13 @@ def test_each_argument_of_a_question_has_an_effect(row):
 @law
 def test_future_covariates_are_used_or_refused(row):
     X = row.sequence(1, 200)
-    if not row.covariates:
+    if row.covariates == row.initial:
         with pytest.raises(ValueError, match="future"):
             row.fitted.forecast(X, STEPS, future={"u": np.zeros(STEPS)})
+    if not row.covariates:
         with pytest.raises(ValueError, match="future"):
             row.fitted.sample(STEPS, future={"u": np.zeros(STEPS)})
-    for name in row.covariates:
+    for name in set(row.covariates) - set(row.initial):
         future = row.future(STEPS)
         other = future | {name: row.future(STEPS, seed=1)[name]}
         forecasts = [only(row.fitted.forecast(X, STEPS, future=each)) for each in (future, other)]

@@ -21,6 +21,9 @@ ROWS = pd.read_csv(FOLDER / "rows.csv")
 TABLE = ROWS.assign(site=SITES)
 ASK = {
     "model": lambda model: model.predict_proba(TABLE),
+    "start": lambda model: model.predict_proba(ROWS, lengths=[8] * 10),
+    "steps": lambda model: model.predict_proba(ROWS[::2]),
+    "continuous": lambda model: model.predict_proba(ROWS[::2]),
     "stream": lambda stream: stream.extend(TABLE[30:]),
     "classifier": lambda classifier: classifier.predict_proba(ROWS["count"], lengths=[8] * 10),
     "discretizer": lambda bins: bins.transform(ROWS) == "middle",

@@ -25,12 +25,13 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 import hmmrs
-from fixtures.make import FOLDER, KINDS
+from fixtures.make import FIRST, FOLDER, KINDS
 from hmmrs import _hmmrs as engine
 
 ROWS = pd.read_csv(FOLDER / "rows.csv")
 SCORES = json.loads((FOLDER / "scores.json").read_text())
 HEADER = 28
+VERSIONS = [(name, 1) for name in FIRST] + [(name, 2) for name in KINDS]
 GIVEN = {"startprob": [0.5, 0.5], "transmat": [[0.9, 0.1], [0.2, 0.8]]}
 
 
@@ -75,7 +76,7 @@ def described(model):
 @pytest.mark.parametrize("name", KINDS)
 def test_released_files_still_give_their_scores(name):
     assert hmmrs.load(FOLDER / f"{name}.hmm").score(ROWS) == pytest.approx(SCORES[name], rel=1e-10)
-    assert framed(saved(name)[HEADER:]) == saved(name)
+    assert framed(saved(name)[HEADER:], 1 if name in FIRST else 2) == saved(name)
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -230,8 +231,7 @@ def test_every_mutation_is_refused(name, path):
             loaded(content, path)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize(("name", "version"), VERSIONS)
 def test_a_faulty_writer_with_valid_checksums_causes_no_crash(name, version, path):
     hmmrs.load(FOLDER / f"{name}.hmm").save(path)
     body = (saved(name) if version == 1 else path.read_bytes())[HEADER:]
@@ -385,8 +385,7 @@ def damaged_models(name, version, path, count):
                 assert "corrupt" in str(error)  # noqa: PT017
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize(("name", "version"), VERSIONS)
 def test_damaged_contents_fail_on_loading_or_not_at_all(name, version, path):
     score = hmmrs.load(FOLDER / f"{name}.hmm").score(ROWS[:20])
     for model in damaged_models(name, version, path, 100):

@@ -285,3 +285,24 @@ def test_each_level_of_a_covariate_has_its_name(x, ax):
     frame = pd.DataFrame({"x": x, "site": ["n", "s", "w", "n"] * 50})
     model = hmmrs.HMM(1, {"x": hmmrs.Regression(covariates=["site"])}).fit(frame)
     assert {"site=s", "site=w"} <= render(plot.emissions(model, frame, ax=ax))
+
+
+def test_a_covariate_is_drawn_with_its_intervals(x):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": np.ravel(x), "$u$": rng.normal(size=len(x))})
+    table["site"] = rng.choice(["a", "$b"], len(x))
+    moves = hmmrs.LogisticTransitions(["$u$", "site"], ridge=1)
+    model = hmmrs.HMM(2, {"x": hmmrs.Gaussian()}, transitions=moves).fit(table)
+    leaving, _, shares = plot.covariate(model, table, "$u$", at={"site": "a"}).figure.axes
+    grid, drawn = leaving.lines[0].get_data()
+    expected = model.intervals(table, at={"$u$": grid, "site": "a"}, level=0.95)["transmat"]
+    assert_allclose(drawn, expected.estimate[:, 0, 1])
+    assert_allclose(
+        leaving.collections[0].get_paths()[0].vertices[:, 1].max(), expected.high[:, 0, 1].max()
+    )
+    assert not shares.xaxis.label.get_parse_math()
+    ax = plot.covariate(model, table, "site")
+    render(ax)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["$b", "a"]
+    with pytest.raises(ValueError, match="choose from the covariates"):
+        plot.covariate(model, table, "x")

@@ -1,4 +1,4 @@
-"""How the state may start and move, other than by given chances. Each only describes one of the engine's."""
+"""How the state may start and move. Each class only describes a part of the engine."""
 
 from .base import TransitionModel
 from .continuous import ContinuousTransitions

@@ -12,7 +12,7 @@ from .groups import group, read_lengths, read_weights
 from .schema import Schema
 from .sequences import Sequences
 from .stamps import read_stamps
-from .tables import position, read_table
+from .tables import read_table
 from .targets import read_labels
 
 
@@ -76,8 +76,13 @@ def _time_column(found: Sequences, clock: Clock) -> int:
     at = table.position(clock.key, "time")
     if str(clock.key) in (table.names or ()):
         return at
-    kept = [each for each in range(table.width) if each not in named]
-    return kept[position(at, None, len(kept), "time")]
+    # Other positions do not count such a column, so neither reading of this one is safe.
+    if min(named, default=table.width) <= at:
+        raise ValueError(
+            f"time={clock.key} is ambiguous, since column {min(named)} is the groups, y or ended: "
+            "put that column last, pass it apart from X, or use a table with names"
+        )
+    return at
 
 
 def _split(

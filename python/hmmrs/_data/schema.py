@@ -299,14 +299,14 @@ class Schema:
             rows[:, place] = column
         return rows
 
-    def covariate_table(self, future: Sequences, places: dict[int, int]) -> Floats:
-        """Return the engine's columns, with the covariates that are at some `places` of a table."""
-        table = np.full((future.table.rows, self.engine_width), np.nan)
-        for at in places.keys() & self.covariates:
-            column = future.column(places[at])
-            table[:, at] = self.encode_column(at, column, future, "future")
+    def covariate_table(self, found: Sequences, places: dict[int, int], name: str) -> Floats:
+        """Return the engine's columns, with those that are at some `places` of a table."""
+        table = np.full((found.table.rows, self.engine_width), np.nan)
+        for at, place in places.items():
+            column = found.column(place)
+            table[:, at] = self.encode_column(at, column, found, name)
             if own := self.levels.get(at):
-                table[:, self.terms([at])] = self._indicators(at, own, column, future, "future")
+                table[:, self.terms([at])] = self._indicators(at, own, column, found, name)
         return table
 
 

@@ -53,7 +53,7 @@ class Component(Configured):
         """Describe this to the engine, given a way to find the columns of covariates."""
         own = {"kind": self._kind, **self._options()}
         if self._is_linear:
-            own["covariates"] = columns(self._covariates())
+            own["covariates"] = columns(self._sloped())
         if "ridge" in vars(self):
             own["slopes"] = slopes(vars(self)["ridge"], self._covariates(), columns)
         return own
@@ -62,8 +62,11 @@ class Component(Configured):
     def _is_linear(self) -> bool:
         return "covariates" in vars(self)
 
-    def _covariates(self) -> list[Key]:
+    def _sloped(self) -> list[Key]:
         return checks.keys(vars(self)["covariates"], "covariates") if self._is_linear else []
+
+    def _covariates(self) -> list[Key]:
+        return list(dict.fromkeys([*self._sloped(), *self._measures().values()]))
 
     def _measures(self) -> dict[str, Key]:
         """Return those of the covariates that must be numbers, by the engine's field for each."""

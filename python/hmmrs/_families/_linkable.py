@@ -62,9 +62,8 @@ class Linkable(Family):
     def _is_linear(self) -> bool:
         return bool(self._linked() or self._measures())
 
-    def _covariates(self) -> list[Key]:
-        linked = (key for own in self._linked().values() for key in own)
-        return list(dict.fromkeys([*linked, *self._measures().values()]))
+    def _sloped(self) -> list[Key]:
+        return [key for own in self._linked().values() for key in own]
 
     def _names(self) -> tuple[str, ...]:
         inflated = self._inflated()
@@ -92,7 +91,7 @@ class Linkable(Family):
 
     def _spec(self, columns: Columns, symbols: int = 0) -> Described:
         law, linked = self._law(symbols), self._linked()
-        keys = [key for own in linked.values() for key in own]
+        keys = self._sloped()
         if checks.amount(self.ridge, "ridge") and not keys:
             raise ValueError("ridge acts on slopes, and there are none: give covariates too")
         if not self._is_linear:

@@ -21,7 +21,7 @@ from .._spec.matching import assumed_schema
 from .._spec.options import fit_options
 from .._spec.spec import Spec, innermost
 from .._types import Call, Described, Floats, Options, Parameters
-from .._warnings import BoundaryWarning, NotFittedError, warn
+from .._warnings import NotFittedError
 from .customs import Customs
 from .marks import Marks, Needs, cross_gaps, steps_of
 from .outside import Outside
@@ -124,7 +124,12 @@ class Fitted:
     @property
     def shown(self) -> Parameters:
         """The parameters that mean something outside the engine."""
-        return {name: value for name, value in self.parameters.items() if not name.endswith(KEY)}
+        return self.visible(self.parameters)
+
+    @staticmethod
+    def visible(values: Parameters) -> Parameters:
+        """Return some values without those that only stand for a custom family's own."""
+        return {name: value for name, value in values.items() if not name.endswith(KEY)}
 
     def free_parameters(self) -> int | None:
         """Return their number, unless a custom family keeps it to itself."""
@@ -229,8 +234,13 @@ class Fitted:
             scores[is_blank & ~found.labels.is_known()] = np.nan
         return scores
 
-    def standard_errors(self, found: Sequences, call: Call) -> Parameters:
-        """Return the errors, which are found with the states as the constraints number them."""
+    @cached_property
+    def latest_errors(self) -> Parameters:
+        """The standard errors that were last asked for, which a summary shows."""
+        return {}
+
+    def uncertainty(self, found: Sequences, call: Call) -> engine.Uncertainty:
+        """Return what some data says of `as_fitted`, whose states the constraints number."""
         model, (grid, marks) = self.as_fitted(), self._lay_out(found, SCORE)
         options = self.options() | marks.options(self.described["width"])
         options["resume"] = model.parameters()
@@ -240,11 +250,7 @@ class Fitted:
                 customs = Customs(self.spec, self.described, options["resume"])
                 model, batch = customs.scored(model), customs.supplied(batch)
                 call = call._replace(outside=Outside(customs))
-            errors, reasons = model.standard_errors(batch, call, options)
-        if reasons:
-            more = f"; and {len(reasons) - 10} more" * (len(reasons) > 10)
-            warn(f"some standard errors are NaN: {'; '.join(reasons[:10])}{more}", BoundaryWarning)
-        return self.ordered(errors)
+            return model.uncertainty(batch, call, options)
 
     def check_trials(self) -> None:
         """Refuse to draw rows with more trials than the engine can."""
@@ -324,27 +330,28 @@ class Fitted:
         """Return the matrix of one row or unit of time, at any covariates' training means."""
         if "transmat" in self.parameters:
             return self.parameters["transmat"]
-        return read_only(self.model.transition_matrices(np.array([self._typical] * 2), Call(1))[1])
+        rows, moves = np.array([self.means] * 2), self.described["transitions"]
+        rows[:, sorted(set(self.schema.emitted) - set(moves.get("covariates", ())))] = np.nan
+        return read_only(self.model.transition_matrices(rows, Call(1))[1])
 
     @cached_property
-    def _typical(self) -> list[float]:
-        """A row one unit after another, with the training means of any covariates."""
+    def means(self) -> Floats:
+        """A row one unit after another, with the training means of the columns if there are any."""
         row, moves = np.zeros(self.described["width"]), self.described["transitions"]
         if moves.get("origin"):
             row[moves["covariates"]] = moves["origin"]
         if self.record:
             own = self.schema.engine_width
             row[:own] = self.record.column_means[:own]
-        row[self.schema.emitted] = np.nan
         if self.schema.interval is not None:
             row[self.schema.interval] = 1
-        return row.tolist()
+        return read_only(row)
 
     def startprob(self) -> Floats:
         """Return the probabilities of the first state, at any covariates' training means."""
         if "startprob" in self.parameters:
             return self.parameters["startprob"]
-        return read_only(self.model.start_probabilities(self._typical))
+        return read_only(self.model.start_probabilities(self.means.tolist()))
 
     def start(self) -> LogisticStart | None:
         """Return any model of the start, holding its values."""

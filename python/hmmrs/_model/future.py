@@ -35,6 +35,10 @@ class Future:
             return
         if not (schema.covariates or schema.clock):
             raise ValueError("future= is for covariates, and this model has none: leave it out")
+        if past and not (schema.clock or self._needed()):
+            raise ValueError(
+                "the only covariates are of the start, which is past: leave future= out"
+            )
         found = read_sequences(future, width=0, picks=True)
         if schema.clock:
             found.table = schema.clock.among_columns(found.table)
@@ -48,7 +52,8 @@ class Future:
             )
         places = self._locate(found)
         self._refuse_absent(places)
-        self._table = schema.covariate_table(found, places)
+        own = {at: place for at, place in places.items() if at in schema.covariates}
+        self._table = schema.covariate_table(found, own, "future")
         if schema.time in places:
             times = read_stamps(found.table, places[schema.time], "row {} of future".format)
             self._times = times if found.order is None else times.take(found.order)
@@ -84,13 +89,16 @@ class Future:
                 return {at: place for place, at in enumerate(columns)}
         return {at: place for at, place in enumerate(schema.locate(found)) if at in wanted}
 
-    def _refuse_absent(self, places: dict[int, int]) -> None:
+    def _needed(self) -> list[int]:
         """Those of the start are behind, and in continuous time those of the transitions last."""
         schema, spec = self._fitted.schema, self._fitted.spec
         spared = [spec.start, None if schema.interval is None else spec.transitions]
         parts = [own for own in spec.components if all(own is not each for each in spared)]
-        needed = [schema.index(key) for own in parts for key in own._covariates()]
-        if absent := [at for at in needed if at not in places]:
+        return [schema.index(key) for own in parts for key in own._covariates()]
+
+    def _refuse_absent(self, places: dict[int, int]) -> None:
+        schema = self._fitted.schema
+        if absent := [at for at in self._needed() if at not in places]:
             raise ValueError(
                 f"future needs column {schema.label(absent[0])}, with a row for each step to come"
             )

@@ -32,6 +32,7 @@ from .diagnostics import warn_of_durations, warn_of_fit
 from .fitted import CONVERGED, PLAIN, SCORE, Fitted, Restart, read_only
 from .forecast import Forecast
 from .future import Future
+from .intervals import Interval, intervals, standard_errors, warn_of_gaps
 from .marks import Needs
 from .online import check_learnable, learned, remembers
 from .ordering import matching_order, renumbered, sorted_by_setting
@@ -765,7 +766,29 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
         A fixed value has 0. One at a boundary has NaN, and a `BoundaryWarning` gives the reason.
         """
         found = self._read(X, y, sample_weight, lengths, groups, ended)
-        return self._ready().standard_errors(found, call_with(self.n_jobs))
+        return standard_errors(self._ready(), found, call_with(self.n_jobs))
+
+    def intervals(
+        self,
+        X: Data,
+        level: float = 0.95,
+        *,
+        at: Data = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+        ended: Any = None,
+    ) -> dict[str, Interval]:
+        """Return each parameter's confidence intervals as `(low, high)`, inside its range.
+
+        `at` is a table or a dict of covariates, and those that it lacks are at their training
+        means. The results then have a first axis for its rows, and are of the parameters that hold
+        there, such as "transmat" or "rates", and of "stationary_distribution" and
+        "expected_durations". A model without covariates takes `at={}`.
+        """
+        found = self._read(X, y, sample_weight, lengths, groups, ended)
+        return warn_of_gaps(*intervals(self._ready(), found, call_with(self.n_jobs), level, at))
 
     def forecast(
         self,

@@ -12,12 +12,14 @@ from .._chains import ContinuousTransitions, LogisticTransitions
 from .._configured import public
 from .._data.clock import Clock
 from .._spec.spec import Part
-from .._types import Floats
+from .._types import Array, Floats
 from . import algorithms
 from .fitted import CONVERGED, Fitted
 
 # The most rows or columns shown of one table.
 _SHOWN = 12
+# Terms go down a table of coefficients, which may be longer.
+_TERMS = 60
 
 # Starts within this many nats of the best are counted as having found it.
 _SAME_OPTIMUM = 0.5
@@ -35,12 +37,36 @@ def _text(value: Any) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))
 
 
-def _table(title: str, rows: list[Any], headings: list[Any], values: Floats) -> _Table:
+def _cell(value: float, error: float = 0) -> str:
+    return f"{value:.4g}" + f" ({error:.2g})" * bool(error)
+
+
+def _table(
+    title: str,
+    rows: list[Any],
+    headings: list[Any],
+    values: Floats,
+    errors: Floats | None = None,
+    most: int = _SHOWN,
+) -> _Table:
     cut = ["..."] * (len(headings) > _SHOWN)
     cells = [["", *map(_text, headings[:_SHOWN]), *cut]]
-    for row, numbers in zip(rows[:_SHOWN], values, strict=False):
-        cells.append([_text(row), *(f"{number:.4g}" for number in numbers[:_SHOWN]), *cut])
-    return _Table(_text(title), cells + [["..."] * len(cells[0])] * (len(rows) > _SHOWN))
+    errors = np.broadcast_to(0.0, values.shape) if errors is None else errors
+    for row, numbers, own in zip(rows[:most], values, errors, strict=False):
+        cells.append([_text(row), *map(_cell, numbers[:_SHOWN], own), *cut])
+    return _Table(_text(title), cells + [["..."] * len(cells[0])] * (len(rows) > most))
+
+
+def _measured(fitted: Fitted, name: str) -> Floats:
+    """Return a parameter's values and its errors, or zeros, on a first axis."""
+    values = fitted.parameters[name]
+    return np.stack([values, fitted.latest_errors.get(name, np.zeros(values.shape))])
+
+
+def _coefficients(title: str, terms: list[Any], headings: list[Any], measured: Floats) -> _Table:
+    """Return a table with a row for each term, which is the last axis of `measured`."""
+    values, errors = measured.reshape(2, len(headings), -1).swapaxes(1, 2)
+    return _table(title, terms, headings, values, errors, _TERMS)
 
 
 @public
@@ -73,6 +99,8 @@ class Summary:
             ]
         if clock := fitted.schema.clock:
             lines.append(f"rows are taken in the order of {_text(repr(clock.key))}{_pace(clock)}")
+        if fitted.latest_errors:
+            lines.append("standard errors are in brackets")
         overview = {"start": fitted.startprob()}
         if fitted.spec.has_ends:
             overview["end"] = fitted.parameters["endprob"]
@@ -81,9 +109,14 @@ class Summary:
         with contextlib.suppress(ValueError):
             overview["mean stay"] = fitted.model.expected_durations()
         values = np.column_stack(list(overview.values()))
-        tables = [_table("States", labels, list(overview), values), *_chain_tables(fitted)]
+        blank = np.zeros(len(labels))
+        errors = np.column_stack(
+            [fitted.latest_errors.get(f"{key}prob", blank) for key in overview]
+        )
+        tables = [_table("States", labels, list(overview), values, errors), *_chain_tables(fitted)]
         if start := fitted.start():
-            tables.append(_table("Log odds of the first state", labels, start.terms_, start.coef_))
+            own = _measured(fitted, "startprob_coef")
+            tables.append(_coefficients("Log odds of the first state", start.terms_, labels, own))
         for part, described in zip(fitted.spec.parts, fitted.described["emissions"], strict=True):
             tables += _emission_tables(fitted, part, described)
         return cls(lines, tables)
@@ -130,17 +163,24 @@ def histories(labels: list[Any], transmat: Floats, most: int) -> tuple[list[str]
     return [", ".join(past) for past in pasts], transmat.reshape(-1, len(labels))[:most]
 
 
-def _continuous_tables(labels: list[Any], moves: ContinuousTransitions) -> list[_Table]:
-    rates, at = moves.intensities_, "their origin" if moves.origin is not None else "0"
-    title = "Intensities, from row to column" + f", with the covariates at {at}" * bool(
-        moves.terms_
-    )
-    tables = [_table(title, labels, labels, rates)]
-    if moves.terms_:
-        rows = [f"{labels[i]} to {labels[j]}" for i, j in np.argwhere(rates > 0)]
-        with np.errstate(over="ignore"):
-            ratios = np.exp(moves.coef_[rates > 0])
-        tables.append(_table("Hazard ratios", rows, moves.terms_, ratios))
+def _moves(labels: list[Any], chosen: Array) -> list[str]:
+    return [f"{labels[i]} to {labels[j]}" for i, j in np.argwhere(chosen)]
+
+
+def _continuous_tables(fitted: Fitted, moves: ContinuousTransitions) -> list[_Table]:
+    labels, rates = fitted.states.symbols, moves.intensities_
+    at = "their origin" if moves.origin is not None else "0"
+    title = "Intensities, from row to column"
+    title += f", with the covariates at {at}" * bool(moves._sloped())
+    errors = _measured(fitted, "transitions.intensities")[1]
+    tables = [_table(title, labels, labels, rates, errors)]
+    if moves._sloped():
+        logs, errors = _measured(fitted, "transitions.coef")[:, rates > 0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            ratios = np.stack([np.exp(logs), np.where(errors, np.exp(logs) * errors, 0)])
+        tables.append(
+            _coefficients("Hazard ratios", moves.terms_, _moves(labels, rates > 0), ratios)
+        )
     return tables
 
 
@@ -152,48 +192,34 @@ def _chain_tables(fitted: Fitted) -> list[_Table]:
     title += ", at the mean covariates" * is_at_means
     title += ", with the oldest state first" * (fitted.spec.settings.order > 1)
     pasts, transmat = histories(labels, fitted.transmat(), _SHOWN + 1)
-    tables = [_table(title, pasts, labels, transmat)]
+    errors = fitted.latest_errors.get("transmat")
+    errors = None if errors is None else errors.reshape(-1, len(labels))
+    tables = [_table(title, pasts, labels, transmat, errors)]
     if is_continuous:
-        tables[:0] = _continuous_tables(labels, transitions)
+        tables[:0] = _continuous_tables(fitted, transitions)
     elif isinstance(transitions, LogisticTransitions):
-        moves = [(i, j) for i in range(len(labels)) for j in range(len(labels)) if i != j]
-        rows = [f"{labels[i]} to {labels[j]}" for i, j in moves]
-        tables.append(
-            _table(
-                "Log odds against staying",
-                rows,
-                transitions.terms_,
-                np.array([transitions.coef_[move] for move in moves]),
-            )
-        )
+        leaves = ~np.eye(len(labels), dtype=bool)
+        if moves := _moves(labels, leaves):
+            own = _measured(fitted, "transitions.coef")[:, leaves]
+            tables.append(_coefficients("Log odds against staying", transitions.terms_, moves, own))
     elif transitions:
         for name, value in transitions._given().items():
             tables.append(_table(name, [""], list(range(value.size)), value.reshape(1, -1)))
     for state, label in enumerate(labels[:_SHOWN]):
-        own = {
-            name.split(".")[2]: value.ravel()
-            for name, value in fitted.parameters.items()
-            if name.startswith(f"durations.{state}.")
-        }
-        if own:
-            headings: list[Any] = []
-            for name, values in own.items():
-                if (linked := name.removesuffix("_coef")) != name:
-                    terms = fitted.terms(
-                        fitted.described["transitions"]["durations"][state], linked
-                    )
-                    headings += [f"{linked}: {term}" for term in terms]
-                else:
-                    headings += [name] if len(values) == 1 else range(len(values))
-            tables.append(
-                _table(
-                    f"Rows after the first of a stay in {label}",
-                    [label],
-                    headings,
-                    np.concatenate(list(own.values()))[None],
-                )
-            )
+        if names := [name for name in fitted.parameters if name.startswith(f"durations.{state}.")]:
+            headings = [each for name in names for each in _stay_headings(fitted, state, name)]
+            own = np.hstack([_measured(fitted, name).reshape(2, -1) for name in names])[:, None]
+            title = f"Rows after the first of a stay in {label}"
+            tables.append(_table(title, [label], headings, own[0], own[1]))
     return tables
+
+
+def _stay_headings(fitted: Fitted, state: int, name: str) -> list[Any]:
+    stem, size = name.split(".")[2], fitted.parameters[name].size
+    if (linked := stem.removesuffix("_coef")) == stem:
+        return [stem] if size == 1 else list(range(size))
+    terms = fitted.terms(fitted.described["transitions"]["durations"][state], linked)
+    return [f"{linked}: {term}" for term in terms]
 
 
 def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> list[_Table]:
@@ -204,13 +230,19 @@ def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> l
     if part.custom:
         for name in (name for name in part.custom._names() if part.qualified(name) in fitted.shown):
             rows = ["all"] if part.custom._shares(name) else labels
-            values = fitted.parameters[part.qualified(name)].reshape(len(rows), -1)
+            values, errors = _measured(fitted, part.qualified(name)).reshape(2, len(rows), -1)
             headings = names if values.shape[1] == len(names) else list(range(values.shape[1]))
-            tables.append(_table(f"{family} {part.qualified(name)}", rows, headings, values))
+            tables.append(
+                _table(f"{family} {part.qualified(name)}", rows, headings, values, errors)
+            )
         return tables
     for name, values in part.own(fitted.parameters).items():
+        title, measured = (
+            f"{family} {part.qualified(name)}",
+            _measured(fitted, part.qualified(name)),
+        )
         if part.family._shares(name) and values.ndim == 2:
-            tables.append(_table(f"{family} {part.qualified(name)}", names, names, values))
+            tables.append(_table(title, names, names, values, measured[1]))
             continue
         axes: list[list[Any]] = [list(range(size)) for size in values.shape[1:]]
         is_mixed = "weights" in part.family._names() and not part.inner._shares(name)
@@ -221,19 +253,13 @@ def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> l
                 axes[axis] = [*schema.alphabets[columns[0]].symbols, "(rare)"][: len(axes[axis])]
             else:
                 axes[axis] = names
-        places = (
-            np.unravel_index(at, values.shape[1:]) for at in range(min(values[0].size, _SHOWN + 1))
-        )
-        headings = [
-            ",".join(str(axis[at]) for axis, at in zip(axes, place, strict=True)) or "all"
-            for place in places
-        ]
-        tables.append(
-            _table(
-                f"{family} {part.qualified(name)}",
-                labels,
-                headings,
-                values.reshape(len(labels), -1),
-            )
-        )
+        if name.endswith("coef"):
+            axes = [*(axis for axis in axes[:-1] if len(axis) > 1), axes[-1]]
+        places = itertools.islice(itertools.product(*axes), _TERMS + 1)
+        headings = [",".join(map(str, place)) or "all" for place in places]
+        if name.endswith("coef"):
+            tables.append(_coefficients(title, headings, labels, measured))
+        else:
+            values, errors = measured.reshape(2, len(labels), -1)
+            tables.append(_table(title, labels, headings, values, errors))
     return tables

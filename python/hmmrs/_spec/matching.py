@@ -143,6 +143,7 @@ def with_codes(spec: Spec, schema: Schema, tallies: list[Tally]) -> Schema:
 def _alphabet(family: Categorical, counts: dict[Any, int]) -> Alphabet:
     unknown = checks.one_of(family.unknown, "unknown", ("raise", "missing", "rare"))
     if family.symbols is not None:
+        checks.not_too_long(family.symbols, "symbols")
         return Alphabet(family.symbols, unknown)
     if (size := family._listed()) is not None:
         return Alphabet(range(size - (unknown == "rare")), unknown)

@@ -70,6 +70,8 @@ class Spec:
         # Everything that may have covariates.
         self.components = [*(part.inner for part in self.parts), *self.of_chain]
         self.covariates = [key for owner in self.components for key in owner._covariates()]
+        # Those with a slope, which an offset and a number of trials lack.
+        self.sloped = [key for owner in self.components for key in owner._sloped()]
         self.levels = stated_levels(self.components)
         self.clock = chain.clock(settings, self.covariates)
         self.has_customs = any(part.custom for part in self.parts)

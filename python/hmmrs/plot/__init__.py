@@ -10,6 +10,7 @@ except ImportError as error:
     raise ImportError("hmmrs.plot needs matplotlib: run `pip install matplotlib`") from error
 
 from ._convergence import convergence
+from ._covariate import covariate
 from ._emissions import emissions
 from ._forecast import forecast
 from ._residuals import residuals
@@ -21,6 +22,7 @@ from ._transitions import transitions
 
 __all__ = [
     "convergence",
+    "covariate",
     "emissions",
     "forecast",
     "residuals",

@@ -32,8 +32,7 @@ def time_to(
     `true` is the time that was really left at each row, or the name of a column of it. An infinite
     time is not drawn. The other arguments are as for `states`.
     """
-    if not 0 < checks.amount(level, "level") < 1:
-        raise ValueError(f"level is {level!r}: expected a share between 0 and 1, such as 0.9")
+    level = checks.share(level, "level")
     line = Timeline.of(model, X, lengths, groups, sequence, time, y)
     truth = None if true is None else columns.as_numbers(line.beside(true, "true"))
     times = model.time_to(line.data, state, [(1 - level) / 2, 0.5, (1 + level) / 2])

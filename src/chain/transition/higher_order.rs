@@ -15,10 +15,9 @@ use crate::limits::{MAX_HISTORY_MOVES, MAX_STATIONARY};
 use crate::numeric::{add_to, normalise};
 use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
 
-/// A history with fewer visits than this, for each state, is made up to so many from a shorter one.
-const ENOUGH_VISITS: f64 = 1.0;
-/// What any other takes from a shorter one, so that a move which it never made is not ruled out.
-const LEAST_BORROWED: f64 = 0.01;
+/// The visits that a history takes from a shorter one, for each state that it has led to. This is
+/// Witten and Bell's rule: the more kinds of successor there have been, the likelier is a new one.
+const BORROWED: f64 = 2.0;
 
 pub(super) struct HigherOrder {
     states: usize,
@@ -165,8 +164,8 @@ impl TransitionModel for HigherOrder {
             borrowed.clear();
             let rows = own.chunks_exact_mut(states).zip(shorter.chunks_exact(states).cycle());
             for (row, shorter) in rows {
-                let lacking = ENOUGH_VISITS * states as f64 - row.iter().sum::<f64>();
-                borrowed.extend(shorter.iter().map(|share| share * lacking.max(LEAST_BORROWED)));
+                let successors = row.iter().map(|count| count.min(1.0)).sum::<f64>().max(1.0);
+                borrowed.extend(shorter.iter().map(|share| share * BORROWED * successors));
                 add_to(row, &borrowed[borrowed.len() - states..]);
                 normalise(row);
             }
