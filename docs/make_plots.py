@@ -39,10 +39,10 @@ def draw_market():
     save(plot.selection(hmmrs.select(hmmrs.GaussianHMM(), returns, range(2, 7))), "selection")
     save(plot.residuals(model, returns), "residuals")
     save(plot.forecast(model, returns[:"2018-02-09"], 40), "forecast")
-    table = returns.to_frame().assign(last=returns.shift().abs())
-    moves = hmmrs.LogisticTransitions(["last"])
+    table = returns.to_frame().assign(last_week=returns.shift().rolling(5).sum()).dropna()
+    moves = hmmrs.LogisticTransitions(["last_week"])
     driven = hmmrs.HMM(2, {returns.name: hmmrs.Gaussian()}, transitions=moves).fit(table)
-    save(plot.covariate(driven, table, "last"), "covariate")
+    save(plot.covariate(driven, table, "last_week"), "covariate")
 
 
 def draw_casino():

@@ -48,10 +48,10 @@ def posterior(fitted: Fitted) -> Parameters:
 def described(fitted: Fitted) -> list[str]:
     """Return a summary's lines on a fit that was not by EM."""
     algorithm, record = fitted.spec.settings.algorithm, fitted.record
-    if not record or algorithm == "em":
-        return []
-    if algorithm == "viterbi":
+    if record and algorithm == "viterbi":
         return ["Viterbi training: starts are scored jointly with their best paths"]
+    if not (record and record.strengths()):
+        return []
     most = fitted.spec.stated_states() or fitted.states.size
     return [
         f"variational Bayes: lower bound {lower_bound(fitted):.4f}, with {fitted.states.size} of "

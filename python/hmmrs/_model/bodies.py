@@ -61,7 +61,8 @@ def _shape(spec: Described) -> list[Any]:
 
 def _by_position(spec: Described, emitted: list[int]) -> Schema:
     """Return the schema in which each column is its position, and each symbol its code."""
-    counts = {part["columns"][0]: innermost(part).get("symbols") for part in spec["emissions"]}
+    families = {part["columns"][0]: innermost(part) for part in spec["emissions"]}
+    counts = {at: own.get("law", own).get("symbols") for at, own in families.items()}
     alphabets = {at: Alphabet(range(count)) for at, count in counts.items() if count}
     width, is_picked = spec["width"], len(counts) > 1 or len(emitted) < spec["width"]
     return Schema(list(range(width)), None, width, emitted, alphabets, open_ended=is_picked)

@@ -256,10 +256,10 @@ def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> l
         if name.endswith("coef"):
             axes = [*(axis for axis in axes[:-1] if len(axis) > 1), axes[-1]]
         places = itertools.islice(itertools.product(*axes), _TERMS + 1)
-        headings = [",".join(map(str, place)) or "all" for place in places]
+        entries = [",".join(map(str, place)) or "all" for place in places]
         if name.endswith("coef"):
-            tables.append(_coefficients(title, headings, labels, measured))
+            tables.append(_coefficients(title, entries, labels, measured))
         else:
             values, errors = measured.reshape(2, len(labels), -1)
-            tables.append(_table(title, labels, headings, values, errors))
+            tables.append(_table(title, labels, entries, values, errors))
     return tables
