@@ -52,15 +52,13 @@ def update_times(kind, states, rows):
 
 
 def states_kept(truth, rows):
-    """Return how often each way finds three states, and the milliseconds of a variational fit."""
+    """Return how often a variational fit finds three states, and how often BIC does."""
     shape = {"covariance_type": truth.covariance_type} if hasattr(truth, "covars") else {}
     blank = type(truth)(10, algorithm="variational", **shape)
     data = [truth.sample(rows, seed)[0] for seed in range(SEEDS)]
-    start = time.perf_counter()
     kept = [len(blank.fit(X).states_) for X in data]
-    each = (time.perf_counter() - start) / SEEDS
     picked = [len(hmmrs.select(type(truth)(**shape), X, [1, 2, 3, 4]).best.states_) for X in data]
-    return kept.count(3), picked.count(3), f"{each * 1e3:.0f}"
+    return kept.count(3), picked.count(3)
 
 
 def main():
@@ -73,7 +71,7 @@ def main():
             ratios = f"{bayes / em:.2f}", f"{viterbi / em:.2f}", f"{peer / bayes:.0f}"
             print_row(kind, states, f"{rows:,}", f"{em * 1e6:.0f}", *ratios)
 
-    columns = "Rows", "Variational keeps 3", "BIC picks 3", "ms"
+    columns = "Rows", "Variational keeps 3", "BIC picks 3"
     print_heading(f"From 10 states, on data from 3: of {SEEDS} seeds", "Family", "States", *columns)
     for kind, size in KINDS.items():
         truth = Workload(kind, 3, size, 1, 1000).model()
