@@ -137,7 +137,7 @@ class CustomFamily(Family):
         """Return a copy that suits a guess at the states."""
         twin = copy.deepcopy(self)
         if hasattr(twin, "update"):
-            twin.update(X, weights)
+            twin.update(X, weights)  # type: ignore[operator]
         return twin
 
     def _method(self, signature: str, purpose: str) -> Any:

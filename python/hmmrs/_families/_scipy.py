@@ -91,7 +91,9 @@ class Distribution(CustomFamily, kind="distribution"):
         name = getattr(distribution, "name", None)
         is_named = isinstance(name, str) and getattr(stats, name, None) is distribution
         self.distribution = name if is_named else distribution
-        self.values = {k: v for k, v in ((values or {}) | named).items() if v is not None}
+        self.values: dict[str, Any] = {
+            k: v for k, v in ((values or {}) | named).items() if v is not None
+        }
         law, known = _law(self.distribution), self._arguments()
         if unknown := self.values.keys() - known:
             raise TypeError(f"{law.scipy.name} has no parameter {min(unknown)}: it has {known}")

@@ -122,7 +122,7 @@ class Customs:
 
     def supplied(self, batch: Batch, stand_in: bool = False, seen: int = 0) -> Batch:
         """Return the data with its densities. For a fit, zeros `stand_in` for those that change."""
-        blocks, added = batch.blocks, []
+        blocks, added = batch.blocks, list[Array]()
         for family, _, columns, described in self:
             if stand_in and described["parameters"]:
                 added.append(np.zeros((len(blocks[0]), self.states), np.uint8))
@@ -235,7 +235,7 @@ class Customs:
         for family, _, columns, _ in self:
 
             def reaches(X: Floats, family: CustomFamily = family) -> Array:
-                below = np.einsum("nk,nkd->nd", shares, self._tails(family, X)[0])
+                below: Floats = np.einsum("nk,nkd->nd", shares, self._tails(family, X)[0])
                 return below >= wanted - 1e-12 * family.discrete
 
             found = _first_reaching(reaches, (len(wanted), len(columns)), family.discrete)

@@ -5,6 +5,7 @@ import copy
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class _Arrays:
         family = self.family(values)
         family.update(X, weights)  # type: ignore[operator]
         for name, value in vars(family).items():
-            kept = vars(self.template).get(name)
+            kept: Any = vars(self.template).get(name)
             if not (name in self._shapes or value is kept or np.array_equal(value, kept)):
                 raise ValueError(
                     f"{type(family).__name__}.update changed {name}, which it left alone at first: "

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._data.schema import Schema
 from .._data.sequences import Sequences
-from .._families import CustomFamily
+from .._families import CustomFamily, Family
 from .._families._custom import KEY, Layout
 from .._spec.options import fit_options
 from .._spec.spec import Part, Spec
@@ -24,7 +24,7 @@ from .customs import NoDensityError, Observed, columns_of, log_densities
 _ROWS = 512
 
 
-def with_families(spec: Spec, families: dict[int, CustomFamily]) -> Spec:
+def with_families(spec: Spec, families: Mapping[int, Family]) -> Spec:
     """Return a spec with other families at some places among its emissions."""
     own = {part.key: families.get(at, part.family) for at, part in enumerate(spec.parts)}
     return Spec(vars(spec.settings) | {"emissions": own.get(None, own)})
@@ -115,7 +115,8 @@ def _tried(family: CustomFamily, X: Floats, states: int) -> tuple[CustomFamily, 
         return twin, set()
     bands = X[:, 0].argsort().argsort() * states // len(X)
     before = {name: _fingerprint(value) for name, value in vars(twin).items()}
-    twin.update(X.copy(), (bands[:, None] == np.arange(states)) + 0.1 / states)
+    weights = (bands[:, None] == np.arange(states)) + 0.1 / states
+    twin.update(X.copy(), weights)  # type: ignore[operator]
     return twin, {n for n, value in vars(twin).items() if before.get(n) != _fingerprint(value)}
 
 

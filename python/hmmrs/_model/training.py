@@ -202,7 +202,7 @@ class Training:
                 self.spec = with_families(self.spec, outside.keyed(self.spec, model.parameters()))
             return model
 
-        watch = monitor and (lambda model: monitor(self.fitted(settled(model))))
+        watch = (lambda model: monitor(self.fitted(settled(model)))) if monitor else None
         with grid.placing_errors(), outside.explaining(batch) if outside else nullcontext():
             own = call._replace(outside=outside)
             fit = trainer.refit(batch, own, *earlier) if earlier else trainer.fit(batch, own, watch)
@@ -226,7 +226,7 @@ class Training:
     def finished(self, fit: engine.Fit, rescore: Callable[[engine.Model], float]) -> Fitted:
         """Return the result. `rescore` gives a model's likelihood of the data without labels."""
         # With no emissions, the labels are the data.
-        differs = self.rare or (self.marks.weights is not None and self.spec.parts)
+        differs = bool(self.rare or (self.marks.weights is not None and self.spec.parts))
         differs = differs or self.options["algorithm"] != "em"
         record = fit.record.rescored(rescore(fit.model)) if differs else fit.record
         return self.fitted(fit.model, fit.sorted, record)

@@ -163,7 +163,7 @@ class Estimator(BaseHMM):
             return self._native(kept).parameters_
         return self._start(self._family(kept), kept, found)
 
-    def _iterate(self, values: Parameters, update: Callable[..., HMM]) -> tuple[Parameters, int]:
+    def _iterate(self, values: Parameters, update: Callable[..., Any]) -> tuple[Parameters, int]:
         """Return the values after EM and how many were free. Its record goes to the monitor."""
         monitor = self.monitor_
         limit = min(checks.whole(n_iter, "n_iter") for n_iter in (self.n_iter, monitor.n_iter))

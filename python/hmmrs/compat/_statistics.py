@@ -15,7 +15,8 @@ _MATRICES = ("full", "tied")
 
 def ratio(sums: Floats, counts: Floats, old: Floats) -> Floats:
     """Return means, or the `old` values where there is nothing to count."""
-    return np.divide(sums, counts, np.array(old, float), where=counts > 0)
+    found: Floats = np.divide(sums, counts, np.array(old, float), where=counts > 0)
+    return found
 
 
 def shares(counts: Floats, old: Floats) -> Floats:

@@ -411,7 +411,7 @@ class BaseHMM(Configured):
             return self._value("startprob_")
         if checks.whole(currstate, "currstate") >= self.n_components:
             raise ValueError(f"currstate is {currstate}: use 0 to {self.n_components - 1}")
-        return np.eye(1, self.n_components, currstate)[0]
+        return np.eye(1, self.n_components, currstate).ravel()
 
     @property
     def _states(self) -> int:

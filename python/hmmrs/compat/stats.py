@@ -18,7 +18,7 @@ def log_multivariate_normal_density(
     """Return the (N, K) log-densities of (N, D) rows under K normal distributions."""
     count = np.shape(means)[0]
     even = np.full((count, count), 1 / count)
-    values = {"means": means, "covars": compact(covars, covariance_type, count)}
+    values: dict[str, Any] = {"means": means, "covars": compact(covars, covariance_type, count)}
     model = GaussianHMM(count, covariance_type, startprob=even[0], transmat=even, **values)
     logs: Floats = model.log_densities(np.asarray(X))
     return logs

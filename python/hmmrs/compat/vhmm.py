@@ -19,7 +19,7 @@ from .._families import Categorical, CovarianceType, Family, Gaussian
 from .._model.algorithms import posterior
 from .._model.training import Training
 from .._resources import call_with
-from .._types import Data, Floats, Indices, Parameters, Seed
+from .._types import Data, Floats, Options, Parameters, Seed
 from .._warnings import NotFittedError
 from . import _covariances as covariances
 from ._estimator import Estimator, Parameter, Width, _Quiet
@@ -28,6 +28,8 @@ from .base import _seed
 from .hmm import COVARIANCE_TYPES
 
 if TYPE_CHECKING:
+    from dataclasses import field
+
     from typing_extensions import Self
 
 __all__ = ["VariationalCategoricalHMM", "VariationalGaussianHMM"]
@@ -98,7 +100,7 @@ class _Variational(Estimator):
             model = self._native(
                 means, fixed=self._fixed, pseudocount=prior, max_iter=steps, tol=tol
             ).set_params(accelerate=False, algorithm="variational")
-            options = {"strengths": strengths, "wishart": True, "drop_states": False}
+            options: Options = {"strengths": strengths, "wishart": True, "drop_states": False}
             training = Training.on(model._spec(), found, textbook=True, **options)
             model._fitted = training.run(found, call_with(None), None)[0]
             held = held | self._posteriors(posterior(model._fitted))
@@ -122,7 +124,8 @@ class _Variational(Estimator):
             for letter, own in attributes.items()
             if letter in self.init_params or not all(hasattr(self, name) for name in own)
         )
-        random, held = self._random(), {}
+        random = self._random()
+        held: Parameters = {}
         if "s" in new:
             held |= self._dirichlet("startprob", shapes, found.count, random)
         if "t" in new:
@@ -252,7 +255,7 @@ class VariationalGaussianHMM(_Variational):
     implementation: str = "log"
 
     if TYPE_CHECKING:
-        means_posterior_: Floats
+        means_posterior_: Floats = field(init=False)
 
     _emission = (Parameter("m", "means_", "means"), Parameter("c", "_covars_", "covars"))
     _letters: ClassVar = {
@@ -310,7 +313,7 @@ class VariationalGaussianHMM(_Variational):
     def _first_emissions(self, found: Sequences, shapes: Shapes, letters: str) -> Parameters:
         rows, (states, width) = _numbers(found), shapes["means"]
         centres, sizes = _clusters(rows, states, _seed(self.random_state))
-        sizes = np.maximum(sizes, width).astype(float)
+        sizes = np.maximum(sizes, width)
         held: Parameters = {}
         if "m" in letters:
             held["means_prior_"] = self._prior("means", np.nanmean(rows, axis=0), shapes)
@@ -361,7 +364,7 @@ def _numbers(found: Sequences) -> Floats:
     )
 
 
-def _clusters(rows: Floats, count: int, seed: int) -> tuple[Floats, Indices]:
+def _clusters(rows: Floats, count: int, seed: int) -> tuple[Floats, Floats]:
     """Return the centres and sizes from k-means, which is Viterbi training with all else equal."""
     even = np.full((count, count), 1 / count)
     model = _Quiet(
@@ -375,7 +378,8 @@ def _clusters(rows: Floats, count: int, seed: int) -> tuple[Floats, Indices]:
         random_state=seed,
         progress=False,
     ).fit(rows)
-    return model.parameters_["means"], np.bincount(model.predict(rows), minlength=count)
+    sizes = np.bincount(model.predict(rows), minlength=count)
+    return model.parameters_["means"], sizes.astype(float)
 
 
 def _by_state(counts: Floats, like: Floats) -> Floats:
