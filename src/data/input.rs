@@ -51,8 +51,8 @@ impl Input {
     pub fn read(&self, data: &Data, first: isize, out: &mut [f64]) {
         if self.is_initial() {
             out.fill(0.0);
-            for row in data.bounds_in(first..(first + out.len() as isize).min(data.rows() as isize))
-            {
+            let rows = first..(first + out.len() as isize).min(data.rows() as isize);
+            for row in data.bounds_in(rows).filter(|&row| !data.is_continued(row as usize)) {
                 let value = || data.column(self.column).get(row as usize);
                 out[(row - first) as usize] = self.in_first_row(value);
             }

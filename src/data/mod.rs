@@ -33,6 +33,8 @@ pub struct Data<'a> {
     bounds: Bounds,
     longest: usize,
     weights: Option<Vec<f64>>,
+    /// The first rows of the sequences that began before this data, in order.
+    continued: Vec<usize>,
 }
 
 impl<'a> Data<'a> {
@@ -53,7 +55,7 @@ impl<'a> Data<'a> {
         ensure!(columns.iter().all(|c| c.len() == rows), "the columns of X differ in length");
         let row_major = (columns.len() == 1).then(|| columns[0].clone());
         let bounds = Bounds::new(vec![0, rows]);
-        Ok(Self { columns, row_major, bounds, longest: rows, weights: None })
+        Ok(Self { columns, row_major, bounds, longest: rows, weights: None, continued: Vec::new() })
     }
 
     /// Splits the rows into consecutive sequences, and drops any weights.
@@ -85,6 +87,17 @@ impl<'a> Data<'a> {
             return Err(invalid!("sample_weight[{bad}] is {found:?}: use 0 to {MAX_WEIGHT:e}"));
         }
         Ok(Self { weights: Some(weights.to_vec()), ..self })
+    }
+
+    /// Says which sequences go on from earlier rows, so that no model of the start reads them.
+    pub(crate) fn continuing(self, goes_on: impl Fn(usize) -> bool) -> Self {
+        let sequences = (0..self.sequences()).filter(|&sequence| goes_on(sequence));
+        Self { continued: sequences.map(|sequence| self.bounds()[sequence]).collect(), ..self }
+    }
+
+    /// Whether the sequence at this bound began before it.
+    pub(crate) fn is_continued(&self, bound: usize) -> bool {
+        self.continued.binary_search(&bound).is_ok()
     }
 
     /// The number of rows in all sequences.

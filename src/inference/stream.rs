@@ -240,8 +240,9 @@ impl Stream {
             return Ok(());
         }
         let Self { model, state, filtering, decoding, block, spare, .. } = self;
-        let (seen, recent) = (state.rows, &state.recent[..]);
-        let batch = Batch { model, runtime, seen, recent, rows: rows.view(), is_stoppable: true };
+        let (seen, recent, rows) = (state.rows, &state.recent[..], rows.view());
+        let goes_on = seen > 0;
+        let batch = Batch { model, runtime, seen, recent, rows, goes_on, is_stoppable: true };
         block.clear();
         filtering.set_parts(runtime.level(), state.filtered_parts());
         // Only filtering can refuse a row, so it sees them all before anything changes.

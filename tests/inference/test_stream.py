@@ -71,13 +71,48 @@ def test_lag_bounds_the_delay_and_keeps_the_filter_exact(model, lag):
 
 @every_model
 @pytest.mark.parametrize("lag", [0, 3])
-def test_a_forced_decision_is_from_the_best_path_at_the_time(model, lag):
+def test_forced_decisions_are_a_possible_path(model, lag):
+    frame, stream = rows_of(120), model.stream(lag)
+    stream.extend(frame)
+    assert model.score(frame, stream.flush()) > -np.inf
+
+
+@pytest.mark.parametrize("lag", [0, 3])
+def test_where_any_move_is_allowed_a_forced_decision_is_from_the_best_path_at_the_time(lag):
+    model = MODELS["regression"]
     frame, stream, path = rows_of(25), model.stream(lag), []
     for end in range(1, 26):
         stream.extend(frame[end - 1 : end])
         released = stream.decided().tolist()
         assert released == model.predict(frame[:end])[len(path) :][: len(released)].tolist()
         path.extend(released)
+
+
+def test_a_forced_decision_takes_the_fewest_allowed_moves_back_to_the_best_path():
+    ring = 0.9 * np.eye(4) + 0.1 * np.roll(np.eye(4), 1, axis=1)
+    model = hmmrs.GaussianHMM(means=[0, 3, 6, 9], covars=1, startprob=[0.25] * 4, transmat=ring)
+    rows, stream = [1.6, 0, 0, 0, 0, 0], model.stream(lag=0)
+    stream.extend(rows)
+    assert model.predict(rows).tolist() == [0] * 6
+    assert stream.decided().tolist() == [1, 2, 3, 0, 0, 0]
+
+
+@pytest.mark.parametrize("length", [20, 3000])
+@pytest.mark.parametrize("first", [1, 5, None])
+def test_only_the_first_row_needs_the_covariates_of_a_start(length, first):
+    start = hmmrs.LogisticStart(["age"], coef=[[0, 0], [1, -2], [0.5, 1]])
+    family = hmmrs.Gaussian(means=[0, 1, 2], covars=1)
+    model = hmmrs.HMM(3, {"x": family}, startprob=start, transmat=MOVES)
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(1, 1, length), "age": np.nan})
+    frame.loc[0, "age"], stream, streams = 1.5, model.stream(), model.streams()
+    with pytest.raises(ValueError, match="age"):
+        stream.extend(frame[1:])
+    filtered = np.vstack([stream.extend(frame[:first]), stream.extend(frame[first or length :])])
+    assert_allclose(filtered, model.filter(frame), atol=1e-11)
+    assert_allclose(stream.log_likelihood, model.score(frame), rtol=1e-11)
+    assert_array_equal(stream.flush(), model.predict(frame))
+    in_turns = streams.update([7, 8, 9] * length, frame.loc[frame.index.repeat(3)])
+    assert_allclose(in_turns, filtered.repeat(3, axis=0), atol=1e-11)
 
 
 @every_model

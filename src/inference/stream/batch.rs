@@ -35,11 +35,23 @@ pub(super) struct Batch<'a> {
     pub seen: usize,
     pub recent: &'a [f64],
     pub rows: ArrayView2<'a, f64>,
+    /// Whether the stream began before them, even where they are taken [alone](Self::alone).
+    pub goes_on: bool,
     /// Whether an interrupt may stop the work partway.
     pub is_stoppable: bool,
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
+    /// What a sweep reads.
+    pub fn data(&self) -> Result<Data<'a>> {
+        self.read(self.rows)
+    }
+
+    fn read<'b>(&self, rows: ArrayView2<'b, f64>) -> Result<Data<'b>> {
+        let has_start = self.model.spec().start.is_some();
+        Ok(Data::new(rows)?.continuing(|_| has_start && self.goes_on))
+    }
+
     pub fn len(&self) -> usize {
         self.rows.nrows()
     }
@@ -140,7 +152,8 @@ impl Block {
         let view = ArrayView2::from_shape((known + rows.len(), batch.rows.ncols()), &table)
             .map_err(|error| invalid!("{error}"))?;
         let runs = (&[known as isize - 1][..], (rows.len() + 1).div_ceil(LANES));
-        self.score(batch.model, batch.runtime.level(), &Data::new(view)?, runs)
+        let data = Batch { goes_on: batch.goes_on || known > 0, ..*batch }.read(view)?;
+        self.score(batch.model, batch.runtime.level(), &data, runs)
             .map_err(|error| in_stream(error, batch.seen + rows.start - known))?;
         self.table = table;
         Ok(())

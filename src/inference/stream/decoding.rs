@@ -115,7 +115,7 @@ impl Decoding {
         if !has_joined {
             return Ok(done);
         }
-        let data = Data::new(batch.rows)?;
+        let data = batch.data()?;
         let Some((first, tail)) = self.tail(batch, &data, done, block)? else { return Ok(done) };
         let mut path = zeroed(batch.len(), 1)?;
         batch.model.decode_into(&data, None, batch.runtime, &mut path)?;

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::batch::{Batch, Block, in_stream};
 use super::step::Filtering;
-use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::estep::sweep::BOUNDARY_TOLERANCE;
 use crate::inference::filter::Filter;
@@ -64,7 +63,7 @@ impl Filtering {
         out: &mut [f64],
     ) -> Result<Scores> {
         let Batch { model, runtime, .. } = *batch;
-        let (data, states, last) = (Data::new(batch.rows)?, model.states(), batch.len() - 1);
+        let (data, states, last) = (batch.data()?, model.states(), batch.len() - 1);
         let head = out[..done * states].to_vec();
         let swept = model
             .sweep_possible(&Filter { by_substate: false }, &data, runtime, (out, states))

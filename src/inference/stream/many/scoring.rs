@@ -30,7 +30,9 @@ impl Scoring {
         records: &Records,
     ) -> Result<()> {
         let (width, inputs) = (model.spec().width, &model.structure.inputs);
-        let looks_back = inputs.reach() > 0
+        let has_start = model.spec().start.is_some();
+        let looks_back = has_start
+            || inputs.reach() > 0
             || model.chain.is_varying()
             || inputs.list.iter().any(|input| input.lag != 0 || input.opens());
         let (table, mut lengths) = (&mut self.table, Vec::new());
@@ -57,6 +59,7 @@ impl Scoring {
         let view = ArrayView2::from_shape((len, width), table).map_err(|e| invalid!("{e}"))?;
         let data = Data::new(view)?;
         let data = if looks_back { data.with_lengths(&lengths)? } else { data };
+        let data = data.continuing(|stream| has_start && lengths[stream] > 1);
         // A block opens with the row before its first. Of a long context, only that row is scored.
         let (mut firsts, mut chunks) = (vec![-1], (len + 1).div_ceil(LANES));
         if context_rows(model) >= LANES {
