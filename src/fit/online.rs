@@ -6,6 +6,10 @@
 //! nothing at other values. The earlier batches were at their maximum, so such values take one step
 //! of Fisher scoring with the gradient of the new batch and the information of them all. That is
 //! Titterington's recursion, which agrees with online EM to first order.
+//!
+//! Where states overlap, statistics echo the values that they were gathered under, and their plain
+//! sum holds on to the errors of the first batches for almost any number of later ones. So the nth
+//! batch counts in proportion to a power of n, which is zero where the states are certain.
 
 use std::sync::Arc;
 
@@ -14,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::constraints::{Constraints, soften};
 use super::em::{Floors, MStep};
 use super::problem::{Problem, evidence};
-use super::{Fit, FitOptions, Restart, Stop, Survey};
+use super::{Algorithm, Fit, FitOptions, Restart, Stop, Survey};
 use crate::data::Data;
 use crate::data::profile::{Extent, Scale};
 use crate::error::{Result, ensure};
@@ -33,6 +37,14 @@ const HALVINGS: usize = 10;
 
 /// A state is absent from a batch that has less than this part of its usual share of the rows.
 const ABSENT: f64 = 0.1;
+
+/// Statistics are gathered as if every probability rested on at least so many rows of its state,
+/// but such floors take no more than this share of a distribution.
+const DOUBT: (f64, f64) = (2.0, 0.1);
+
+/// That power: for each unit of the chance that two draws of a row's state differ, and at most.
+/// The most costs about 0.65 nats a parameter more than a plain sum that has no such errors.
+const FADING: (f64, f64) = (16.0, 3.0);
 
 /// All that a fit keeps of its rows. Its size does not depend on their number.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,6 +105,16 @@ impl Memory {
         Ok(())
     }
 
+    fn rows(&self) -> f64 {
+        self.presence.iter().map(|&(_, all)| all).fold(f64::MIN_POSITIVE, f64::max)
+    }
+
+    fn least_probability(&self, structure: &Structure) -> f64 {
+        let shares = structure.blocks.iter().filter(|block| block.domain.is_probability());
+        let outcomes = shares.map(|block| block.row_len()).fold(2, usize::max);
+        (DOUBT.0 * self.order.len() as f64 / self.rows()).min(DOUBT.1 / outcomes as f64)
+    }
+
     /// Its scales, with the finer resolution that a batch may show.
     fn refined(&self, survey: &Survey, width: usize) -> Vec<Scale> {
         let mut scales = survey.extent().scales;
@@ -118,11 +140,40 @@ struct Learner<'a> {
     m_step: MStep,
     data: &'a Data<'a>,
     runtime: &'a Runtime<'a>,
+    /// The least probability in an E-step.
+    least: f64,
+}
+
+/// Some values, the model that gathers statistics for them, and what that makes of the batch.
+struct Step {
+    values: Vec<f64>,
+    model: Model,
+    found: Expectation,
 }
 
 impl Learner<'_> {
+    /// A probability that the first batches put at zero would gather no count from later ones, so
+    /// the E-step raises it, by less as the rows add up.
+    fn step(&self, values: Vec<f64>) -> Result<Step> {
+        let mut raised = values.clone();
+        soften(&self.m_step.constraints.map.free, &self.structure, &mut raised, self.least);
+        let model = Model::from_values(&self.structure, raised)?;
+        Ok(Step { found: self.expect(&model)?, model, values })
+    }
+
     fn expect(&self, model: &Model) -> Result<Expectation> {
         Ok(Swept(self.data).expect(&[model], true, self.runtime)?.swap_remove(0))
+    }
+
+    /// The share of the statistics of so many `earlier` rows that stays beside this batch's `own`.
+    fn lasting(&self, model: &Model, earlier: f64, own: f64) -> Result<f64> {
+        let (mut agreeing, mut all) = (0.0, 0.0);
+        for chances in model.weighted_posteriors(self.data, self.runtime)?.rows() {
+            agreeing += chances.dot(&chances);
+            all += chances.sum().powi(2);
+        }
+        let doubt = if all > 0.0 { 1.0 - agreeing / all } else { 0.0 };
+        Ok((earlier / (earlier + own)).powf((FADING.0 * doubt).clamp(0.0, FADING.1)))
     }
 
     /// Moves what it can of some `statistics` to `new` values. Returns which values it could not.
@@ -173,17 +224,12 @@ impl Learner<'_> {
 
     /// The model nearest to some `values`, on the way from another, under which the batch scores at
     /// least so much. A step of scoring can overshoot.
-    fn approach(
-        &self,
-        from: &Model,
-        mut values: Vec<f64>,
-        least: f64,
-    ) -> Result<Option<(Model, Expectation)>> {
+    fn approach(&self, from: &Model, mut values: Vec<f64>, least: f64) -> Result<Option<Step>> {
         for _ in 0..HALVINGS {
-            if let Ok(model) = Model::from_values(&self.structure, values.clone()) {
-                let found = self.expect(&model)?;
-                if found.log_likelihood >= least {
-                    return Ok(Some((model, found)));
+            if Model::from_values(&self.structure, values.clone()).is_ok() {
+                let step = self.step(values.clone())?;
+                if step.found.log_likelihood >= least {
+                    return Ok(Some(step));
                 }
             }
             values
@@ -215,7 +261,7 @@ impl Model {
     /// Learns from one more batch, which is not taken to continue the last.
     ///
     /// `memory` is that of the fit that gave this model, whose states must first be put in its
-    /// [`Memory::order`]. The share `forget` of its statistics is dropped. Of the `options`, only
+    /// [`Memory::order`]. At least the share `forget` of its statistics is dropped. Of the `options`, only
     /// those about the data, the constraints and the priors are read.
     pub fn learn(
         &self,
@@ -229,6 +275,14 @@ impl Model {
             self.structure.chain.has_one_graph(),
             "partial_fit cannot learn durations: their statistics count ages, and the ages that \
              are tracked change with the values. Use fit with warm_start=True"
+        );
+        ensure!(
+            options.algorithm == Algorithm::Em,
+            "partial_fit cannot use another algorithm than EM, whose statistics it keeps"
+        );
+        ensure!(
+            self.structure.fitted_customs().next().is_none(),
+            "partial_fit cannot learn a custom family, which is updated from all its rows at once"
         );
         let spec = Spec { constants: Vec::new(), ..self.spec().clone() };
         let survey = super::Trainer::survey(&spec, options, data, runtime)?;
@@ -244,24 +298,26 @@ impl Model {
         let idle = structure.values_of_constants(&extent.scales);
         let free_parameters = map.count(&structure.blocks, &values, &idle);
         soften(&map.free, &structure, &mut values, 1e-30);
-        let mut model = Model::from_values(&structure, values)?;
-        let mut learner = Learner { structure, m_step, data, runtime };
-        let mut found = learner.expect(&model)?;
+        let least = memory.map_or(0.0, |memory| memory.least_probability(&structure));
+        let mut learner = Learner { structure, m_step, data, runtime, least };
+        let Step { mut values, mut model, mut found } = learner.step(values)?;
         if !found.log_likelihood.is_finite() {
             model.check_possible(data, runtime)?;
         }
 
         let mut kept = without_gaps(&model, &found.statistics);
         let (mut earlier, mut usual) = (vec![0.0; kept.len()], vec![(0.0, 0.0); self.states()]);
+        let (present, mut share) = (presence(&model, &found.statistics), 1.0 - forget);
         if let Some(memory) = memory {
             ensure!(
                 memory.statistics.len() == kept.len(),
                 "the model's statistics are of other settings: call fit first"
             );
-            earlier = memory.statistics.iter().map(|sum| sum * (1.0 - forget)).collect();
+            share = share.min(learner.lasting(&model, memory.rows(), present[0].1)?);
+            earlier = memory.statistics.iter().map(|sum| sum * share).collect();
             usual.clone_from(&memory.presence);
         }
-        learner.note_presence(presence(&model, &found.statistics), &mut usual, forget > 0.0);
+        learner.note_presence(present, &mut usual, forget > 0.0 || share < 0.99);
         add_to(&mut kept, &earlier);
 
         // A prior may cost the batch a little, and so may a floor.
@@ -271,18 +327,22 @@ impl Model {
             let batch = without_gaps(&model, &found.statistics);
             let mut total = earlier.clone();
             add_to(&mut total, &batch);
-            let values = learner.maximise(&model, &total, (update == 0).then_some(&batch))?;
-            let Some(next) = learner.approach(&model, values, least)? else { break };
-            learner.recentre(&model, &next.0.values, &mut earlier);
-            learner.recentre(&model, &next.0.values, &mut total);
-            let gain = next.1.log_likelihood - found.log_likelihood;
-            (kept, (model, found)) = (total, next);
+            let wanted = learner.maximise(&model, &total, (update == 0).then_some(&batch))?;
+            let Some(next) = learner.approach(&model, wanted, least)? else { break };
+            learner.recentre(&model, &next.values, &mut earlier);
+            learner.recentre(&model, &next.values, &mut total);
+            let gain = next.found.log_likelihood - found.log_likelihood;
+            (kept, Step { values, model, found }) = (total, next);
             history.push(found.log_likelihood);
             if gain < UPDATES.1 {
                 break;
             }
         }
 
+        if *model.values != *values {
+            model = Model::from_values(&learner.structure, values)?;
+            found = learner.expect(&model)?;
+        }
         let (parameters, log_likelihood) = (model.parameters(), found.log_likelihood);
         let model = Model::new(spec, &parameters)?.with_constants(&extent.scales)?;
         let (order, scales) = ((0..self.states()).collect(), extent.scales);

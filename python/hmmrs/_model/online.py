@@ -21,6 +21,17 @@ def check_learnable(spec: Spec, forget: float) -> None:
             "partial_fit cannot learn durations: their statistics count ages, and the ages that "
             "are tracked change with the values. Use fit with warm_start=True"
         )
+    if spec.settings.algorithm != "em":
+        raise ValueError(
+            f"partial_fit cannot use algorithm={spec.settings.algorithm!r}, since it keeps the "
+            "statistics of EM: leave that out, or use fit with warm_start=True"
+        )
+    customs = (part.custom for part in spec.parts)
+    if any(own and (own._names() or hasattr(own, "update")) for own in customs):
+        raise ValueError(
+            "partial_fit cannot learn a custom family, which is updated from all of its rows at "
+            "once and has no statistics to keep. Use fit with warm_start=True"
+        )
     if any(part.categorical and part.categorical.unknown == "rare" for part in spec.parts):
         raise ValueError(
             'partial_fit cannot learn unknown="rare", which rests on the symbols that occur once '
