@@ -16,17 +16,18 @@ use crate::params::Parameters;
 
 /// The most ends of the last search that are taken up, and the optima that are followed.
 const TAKEN: usize = 24;
-const FOLLOWED: usize = 4;
+const FOLLOWED: usize = 6;
 
 /// How far apart those are in objective, and how far behind the best.
 const DISTINCT: Range<f64> = SAME_OPTIMUM..40.0;
 
-/// The new starts in each turn, and the E-steps after which only the best of them goes on.
+/// The new starts in each turn, and the E-steps after which only the best few go on.
 const NEW_STARTS: usize = 4;
 const TRIAL_STEPS: usize = 6;
+const NEW_KEPT: usize = 2;
 
 /// The most E-steps in which a run settles on its optimum.
-const SETTLING_STEPS: usize = 30;
+const SETTLING_STEPS: usize = 60;
 
 impl Search<'_> {
     /// The shortlist from the `earlier` optima, best first, and this `turn`'s new starts. It is
@@ -57,7 +58,7 @@ impl Search<'_> {
         let runs = self.launch_all(first..first + NEW_STARTS, start)?;
         let mut new = Field { runs, dropped: Vec::new() };
         self.em().advance(&mut new.runs, TRIAL_STEPS, None)?;
-        new.thin(self.em(), 1, DISTINCT)?;
+        new.thin(self.em(), NEW_KEPT, DISTINCT)?;
         self.em().advance(&mut new.runs, SETTLING_STEPS, None)?;
 
         field.runs.append(&mut new.runs);
