@@ -10,10 +10,16 @@ from .. import _hmmrs as engine
 from .._data.schema import Schema
 from .._types import Floats
 from .assignment import assign
+from .customs import Observed, log_densities
 from .fitted import Fitted
 
 # What the chance of staying counts for beside the emissions, and then the present numbering.
 _SOJOURNS, _NUMBERING = 1e-3, 1e-7
+
+# The rows that each state of a custom family draws, and the most that one of them adds.
+_DRAWS, _MOST_NATS = 128, 1e6
+
+_UNMATCHED = "a custom family can be matched only to another custom family, of the same columns"
 
 
 def renumbered(fitted: Fitted, order: list[int]) -> Fitted:
@@ -34,7 +40,7 @@ def sorted_by_setting(fitted: Fitted) -> Fitted:
 
 def _sort_keys(fitted: Fitted, name: str) -> Floats:
     """Return each state's first entry of a parameter, which a mixture averages."""
-    parameters, states = fitted.parameters, fitted.states.size
+    parameters, states = fitted.shown, fitted.states.size
     if name == "transmat" and name in parameters:
         return _staying(fitted)
     for part in fitted.spec.parts:
@@ -42,7 +48,7 @@ def _sort_keys(fitted: Fitted, name: str) -> Floats:
         stem = next((each for each in own if name in (each, part.qualified(each))), None)
         if stem is None:
             continue
-        values, is_shared = own[stem], stem == "covars" and _is_tied(part.inner)
+        values, is_shared = own[stem], part.inner._shares(stem)
         if is_shared and part.inner is part.family:
             raise ValueError(f"order_by is {name!r}, but all the states share one: choose another")
         if part.inner is part.family or stem == "weights" or is_shared:
@@ -56,10 +62,6 @@ def _sort_keys(fitted: Fitted, name: str) -> Floats:
     raise ValueError(f"order_by is {name!r}: expected one of {', '.join(map(repr, choices))}")
 
 
-def _is_tied(family: Any) -> bool:
-    return bool(getattr(family, "covariance_type", None) == "tied")
-
-
 def _staying(fitted: Fitted) -> Floats:
     """Return each state's chance of staying, once it has lasted as long as the chain remembers."""
     matrix = fitted.transmat()
@@ -70,6 +72,8 @@ def matching_order(fitted: Fitted, other: Fitted) -> list[int]:
     """Return the state of `fitted` that is most like each of the `other`'s, one to one."""
     if (count := fitted.states.size) != other.states.size:
         raise ValueError(f"the other model has {other.states.size} states, but this has {count}")
+    if bool(fitted.customs) != bool(other.customs):
+        raise ValueError(_UNMATCHED)
     apart = _divergences(other, fitted) + _divergences(fitted, other).T
     # The log keeps one state that has no counterpart from upsetting the others.
     costs = np.log1p(apart)
@@ -91,7 +95,28 @@ def _divergences(own: Fitted, other: Fitted) -> Floats:
         {"column": column, "codes": codes, "typical": typical[at] if typical else 1.0}
         for at, (column, codes) in enumerate(_counterparts(own.schema, other.schema))
     ]
-    return engine.divergences(own.model, other.model, columns)
+    # The engine reads custom families' densities from further columns, where zeros say nothing.
+    unread = {"column": other.described["width"], "codes": [], "typical": 0.0}
+    columns += [unread] * (own.described["width"] - len(columns))
+    found = engine.divergences(own.model, other.model, columns)
+    if own.customs:
+        found += _custom_divergences(own, other, [each["column"] for each in columns])
+    return found
+
+
+def _custom_divergences(own: Fitted, other: Fitted, places: list[Any]) -> Floats:
+    """Return what custom families add, by the engine's measure. `places` are the other's columns."""
+    states = np.arange(own.states.size).repeat(_DRAWS)
+    theirs = {tuple(each.columns): each.family for each in other.customs or ()}
+    total = np.zeros((own.states.size,) * 2)
+    for custom in own.customs or ():
+        if (rival := theirs.get(tuple(places[at] for at in custom.columns))) is None:
+            raise ValueError(_UNMATCHED)
+        rows = Observed.of(custom.draw(states, np.random.default_rng(0)))
+        logs, rivals = (log_densities(each, rows, len(total)) for each in (custom.family, rival))
+        apart = np.fmin(abs(logs[np.arange(len(states)), states, None] - rivals), _MOST_NATS)
+        total += apart.reshape(len(total), _DRAWS, -1).mean(axis=1)
+    return total
 
 
 def _counterparts(own: Schema, other: Schema) -> list[tuple[int, list[float]]]:

@@ -13,7 +13,8 @@ from .._types import Indices
 
 
 def _is_number(name: Any) -> bool:
-    return type(name) is int and -(2**63) <= name < 2**63
+    """Say whether an id is equal to a 64-bit integer, as 1.0 and True are."""
+    return isinstance(name, int | float) and -(2**63) <= name < 2**63 and name == int(name)
 
 
 class Roster:
@@ -30,7 +31,7 @@ class Roster:
     def _add(self, name: Any) -> int:
         place = self.places[name] = self._free.pop() if self._free else len(self.places)
         if _is_number(name):
-            self._numbers.insert(name, place)
+            self._numbers.insert(int(name), place)
         return place
 
     def remove(self, name: Any) -> int:
@@ -38,7 +39,7 @@ class Roster:
         place, self._last = self.places.pop(name), None
         self._free.append(place)
         if _is_number(name := columns.plain(name)):
-            self._numbers.remove(name)
+            self._numbers.remove(int(name))
         return place
 
     def name(self, place: int) -> Any:

@@ -110,7 +110,7 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
             is_plain = type(rows) is np.ndarray and rows.dtype.kind in "fiu" and rows.ndim
             if (count := len(rows) if is_plain else read_table(rows, 0).rows) != len(places):
                 raise ValueError(f"there are {len(places)} ids for {count} rows: pass one for each")
-            if is_plain and schema.takes_matrix and rows.shape[1:] in ((schema.width,), ()):
+            if is_plain and schema.takes_matrix and (rows.shape[1:] or (1,)) == (schema.width,):
                 return self._run(places, np.asarray(rows, np.float64).reshape(count, -1))
             return self._update_table(rows, places, y, added)
         except BaseException:
@@ -142,6 +142,8 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
 
     def _run(self, places: Indices, matrix: Floats, grid: Grid | None = None) -> Floats:
         try:
+            if customs := self._blank._fitted.customs:
+                matrix = customs.widened(matrix, 0)
             return self._streams.update(places, matrix, call_with(self._blank._n_jobs))
         except ValueError as error:
             if (row := vars(error).get("row")) is not None:

@@ -208,7 +208,8 @@ class Training:
             fit = trainer.refit(batch, own, *earlier) if earlier else trainer.fit(batch, own, watch)
         settled(fit.model)
         fitted = self.finished(fit, lambda model: self.unlabelled_score(model, batch, call))
-        order = fit.sorted and fitted.customs and fitted.customs.order_by_mean()
+        is_open = fit.sorted and self.spec.settings.order_by is None
+        order = is_open and fitted.customs and fitted.customs.order_by_mean()
         return fitted.reordered(order) if order else fitted, trainer.counts
 
     def fitted(

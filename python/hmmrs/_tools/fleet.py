@@ -91,7 +91,7 @@ def fit_each(
     if not items:
         raise ValueError("X is empty: pass at least one group")
     work = [part if client is None else portable(part) for part in parts.values()]
-    outcomes |= zip(parts, fitter.run(fitter.fit, work, client, "fits"), strict=True)
+    outcomes |= zip(parts, fitter.run(fitter.fit, work, [1] * len(work), client), strict=True)
 
     models = {name: fit for name in items if (fit := outcomes[name].model) is not None}
     errors = {name: error for name in items if (error := outcomes[name].error) is not None}
@@ -253,7 +253,7 @@ def _figures(model: HMM) -> dict[str, Any]:
         for part, own in zip(fitted.spec.parts, fitted.spec.columns(fitted.schema), strict=True)
         if part.categorical
     }
-    for name, values in fitted.parameters.items():
+    for name, values in fitted.shown.items():
         for place, value in zip(np.ndindex(values.shape), values.ravel().tolist(), strict=True):
             index = [*place[:-1], symbols[name][place[-1]]] if name in symbols else list(place)
             row[f"{name}{index or ''}"] = value

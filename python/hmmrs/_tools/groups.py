@@ -1,5 +1,6 @@
 """What `fit_each` and `walk_forward` share: data split into groups, and fits that may fail."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -106,13 +107,14 @@ class Fitter:
         return Outcome(copy, None, warnings)
 
     def run(
-        self, job: Callable[[T, int], R], items: Sequence[T], client: Any, unit: str
+        self, job: Callable[[T, int], R], items: Sequence[T], fits: Iterable[int], client: Any
     ) -> list[R]:
-        """Return `job(item, threads)` for each item, with a bar that counts them."""
-        with reporter(self.model.progress, unit, len(items)) as report:
+        """Return `job(item, threads)` for each item, with a bar that counts the `fits` of each."""
+        totals = [0, *itertools.accumulate(fits)]
+        with reporter(self.model.progress, "fits", totals[-1]) as report:
             if client is not None:
-                return on_cluster(job, items, client, report)
-            return in_parallel(job, items, self.model.n_jobs, report)
+                return on_cluster(job, items, client, lambda done: report(totals[done]))
+            return in_parallel(job, items, self.model.n_jobs, lambda done: report(totals[done]))
 
 
 def some_of(names: list[Any]) -> str:

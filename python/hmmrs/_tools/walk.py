@@ -11,11 +11,13 @@ from .._data.grid import Grid
 from .._data.output import labelled
 from .._data.reading import read_sequences
 from .._data.sequences import Sequences
+from .._model.algorithms import algorithm_options
 from .._model.feed import Feed, as_matrix
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
 from .._model.ordering import matching_order, renumbered
 from .._resources import call_with
+from .._spec.spec import Spec
 from .._types import Call, Data, Floats
 from .._warnings import DataWarning, warn
 from .groups import (
@@ -108,6 +110,7 @@ def _step_through(fitted: Fitted, rows: Sequences, seen: int, call: Call) -> tup
     stream = (fitted.marked(feed.marks) if feed else fitted.model).filtering_stream()
     split = seen if grid.places is None else grid.places[seen - 1] + 1
     with grid.placing_errors():
+        matrix = fitted.customs.widened(matrix, 0) if fitted.customs else matrix
         stream.extend(matrix[:split], call)
         proba, scores = stream.step_through(matrix[split:], call)
     if grid.places is not None:
@@ -138,9 +141,11 @@ def _serve(fitted: Fitted, found: Sequences, refit: Refit, call: Call) -> _Stret
 
 def _order_after(last: Fitted | None, fitted: Fitted | None) -> list[int]:
     """Return the order that matches the last fit's states, unless something else numbers them."""
-    if last and fitted and fitted.sorted and fitted.spec.settings.order_by is None:
-        return matching_order(fitted, last)
-    return []
+    if not (last and fitted and fitted.sorted and fitted.spec.settings.order_by is None):
+        return []
+    for custom in fitted.customs or ():
+        custom.family._method("sample(self, states, rng)", "matching states without order_by")
+    return matching_order(fitted, last)
 
 
 class _Walker:
@@ -152,8 +157,10 @@ class _Walker:
     def __call__(self, leg: _Leg, threads: int) -> list[_Step]:
         steps: list[_Step] = []
         last, seen, call = None, 0, call_with(threads)
+        has_customs = self._fitter.spec.has_customs
         for turn, (start, row, _) in enumerate(leg.refits):
-            is_familiar = row - seen <= _MOSTLY_SEEN * (row - start)
+            # The optima of a custom family may be objects that only their own fit knew.
+            is_familiar = row - seen <= _MOSTLY_SEEN * (row - start) and not has_customs
             earlier = (last.record, turn) if last and last.record and is_familiar else None
             step = _Step(self._fitter.fit(rows_of(leg.found, start, row), threads, earlier))
             step.renumber(_order_after(last, step.fitted))
@@ -202,6 +209,20 @@ def _with_time(model: HMM, time: Any) -> HMM:
     return model._with(time=time).set_output(**model._sklearn_output_config)
 
 
+def _check_walkable(spec: Spec) -> None:
+    if spec.has_ends:
+        raise ValueError(
+            "walk_forward fits each series before its end, so endprob has no end to learn from: "
+            "leave it out"
+        )
+    options = algorithm_options(spec)
+    if options["algorithm"] == "variational" and options["drop_states"]:
+        raise ValueError(
+            "walk_forward needs the same states in every fit, but a variational one may drop some: "
+            "give state_names, which keeps them all"
+        )
+
+
 def walk_forward(
     model: HMM,
     X: Data,
@@ -235,11 +256,7 @@ def walk_forward(
         client: A `dask.distributed.Client`, to run the fits on its workers.
     """
     fitter = Fitter(model := _with_time(model, time))
-    if fitter.spec.has_ends:
-        raise ValueError(
-            "walk_forward fits each series before its end, so endprob has no end to learn from: "
-            "leave it out"
-        )
+    _check_walkable(fitter.spec)
     schedule = Schedule(window, every, min_rows, fitter.spec.clock is not None)
     whole = read_whole(X, lengths, groups, y=y, **fitter.reading)
     is_one = whole.lengths is None
@@ -258,7 +275,8 @@ def walk_forward(
 
     legs = [_legs(*each, client is not None) for each in zip(parts, plans, strict=True)]
     # Later legs have more rows, so starting with them leaves no core idle at the end.
-    done = fitter.run(_Walker(fitter), [leg for own in legs for leg in own][::-1], client, "legs")
+    work = [leg for own in legs for leg in own][::-1]
+    done = fitter.run(_Walker(fitter), work, [len(leg.refits) for leg in work], client)
     call = call_with(model.n_jobs)
     walks = [
         _joined(part, plan, [done.pop() for _ in own], call)
