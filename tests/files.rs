@@ -58,6 +58,18 @@ fn streams_classifiers_and_discretizers_open() -> Result<()> {
 }
 
 #[test]
+fn fleets_and_many_streams_open() -> Result<()> {
+    let load = |name: &str| Document::load(fixture(&format!("version-2/{name}.hmm")));
+    let Document::Fleet(fleet) = load("fleet")? else { panic!("not a fleet") };
+    let groups: Vec<_> = fleet.models.iter().map(|(group, _)| group.clone()).collect();
+    assert_eq!(texts(&groups), ["east", "north", "south"]);
+
+    let Document::Streams(streams) = load("streams")? else { panic!("not streams") };
+    assert_eq!(streams.resume()?.totals(1)?.0, 15);
+    Ok(())
+}
+
+#[test]
 fn every_fixture_opens_and_is_written_back_whole() -> Result<()> {
     let mut opened = 0;
     for folder in ["", "release-0.1.1", "version-2"] {

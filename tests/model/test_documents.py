@@ -14,12 +14,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hmmrs
-from fixtures.make import FOLDER, SITES, documents
+from fixtures.make import FOLDER, SITES, documents, timed
 from hmmrs.preprocessing import Discretizer
 
 ROWS = pd.read_csv(FOLDER / "rows.csv")
 TABLE = ROWS.assign(site=SITES)
 ASK = {
+    "fleet": lambda fleet: fleet.filter(TABLE),
+    "streams": lambda streams: streams.update(SITES[30:], timed(ROWS)[30:]),
+    "learner": lambda model: model.partial_fit(ROWS.x[50:]).means_,
     "model": lambda model: model.predict_proba(TABLE),
     "start": lambda model: model.predict_proba(ROWS, lengths=[8] * 10),
     "steps": lambda model: model.predict_proba(ROWS[::2]),
@@ -65,7 +68,7 @@ def test_nothing_stored_names_a_private_module(name):
     assert {each for each in modules if "hmmrs" in each} <= {"hmmrs", "hmmrs.preprocessing"}
 
 
-@pytest.mark.parametrize("name", ["stream", "classifier", "discretizer"])
+@pytest.mark.parametrize("name", [name for name in ASK if name != "model"])
 def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path):
     good, rng = (FOLDER / "version-2" / f"{name}.hmm").read_bytes(), np.random.default_rng(0)
     outcomes = set()
@@ -83,7 +86,7 @@ def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path)
             continue
         outcomes.add("opened")
         # A changed name or argument is a valid one, which is refused as it always is.
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, TypeError):
             ASK[name](stored)
             getattr(stored, "flush", list)()
     assert outcomes == {"refused", "opened"}

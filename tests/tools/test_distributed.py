@@ -270,3 +270,26 @@ def test_masks_ties_and_bounds_hold_on_a_cluster(client):
     assert_allclose(there.covars_, 1.2)
     assert_allclose(there.means_, here.means_, atol=1e-6)
     assert there.n_parameters_ == here.n_parameters_
+
+
+def panel():
+    rows = {"x": np.random.default_rng(0).normal(np.arange(900) // 10 % 2 * 3.0)}
+    return pd.DataFrame(rows | {"id": np.arange(900) % 3, "t": np.arange(900)[::-1]})
+
+
+def test_a_fleet_on_workers_is_the_local_one(client):
+    model, table = hmmrs.GaussianHMM(2, time="t"), panel()
+    table.loc[4, "x"] = np.inf
+    with pytest.warns(hmmrs.DataWarning, match="1 of 3"):
+        far, near = (hmmrs.fit_each(model, table, "id", client=each) for each in (client, None))
+    assert (far.table, far.errors) == (near.table, near.errors)
+
+
+def test_a_walk_on_workers_is_the_local_one(client):
+    options = {"every": 6, "window": 120, "time": "t", "groups": "id"}
+    far, near = (
+        hmmrs.walk_forward(hmmrs.GaussianHMM(2), panel(), **options, client=each)
+        for each in (client, None)
+    )
+    assert far.windows == near.windows
+    np.testing.assert_array_equal(far.proba, near.proba)
