@@ -28,12 +28,15 @@ CONTAINERS = {
     ),
 }
 
+
+def briefly(model, **options):
+    return model._with(max_iter=10, tol=0, accelerate=False, **options)
+
+
 CALLS = {
-    "fit, 10 steps": lambda model, X: model._with(max_iter=10, tol=0, accelerate=False).fit(X),
+    "fit, 10 steps": lambda model, X: briefly(model).fit(X),
     **{
-        f"fit, 10 {name} steps": lambda model, X, name=name: model._with(
-            max_iter=10, tol=0, accelerate=False, algorithm=name
-        ).fit(X)
+        f"fit, 10 {name} steps": lambda model, X, name=name: briefly(model, algorithm=name).fit(X)
         for name in ("viterbi", "variational")
     },
     **{
@@ -59,6 +62,16 @@ CALLS = {
     "time_to, quantiles": lambda model, X: model.time_to(X, 1, [0.05, 0.95]),
     "forecast": lambda model, X: model.forecast(X, 5).state_proba,
     "stream.extend": lambda model, X: model.stream().extend(X),
+    "streams.update": lambda model, X: model.streams().update(np.arange(len(X)) % 10_000, X),
+    "fit_each, 10 steps": lambda model, X: hmmrs.fit_each(
+        briefly(model), X, lengths=np.bincount(np.arange(len(X)) // 1000)
+    ),
+    "walk_forward, 10 steps": lambda model, X: hmmrs.walk_forward(
+        briefly(model), X, window=len(X) // 2, every=len(X) // 10
+    ),
+    "partial_fit, first and second": lambda model, X: briefly(model).partial_fit(X).partial_fit(X),
+    "align_to": lambda model, X: model._with().align_to(model),
+    "transform, pandas": lambda model, X: model._with().set_output(transform="pandas").transform(X),
     "sample": lambda model, X: model.sample(len(X)),
 }
 

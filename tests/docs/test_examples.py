@@ -69,7 +69,9 @@ def test_drones(run):
 def test_market_regimes(run):
     output = run("market_regimes")
     assert "states chosen by BIC: 3" in output
+    assert numbers(output, "# monthly refits") == [120]
     assert "in order of risk: True" in output
+    assert numbers(output, "by # nats")[0] > 0.15
     calm, unsettled, crisis = numbers(output, "realised sd #")
     assert 1.5 * calm < unsettled < crisis / 1.5
     assert min(numbers(output, "lasts #")) > 10

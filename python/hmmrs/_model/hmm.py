@@ -626,7 +626,7 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
     def fit_transform(
         self, X: Data, y: Any = None, *, lengths: Any = None, groups: Any = None
     ) -> Any:
-        """Fit, and return `transform(X)`. `y` is a pipeline's target, which a feature must not see."""
+        """Fit, and return `transform(X)`. `y` is a pipeline's target, so the fit never sees it."""
         return self.fit(X, lengths=lengths, groups=groups).transform(
             X, lengths=lengths, groups=groups
         )

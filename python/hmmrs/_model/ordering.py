@@ -105,7 +105,7 @@ def _divergences(own: Fitted, other: Fitted) -> Floats:
 
 
 def _custom_divergences(own: Fitted, other: Fitted, places: list[Any]) -> Floats:
-    """Return what custom families add, by the engine's measure. `places` are the other's columns."""
+    """Return what custom families add, by the engine's measure. `places` are in the `other`."""
     states = np.arange(own.states.size).repeat(_DRAWS)
     theirs = {tuple(each.columns): each.family for each in other.customs or ()}
     total = np.zeros((own.states.size,) * 2)
