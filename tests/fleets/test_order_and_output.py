@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import hmmrs
+from custom_families import Boxed
 from regimes import CHAIN, TRUTH, series, spreads
 
 NAMED = TRUTH._with(state_names=["low", "high"])
@@ -33,12 +34,15 @@ def test_order_by_overrules_the_means_of_a_custom_family(sign):
 
 def test_order_by_sorts_given_values():
     assert TRUTH._with(order_by="transmat").means_[:, 0].tolist() == [3, 0]
+    stays = {"transmat": 1 - np.eye(2), "durations": hmmrs.Poisson(rates=[9, 2])}
+    assert TRUTH._with(order_by="transmat", **stays).means_[:, 0].tolist() == [3, 0]
 
 
 @pytest.mark.parametrize(
     ("family", "name", "y", "message"),
     [
         (hmmrs.Gaussian(), "size", None, "expected one of .*'means'"),
+        (Boxed(), "means", None, "expected one of 'startprob', 'transmat'$"),
         (hmmrs.Gaussian("tied"), "covars", None, "share"),
         (hmmrs.StudentT(covariance_type="tied"), "scales", None, "share"),
         (hmmrs.Gaussian(), "means", np.arange(50) % 2, "y says"),
@@ -46,7 +50,7 @@ def test_order_by_sorts_given_values():
 )
 def test_an_order_that_means_nothing_is_refused(family, name, y, message):
     with pytest.raises(ValueError, match=message):
-        hmmrs.HMM(2, family, order_by=name).fit(series(100).reshape(50, 2), y)
+        hmmrs.HMM(2, family, order_by=name).fit(series(50), y)
 
 
 def test_align_to_matches_other_families_and_columns_in_another_order():

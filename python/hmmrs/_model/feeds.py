@@ -73,7 +73,7 @@ class Feeds:
             self._last.values[places] = times.values[found.firsts + found.sizes - 1]
         if not decodes or (runs := grid.blank_runs()) is None:
             return
-        ends = np.cumsum(grid.lengths)
+        ends = np.cumsum(np.asarray(grid.lengths))
         for (first, size), own in zip(runs, ends.searchsorted(runs[:, 0], "right"), strict=True):
             start = streams.totals(places[own])[0] - ends[own]
             self.of(int(places[own])).blanks.append((int(start + first), int(size)))

@@ -19,6 +19,9 @@ _SOJOURNS, _NUMBERING = 1e-3, 1e-7
 # The rows that each state of a custom family draws, and the most that one of them adds.
 _DRAWS, _MOST_NATS = 128, 1e6
 
+# Parameters that have no one entry for each state.
+_OF_CHAINS = ("durations.", "transitions.", "startprob_coef")
+
 _UNMATCHED = "a custom family can be matched only to another custom family, of the same columns"
 
 
@@ -42,11 +45,13 @@ def _sort_keys(fitted: Fitted, name: str) -> Floats:
     """Return each state's first entry of a parameter, which a mixture averages."""
     parameters, states = fitted.shown, fitted.states.size
     if name == "transmat" and name in parameters:
-        return _staying(fitted)
+        # Durations leave the diagonal empty, and a longer stay is what a greater chance means.
+        has_durations = fitted.spec.settings.durations is not None
+        return fitted.model.expected_durations() if has_durations else _staying(fitted)
     for part in fitted.spec.parts:
-        own = part.own(parameters)
+        own = part.own(fitted.parameters)
         stem = next((each for each in own if name in (each, part.qualified(each))), None)
-        if stem is None:
+        if stem is None or part.qualified(stem) not in parameters:
             continue
         values, is_shared = own[stem], part.inner._shares(stem)
         if is_shared and part.inner is part.family:
@@ -58,7 +63,7 @@ def _sort_keys(fitted: Fitted, name: str) -> Floats:
         return averaged
     if name in ("startprob", "endprob") and name in parameters:
         return parameters[name]
-    choices = [each for each in parameters if not each.startswith(("durations.", "transitions."))]
+    choices = [each for each in parameters if not each.startswith(_OF_CHAINS)]
     raise ValueError(f"order_by is {name!r}: expected one of {', '.join(map(repr, choices))}")
 
 

@@ -48,6 +48,7 @@ class Roster:
 
     def enrol(self, ids: Any, added: list[Any]) -> Indices:
         """Return the place of each id. New ones are given places, and listed in `added`."""
+        mark: Any
         if isinstance(ids, list | tuple):
             ids = mark = list(ids)
         else:

@@ -130,11 +130,11 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
             found.ids = columns.Coded(places, _Names(self._roster))  # type: ignore[arg-type]
         grid = Grid(read_sequences(found, known=schema))
         if feeds:
-            intervals = schema.clock and feeds.intervals(schema.clock, found, places)
+            intervals = feeds.intervals(schema.clock, found, places) if schema.clock else None
             matrix = feeds.blank.lay_out(fitted, grid, intervals)
         else:
             matrix = as_matrix(schema.encode(found))
-        filtered = self._run(np.repeat(places, grid.lengths), matrix, grid)
+        filtered = self._run(places.repeat(np.asarray(grid.lengths)), matrix, grid)
         if feeds:
             feeds.accept(grid, places, self._streams, self._blank._stream.decodes)
         aligned: Floats = grid.aligned(filtered)
@@ -199,8 +199,8 @@ class LiveStream:
     def copy(self) -> Stream:
         """Return a `Stream` that goes on from here by itself."""
         blank, feeds = self._owner._blank, self._owner._feeds
-        feed = feeds and feeds.of(self._place)
-        own = feed and replace(feed, blanks=list(feed.blanks))
+        feed = feeds.of(self._place) if feeds else None
+        own = replace(feed, blanks=list(feed.blanks)) if feed else None
         return Stream(blank._fitted, self._engine.stream(self._place), blank._n_jobs, own)
 
     def decided(self) -> Array:

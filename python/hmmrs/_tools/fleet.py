@@ -94,7 +94,7 @@ def fit_each(
     outcomes |= zip(parts, fitter.run(fitter.fit, work, [1] * len(work), client), strict=True)
 
     models = {name: fit for name in items if (fit := outcomes[name].model) is not None}
-    errors = {name: error for name in items if (error := outcomes[name].error) is not None}
+    errors = {name: why for name in items if (why := outcomes[name].error) is not None}
     if not models:
         raise next(iter(errors.values()))
     warn_once(outcomes.items(), "groups")
@@ -124,7 +124,8 @@ class Fleet(Stored, Mapping[Any, HMM]):
     def __init__(self, models: Mapping[Any, HMM], errors: Mapping[Any, str] | None = None) -> None:
         if not models:
             raise ValueError("a fleet needs at least one model")
-        self._models, self.errors = dict(models), dict(errors or {})
+        self._models: dict[Any, HMM] = dict(models)
+        self.errors: dict[Any, str] = dict(errors or {})
 
     def __getitem__(self, group: Any) -> HMM:
         if group in self.errors:

@@ -88,7 +88,7 @@ class _Step:
 
     @property
     def fitted(self) -> Fitted | None:
-        return self.outcome.model and self.outcome.model._fitted
+        return self.outcome.model._fitted if self.outcome.model else None
 
     def renumber(self, order: list[int]) -> None:
         if (model := self.outcome.model) is not None and order != sorted(order):
@@ -104,7 +104,7 @@ def _step_through(fitted: Fitted, rows: Sequences, seen: int, call: Call) -> tup
     """
     grid, feed, clock = Grid(rows), Feed.of(fitted), fitted.schema.clock
     if feed:
-        matrix = feed.lay_out(fitted, grid, clock and rows.intervals(clock))
+        matrix = feed.lay_out(fitted, grid, rows.intervals(clock) if clock else None)
     else:
         matrix = as_matrix(fitted.schema.encode(rows))
     stream = (fitted.marked(feed.marks) if feed else fitted.model).filtering_stream()
