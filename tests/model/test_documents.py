@@ -68,7 +68,9 @@ def test_nothing_stored_names_a_private_module(name):
     assert {each for each in modules if "hmmrs" in each} <= {"hmmrs", "hmmrs.preprocessing"}
 
 
-@pytest.mark.parametrize("name", [name for name in ASK if name != "model"])
+@pytest.mark.parametrize(
+    "name", ["stream", "streams", "fleet", "learner", "classifier", "discretizer"]
+)
 def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path):
     good, rng = (FOLDER / "version-2" / f"{name}.hmm").read_bytes(), np.random.default_rng(0)
     outcomes = set()
