@@ -255,9 +255,28 @@ def stamps(count):
     print_scores(ways)
 
 
+def clusters(count):
+    print_heading(f"{count:,} rows in 20-row sequences: ms for two clusters", "Call", "ms")
+    plain = Workload("diag", 3, 1, 1, 1).model()
+    restless = plain._with(transmat=np.full((3, 3), 1 / 3))
+    mixture = hmmrs.HMMMixture([plain, restless], weights=[0.7, 0.3])
+    X = np.array(mixture.sample(20, 0, n_sequences=count // 20)[0])
+    calls = {
+        "fit": lambda: hmmrs.HMMMixture(hmmrs.GaussianHMM(3), 2).fit(X),
+        "sample": lambda: mixture.sample(20, n_sequences=len(X)),
+        **{
+            name: functools.partial(getattr(mixture, name), X)
+            for name in ("score", "score_sequences", "predict", "predict_proba", "bic")
+        },
+    }
+    for name, call in calls.items():
+        print_row(name, f"{seconds(call, 0.1) * 1e3:.3g}")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for count in map(int, sys.argv[1:] or (100, 1_000_000)):
         survey(count)
         splits(count)
         stamps(count)
+        clusters(count)

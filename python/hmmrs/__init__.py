@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _migration as _migration
-from ._chains import ContinuousTransitions, LogisticStart, LogisticTransitions
+from ._chains import ClusterStart, ContinuousTransitions, LogisticStart, LogisticTransitions
 from ._families import (
     Bernoulli,
     Beta,
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from ._model.summary import Summary
     from ._tools.classifier import HMMClassifier
     from ._tools.fleet import Fleet, fit_each
+    from ._tools.mixture import HMMMixture
     from ._tools.select import Selection, select
     from ._tools.walk import WalkForward, walk_forward
 
@@ -63,6 +64,7 @@ _SUBMODULES = ("compat", "distributed", "inference", "metrics", "plot", "preproc
 _DEFERRED = {
     "Fleet": "_tools.fleet",
     "HMMClassifier": "_tools.classifier",
+    "HMMMixture": "_tools.mixture",
     "Selection": "_tools.select",
     "Summary": "_model.summary",
     "WalkForward": "_tools.walk",
@@ -81,6 +83,7 @@ __all__ = [
     "BoundaryWarning",
     "Categorical",
     "CategoricalHMM",
+    "ClusterStart",
     "ContinuousTransitions",
     "ConvergenceWarning",
     "CustomFamily",
@@ -94,6 +97,7 @@ __all__ = [
     "Gaussian",
     "GaussianHMM",
     "HMMClassifier",
+    "HMMMixture",
     "HMMWarning",
     "Interval",
     "LiveStream",

@@ -15,7 +15,8 @@ from ._storage.values import Codec
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what a `save` method or the Rust crate wrote. No code in the file is run.
 
-    That is a model, one stream or many, a fleet, a classifier, a `Discretizer` or a stream of one.
+    That is a model, one stream or many, a fleet, a classifier, a mixture, a `Discretizer` or a
+    stream of one.
 
     Raises:
         ValueError: The file is truncated, corrupt, not a model, or from a newer hmmrs.
@@ -32,6 +33,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 def _restored(kind: str, body: Body) -> Any:
+    if kind == "model" and body["settings"].get("kind") == "mixture-of-models":
+        from ._tools.mixture import HMMMixture
+
+        return HMMMixture._from_body(body, Codec())
     if kind == "model":
         is_old = "version_1" in body["settings"]
         return model_from(from_version_1(body) if is_old else body, Codec())

@@ -44,6 +44,8 @@ pub(crate) struct ChainModel {
     pub states: usize,
     /// Which transitions between states can happen, in row-major order.
     pub allowed: Vec<bool>,
+    /// If it is a mixture of chains: the states of each, whose starts sum to one.
+    pub clusters: Vec<Range<usize>>,
     pub initial: Box<dyn Initial>,
     pub transitions: Box<dyn TransitionModel>,
     pub layers: Layers,
@@ -56,9 +58,18 @@ pub(crate) struct ChainModel {
 }
 
 impl ChainModel {
-    pub fn new(kind: &Transitions, layers: Layers, mut setting: TransitionSetting) -> Result<Self> {
+    pub fn new(
+        kind: &Transitions,
+        layers: Layers,
+        mut setting: TransitionSetting,
+        clusters: Vec<Range<usize>>,
+    ) -> Result<Self> {
         let (states, transitions) = (setting.states, kind.build(&mut setting)?);
-        let initial = initial::build(setting.beginning, &*transitions)?;
+        let initial = initial::build(setting.beginning, &clusters, &*transitions)?;
+        ensure!(
+            clusters.is_empty() || !matches!(kind, Transitions::HigherOrder { .. }),
+            "clusters do not combine with a higher order: most histories would span two of them"
+        );
         if let Some(stuck) =
             setting.allowed.chunks_exact(states).position(|row| !row.contains(&true))
         {
@@ -86,6 +97,7 @@ impl ChainModel {
             states,
             typical: (steps, setting.known.longest.clamp(2, 1 << 30) as f64),
             allowed: setting.allowed,
+            clusters,
             initial,
             transitions,
             layers,
@@ -103,7 +115,7 @@ impl ChainModel {
 
     pub fn blocks(&self) -> Vec<ParameterBlock> {
         let ends = self.layers.ends.then(|| ends::block(self.states));
-        let start = [self.initial.block(self.states)];
+        let start = self.initial.blocks(self.states);
         start.into_iter().chain(self.transitions.blocks()).chain(ends).collect()
     }
 
@@ -116,7 +128,14 @@ impl ChainModel {
     /// Valid values that favour no state.
     pub fn neutral(&self) -> Vec<f64> {
         let ends = vec![(self.typical.0 * self.typical.1).recip(); self.end_values().len()];
-        [vec![1.0 / self.states as f64; self.states], self.transitions.neutral(), ends].concat()
+        let mut start = vec![1.0 / self.states as f64; self.states];
+        self.clusters.iter().for_each(|own| start[own.clone()].fill(1.0 / own.len() as f64));
+        [start, self.transitions.neutral(), ends].concat()
+    }
+
+    /// The cluster of a state, which is zero if there are none.
+    pub fn cluster_of(&self, state: usize) -> usize {
+        self.clusters.partition_point(|cluster| cluster.end <= state)
     }
 
     /// The columns that its weights depend on.
@@ -186,10 +205,11 @@ impl ChainModel {
         if let Some(derived) = self.initial.derive((&*self.transitions, &graph), own, start)? {
             return Ok(Chain::new(graph, derived, weights));
         }
+        let start = |state: usize| start[state] / self.clusters.len().max(1) as f64;
         let mut opening = vec![0.0; graph.substates()];
-        (0..self.states).for_each(|at| opening[self.transitions.opening(&graph, at)] = start[at]);
+        (0..self.states).for_each(|at| opening[self.transitions.opening(&graph, at)] = start(at));
         let scaled_start = self.transitions.faint_start(own).map(|share| {
-            let raised = |(at, own): (usize, &f64)| own.max(share * start[graph.current(at)]);
+            let raised = |(at, own): (usize, &f64)| own.max(share * start(graph.current(at)));
             opening.iter().enumerate().map(raised).collect()
         });
         Ok(Chain { scaled_start, ..Chain::new(graph, opening, weights) })

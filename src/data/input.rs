@@ -137,6 +137,7 @@ impl Inputs {
         self.list.chunks(self.width).all(|row| {
             let columns = row.iter().map(|input| (input.column, input.lag));
             columns.eq((0..self.width).map(|column| (column, row[0].lag)))
+                && !row.iter().any(Input::is_initial)
         })
     }
 

@@ -84,7 +84,16 @@ pub enum Emission {
     /// For [`Spec::start`](crate::Spec::start), with no columns: `startprob_coef` (K, 1 + C) has the
     /// log odds of each first state against the `reference`. `links` lists the covariates of
     /// `startprob`, which are read in first rows.
-    Start { links: Links, reference: usize },
+    ///
+    /// `clusters` makes the model a mixture of chains. It has the number of states in each, and no
+    /// transition joins two. The log odds are then of the clusters and need no covariate, and each
+    /// cluster has a start of its own, named like `clusters.0.startprob`.
+    Start {
+        links: Links,
+        reference: usize,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        clusters: Vec<usize>,
+    },
     /// No parameters: one column holds the state where it is known.
     Labels,
     /// No parameters: K columns hold each state's log-density.
@@ -167,8 +176,8 @@ impl Emission {
             "an emission needs at least one column, and a start has none"
         );
         Ok(match *self {
-            Self::Start { ref links, reference } => {
-                Box::new(Start::new((setting, learned), links, reference)?)
+            Self::Start { ref links, reference, ref clusters } => {
+                Box::new(Start::new((setting, learned), links, reference, clusters)?)
             }
             Self::Categorical { symbols } => Box::new(Categorical::new(setting, symbols)?),
             Self::Gaussian { covariance, min_variance }

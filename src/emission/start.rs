@@ -1,8 +1,10 @@
-//! A first state whose log odds are linear in covariates.
+//! A first state, or a cluster of states, whose log odds are linear in covariates.
 //!
-//! The chain starts in every state alike, and this multiplies each first row's densities by K times
-//! the chance of the state. So it is a part like any emission, and works with every chain.
+//! The chain starts in each of these outcomes alike, and this multiplies each first row's densities
+//! by their number times the outcome's chance. So it is a part like any emission, and works with
+//! every chain.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::links::Linking;
@@ -21,7 +23,9 @@ use crate::simd::spare::Pooled;
 
 /// What the family and its densities share.
 struct Layout {
-    /// The states other than the reference, and one group with a predictor for each.
+    /// The outcome that each state belongs to.
+    outcomes: Vec<usize>,
+    /// The outcomes other than the reference, and one group with a predictor for each.
     others: Vec<usize>,
     regressions: Regressions,
 }
@@ -38,27 +42,33 @@ impl Start {
         (setting, learned): (&Setting, Option<&Learned>),
         links: &Links,
         reference: usize,
+        clusters: &[usize],
     ) -> Result<Self> {
-        let states = setting.states;
-        let plain = ParameterBlock::new("startprob", vec![states], Domain::Simplex, 1);
+        let is_by_state = clusters.is_empty();
+        let sizes = if is_by_state { &vec![1; setting.states] } else { clusters };
+        let count = sizes.len();
+        let plain =
+            ParameterBlock::new("startprob", vec![count], Domain::Simplex, is_by_state.into());
         let plain = [plain.with_role(Role::Start)];
         let linking = Linking::new(links, &plain, setting, learned)?;
-        ensure!(!linking.covariates.is_empty(), "LogisticStart needs a covariate");
-        ensure!(reference < states, "the start's reference is not one of the {states} states");
+        ensure!(!(is_by_state && linking.covariates.is_empty()), "LogisticStart needs a covariate");
+        ensure!(reference < count, "the start's reference is not one of its {count} outcomes");
         let (places, mut design) =
             (linking.places("startprob").unwrap_or_default(), linking.design()?);
         let (mut block, terms) = (linking.block(&plain[0], &places, &[1.0])?, design.terms());
         let penalty = block.penalty.iter_mut().map(|own| &mut own.ridge);
-        design.ridge.iter_mut().chain(penalty).for_each(|ridge| ridge.outcomes = states);
+        design.ridge.iter_mut().chain(penalty).for_each(|ridge| ridge.outcomes = count);
         block.exists = (0..block.len()).map(|at| at / terms != reference).collect();
 
-        let others: Vec<usize> = (0..states).filter(|&state| state != reference).collect();
-        let group = others.iter().map(|state| Predictor::new(state * terms, places.clone()));
+        let others: Vec<usize> = (0..count).filter(|&other| other != reference).collect();
+        let group = others.iter().map(|other| Predictor::new(other * terms, places.clone()));
         let regressions = Regressions::new(design, vec![group.collect()])?;
         let covariates = linking.covariates.iter().map(|&at| Input::new(at, Support::INITIAL));
-        let mark = Input::new(linking.covariates[terms - 2], Support::FIRST_ROW);
-        let (layout, inputs) = (Layout { others, regressions }, covariates.chain([mark]).collect());
-        Ok(Self { layout: Arc::new(layout), block, inputs })
+        // A mark reads nothing from its column.
+        let mark = Input::new(*linking.covariates.last().unwrap_or(&0), Support::FIRST_ROW);
+        let outcomes = (0..count).flat_map(|at| repeat_n(at, sizes[at])).collect();
+        let layout = Arc::new(Layout { outcomes, others, regressions });
+        Ok(Self { layout, block, inputs: covariates.chain([mark]).collect() })
     }
 }
 
@@ -107,13 +117,13 @@ struct Odds {
 }
 
 impl Odds {
-    /// The marks and each state's log odds, unless no sequence begins in these rows.
+    /// The marks and each outcome's log odds, unless no sequence begins in these rows.
     fn logits<'a>(&self, rows: &Rows<'a>) -> Option<(&'a [Lanes], Pooled<Lanes>)> {
-        let (Layout { others, regressions }, chunks) = (&*self.layout, rows.chunks());
+        let (Layout { others, regressions, .. }, chunks) = (&*self.layout, rows.chunks());
         rows.values(rows.width() - 1).contains(&1.0).then(|| {
             let mut logits = Pooled::filled(Lanes::ZERO, (1 + others.len()) * chunks);
-            for (state, predictor) in others.iter().zip(&regressions.groups[0]) {
-                predictor.write(&self.values, (rows, 0), &mut logits[state * chunks..][..chunks]);
+            for (other, predictor) in others.iter().zip(&regressions.groups[0]) {
+                predictor.write(&self.values, (rows, 0), &mut logits[other * chunks..][..chunks]);
             }
             (rows.column(rows.width() - 1), logits)
         })
@@ -125,8 +135,11 @@ impl Density for Odds {
         let Some((marks, mut logs)) = self.logits(rows) else { return };
         logit::to_logs(rows.level, &mut logs, rows.chunks());
         let even = (1.0 + self.layout.others.len() as f64).ln();
-        dispatch!(rows.level, |simd| {
-            for ((out, log), mark) in out.iter_mut().zip(&*logs).zip(marks.iter().cycle()) {
+        let chunks = rows.chunks();
+        dispatch!(rows.level, |simd| for (out, outcome) in
+            out.chunks_exact_mut(chunks).zip(&self.layout.outcomes)
+        {
+            for ((out, log), mark) in out.iter_mut().zip(&logs[outcome * chunks..]).zip(marks) {
                 out.add(masked(mark.load(simd).simd_eq(1.0), log.load(simd) + even));
             }
         });
@@ -135,11 +148,14 @@ impl Density for Odds {
     fn accumulate(&self, rows: &Rows, weights: &[Lanes], statistics: &mut [f64]) {
         let Some((marks, mut chances)) = self.logits(rows) else { return };
         logit::to_chances(rows.level, &mut chances, rows.chunks());
-        let mut counts = Pooled::copy_of(weights);
-        dispatch!(rows.level, |simd| for (count, mark) in
-            counts.iter_mut().zip(marks.iter().cycle())
+        let (chunks, mut counts) = (rows.chunks(), Pooled::filled(Lanes::ZERO, chances.len()));
+        dispatch!(rows.level, |simd| for (weights, outcome) in
+            weights.chunks_exact(chunks).zip(&self.layout.outcomes)
         {
-            *count = masked(mark.load(simd).simd_eq(1.0), count.load(simd)).into();
+            let counts = counts[outcome * chunks..].iter_mut();
+            for ((count, weight), mark) in counts.zip(weights).zip(marks) {
+                count.add(masked(mark.load(simd).simd_eq(1.0), weight.load(simd)));
+            }
         });
         self.layout.regressions.accumulate((rows, 0), statistics, &mut |_, factors| {
             logit::write_factors(rows.level, (&chances, &counts), &self.layout.others, factors);

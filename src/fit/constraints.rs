@@ -238,7 +238,7 @@ fn fixed(structure: &Structure, options: &FitOptions) -> Result<Vec<bool>> {
     Ok(fixed)
 }
 
-/// The sets of `estimable` entries that share a value.
+/// The sets of `estimable` entries that share a value. No set spans two clusters.
 fn ties(
     structure: &Structure,
     options: &FitOptions,
@@ -256,9 +256,10 @@ fn ties(
                 !structure.is_derived(selected.blocks[0]),
                 "tied names {name:?}, which follows from the transitions"
             );
-            let mut by_id: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
+            let mut by_id: BTreeMap<(usize, i64), Vec<usize>> = BTreeMap::new();
             for (at, id) in ids.into_iter().filter(|(at, _)| estimable[*at]) {
-                by_id.entry(id).or_default().push(at);
+                let cluster = structure.chain.cluster_of(structure.state_of(at).unwrap_or(0));
+                by_id.entry((cluster, id)).or_default().push(at);
             }
             sets.extend(by_id.into_values().filter(|set| set.len() > 1));
         }
@@ -348,7 +349,7 @@ fn prior_counts(structure: &Structure, options: &FitOptions) -> Result<Vec<Prior
     for block in structure.blocks.iter().filter(|block| block.domain.is_probability()) {
         // One training sequence should not make the first state of all new data certain.
         let default =
-            if block.role == Role::Start && is_hidden { 1.0 / states as f64 } else { FAINT };
+            if block.role == Role::Start && is_hidden { 1.0 / block.len() as f64 } else { FAINT };
         prior[block.range()]
             .fill(Prior { count: options.pseudocount.unwrap_or(default), sum: 0.0 });
     }

@@ -3,6 +3,7 @@
 //! A [`Problem`](problem::Problem) is the model with what is known of it and of the data. `init`
 //! makes starting values for it, `em` climbs from them, and `search` decides which deserve the work.
 
+mod clusters;
 mod constraints;
 mod designs;
 mod em;

@@ -76,14 +76,17 @@ fn presence(model: &Model, statistics: &[f64]) -> Vec<(f64, f64)> {
 impl Memory {
     /// From the `statistics` of a fit's last E-step, if there are any that can be added to.
     pub(super) fn of(problem: &Problem, model: &Model, statistics: &[f64]) -> Option<Self> {
-        (!statistics.is_empty() && problem.structure.chain.has_one_graph()).then(|| Self {
-            order: match problem.sorts_states {
-                true => problem.state_order(model),
-                false => (0..model.states()).collect(),
-            },
-            scales: problem.scales.clone(),
-            statistics: without_gaps(model, statistics),
-            presence: presence(model, statistics),
+        let chain = &problem.structure.chain;
+        (!statistics.is_empty() && chain.has_one_graph() && chain.clusters.is_empty()).then(|| {
+            Self {
+                order: match problem.sorts_states {
+                    true => problem.state_order(model),
+                    false => (0..model.states()).collect(),
+                },
+                scales: problem.scales.clone(),
+                statistics: without_gaps(model, statistics),
+                presence: presence(model, statistics),
+            }
         })
     }
 

@@ -54,6 +54,13 @@ impl Problem {
             structure.len()
         );
         let mut constraints = Constraints::new(&structure, &options)?;
+        ensure!(
+            structure.chain.clusters.is_empty()
+                || options.algorithm == Algorithm::Em
+                    && options.labels.is_none()
+                    && spec.customs().next().is_none(),
+            "clusters are fitted by EM, without labels or custom families"
+        );
         let variational = (options.algorithm == Algorithm::Variational).then(|| {
             Variational::new(
                 &structure,
@@ -181,18 +188,23 @@ impl Problem {
         let swap =
             (0..states).map(|state| if state < 2 { (state + 1) % states.min(2) } else { state });
         let orders = [swap.collect::<Vec<_>>(), (1..=states).map(|state| state % states).collect()];
-        let keeps_base = |from: Vec<usize>| {
-            from.iter().zip(&self.base).all(|(&at, value)| self.base[at] == *value)
-        };
         let is_unmarked = self.options.resume.is_none()
             && self.spec.topology.is_none()
+            && self.structure.chain.clusters.is_empty()
             && !self.options.given.contains_key("startprob_coef");
-        is_unmarked && orders.iter().all(|order| self.renumbering(order).is_some_and(keeps_base))
+        is_unmarked && orders.iter().all(|order| self.is_symmetric(order))
+    }
+
+    /// Whether nothing that is known beforehand tells this order of the states from their own.
+    pub fn is_symmetric(&self, order: &[usize]) -> bool {
+        self.renumbering(order)
+            .is_some_and(|from| from.iter().zip(&self.base).all(|(&at, own)| self.base[at] == *own))
     }
 
     /// A model's parameters as the caller sees them.
     pub fn presented(&self, model: &Model) -> Parameters {
         let order = self.sorts_states.then(|| self.state_order(model));
+        let order = order.or_else(|| self.clustered_order(model));
         match order.and_then(|order| self.structure.permuted(&model.values, &order)) {
             Some(values) => self.structure.parameters(&values),
             None => model.parameters(),

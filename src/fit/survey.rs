@@ -27,7 +27,7 @@ const LONGEST_WHOLE: usize = 4 * WINDOW;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
     pub(super) profiles: Vec<Profile>,
-    lengths: Vec<usize>,
+    pub(super) lengths: Vec<usize>,
     /// By sequence.
     pub(super) weights: Vec<f64>,
     /// Whether any row that is scored has an earlier value to depend on.

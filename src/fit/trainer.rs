@@ -91,6 +91,12 @@ impl Trainer {
         let wanted = (affordable.clamp(SCREENING_ROWS.0, SCREENING_ROWS.1) as usize)
             .max(survey.rows() / 64)
             .max(50 * self.free_parameters().min(spec.states.pow(2) + 1000));
+        if self.problem.is_mixture() {
+            let (wanted, weights) = (wanted.max(2 * SCREENING_ROWS.0 as usize), &survey.weights);
+            let heads = self.problem.heads((&survey.lengths, Some(weights)), wanted);
+            let rows: usize = heads.iter().map(Range::len).sum();
+            return (survey.rows() > 2 * rows).then_some(heads);
+        }
         // Labels may be rare, and a subsample without them would number the states wrongly.
         // A window that is cut from a sequence may not begin with the covariates of a start.
         let has_cut_starts = spec.start.is_some() && survey.cuts_sequences();
@@ -135,7 +141,9 @@ impl Trainer {
     }
 
     fn needs_sample(&self) -> bool {
-        self.problem.needs_starts() || self.problem.may_need_rescue()
+        self.problem.needs_starts()
+            || self.problem.needs_partitions()
+            || self.problem.may_need_rescue()
     }
 
     /// A chain that cannot start anywhere needs the windows of a sequence kept in one piece.

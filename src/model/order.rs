@@ -8,7 +8,7 @@ use super::{Model, Spec, Structure};
 use crate::chain::renumbered_pairs;
 use crate::emission::Emission;
 use crate::error::{Result, ensure, invalid};
-use crate::params::{Domain, ParameterBlock, Parameters, Role};
+use crate::params::{Domain, ParameterBlock, Parameters, Role, block_of};
 
 /// Whether it has the start's log odds, which are against one state and so cannot just be moved.
 fn is_of_log_odds(block: &ParameterBlock) -> bool {
@@ -31,12 +31,40 @@ impl Structure {
         Some(block.offset + state * len..block.offset + (state + 1) * len)
     }
 
+    /// The state that a value belongs to, if it is of one.
+    pub fn state_of(&self, at: usize) -> Option<usize> {
+        let block = block_of(&self.blocks, at);
+        match block.role {
+            Role::Sojourn(state) => Some(state),
+            _ => {
+                (block.state_axes > 0).then(|| (at - block.offset) * self.spec.states / block.len())
+            }
+        }
+    }
+
+    /// The order of the start's outcomes, which are the clusters if there are any. There is none if
+    /// this `order` of the states would break one up.
+    fn outcome_order(&self, order: &[usize]) -> Option<Vec<usize>> {
+        let clusters = &self.chain.clusters;
+        let source = |new: &Range<usize>| {
+            let at = self.chain.cluster_of(order[new.start]);
+            let is_within = order[new.clone()].iter().all(|old| clusters[at].contains(old));
+            (is_within && clusters[at].len() == new.len()).then_some(at)
+        };
+        if clusters.is_empty() {
+            Some(order.to_vec())
+        } else {
+            clusters.iter().map(source).collect()
+        }
+    }
+
     /// Where each value comes from once state `order[i]` is state `i`. There is no such list if the
     /// states differ in the kind of their transitions.
     pub fn permutation(&self, order: &[usize]) -> Option<Vec<usize>> {
         let sojourns =
             |state| self.blocks.iter().filter(move |block| block.role == Role::Sojourn(state));
         self.spec.transitions.renumbered(order).filter(|_| !self.spec.is_pinned())?;
+        self.outcome_order(order)?;
         let mut from = Vec::with_capacity(self.len());
         for block in &self.blocks {
             if let Role::Sojourn(state) = block.role {
@@ -45,8 +73,10 @@ impl Structure {
                 from.extend(sojourns(order[state]).find(is_like)?.range());
                 continue;
             }
-            if is_of_log_odds(block) {
-                from.extend(block.range());
+            if block.role == Role::Start {
+                from.extend(
+                    block.range().map(|at| if is_of_log_odds(block) { at } else { order[at] }),
+                );
                 continue;
             }
             let (mut firsts, mut len) = (vec![block.offset], block.len());
@@ -65,6 +95,7 @@ impl Structure {
     /// Some values once state `order[i]` is state `i`. The start keeps its reference's number.
     pub fn permuted(&self, values: &[f64], order: &[usize]) -> Option<Vec<f64>> {
         let mut moved: Vec<f64> = self.permutation(order)?.iter().map(|&at| values[at]).collect();
+        let order = self.outcome_order(order)?;
         for block in self.blocks.iter().filter(|block| is_of_log_odds(block)) {
             let (terms, own) = (block.row_len(), &values[block.range()]);
             let reference = block.exists.iter().position(|exists| !exists)? / terms;
@@ -85,6 +116,10 @@ impl Model {
             !spec.is_pinned() || order.is_sorted(),
             "the family's log-densities give each state its place, so they cannot be reordered: \
              reorder its columns instead"
+        );
+        ensure!(
+            self.structure.chain.clusters.is_empty() || order.is_sorted(),
+            "the states of a mixture are numbered by cluster: reorder one of its models instead"
         );
         let transitions = (spec.transitions.renumbered(order)).ok_or_else(|| {
             invalid!("these transitions give each state its place, so they cannot be reordered")

@@ -1,10 +1,13 @@
 //! The shape of a model, as plain data.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::chain::Transitions;
 use crate::data::terms::Learned;
 use crate::emission::Emission;
+use crate::error::{Result, ensure};
 
 /// Everything about a model except the values of its parameters.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,7 +26,8 @@ pub struct Spec {
     pub topology: Option<Vec<(usize, usize)>>,
     /// Whether the start is the stationary distribution of the transitions.
     pub stationary: bool,
-    /// An [`Emission::Start`], if the start depends on covariates. There is then no `startprob`.
+    /// An [`Emission::Start`], if the start depends on covariates or is over clusters. There is then
+    /// no `startprob`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<Part>,
     /// Whether a sequence may end after any row, with a chance for each state: `endprob` (K).
@@ -76,6 +80,26 @@ impl Spec {
     /// The place of the part that starts a sequence, if covariates do.
     pub(crate) fn starting_part(&self) -> Option<usize> {
         self.parts().position(|part| matches!(part.family, Emission::Start { .. }))
+    }
+
+    /// The states of each cluster, if the model is a mixture of chains.
+    pub(super) fn clusters(&self) -> Result<Vec<Range<usize>>> {
+        let sizes = self.parts().find_map(|part| match &part.family {
+            Emission::Start { clusters, .. } => Some(&clusters[..]),
+            _ => None,
+        });
+        let (mut clusters, mut end) = (Vec::new(), 0usize);
+        for &size in sizes.unwrap_or_default() {
+            ensure!(size > 0, "a cluster needs at least one state");
+            clusters.push(end..end.saturating_add(size));
+            end = end.saturating_add(size);
+        }
+        ensure!(
+            end == 0 || end == self.states,
+            "the clusters have {end} states but the model has {}",
+            self.states
+        );
+        Ok(clusters)
     }
 
     /// The same with a further column for each of [`Self::gaps`] and [`Self::ended`] that is wanted.

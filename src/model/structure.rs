@@ -92,14 +92,16 @@ impl Structure {
         let of_transitions = spec.learned(None).zip(spec.terms(None));
         of_transitions.as_ref().map(|(learned, terms)| learned.check(terms)).transpose()?;
         let basis = of_transitions.and_then(|(learned, _)| learned.basis.as_ref());
+        let clusters = spec.clusters()?;
         let families = families(&spec, known)?;
         let histories = families.iter().map(|(_, histories)| *histories).max().unwrap_or(1);
-        let allowed = allowed_transitions(&spec, given)?;
-        let beginning = match (spec.stationary, spec.starting_part()) {
-            (false, None) => Beginning::Free,
-            (true, None) => Beginning::Stationary,
-            (false, Some(_)) => Beginning::Driven,
-            (true, Some(_)) => {
+        let allowed = allowed_transitions(&spec, &clusters, given)?;
+        let is_driven = spec.starting_part().is_some() && clusters.is_empty();
+        let beginning = match (spec.stationary, is_driven) {
+            (false, false) => Beginning::Free,
+            (true, false) => Beginning::Stationary,
+            (false, true) => Beginning::Driven,
+            (true, true) => {
                 return Err(invalid!("a start cannot be stationary and have covariates"));
             }
         };
@@ -107,6 +109,7 @@ impl Structure {
             &spec.transitions,
             Layers { ends: spec.ends, histories, gaps: spec.gaps },
             TransitionSetting { states, allowed, known, basis, beginning },
+            clusters,
         )?;
         let (mut blocks, mut inputs, mut parts) = (Vec::new(), Vec::new(), Vec::new());
         let chain_values = place(&mut blocks, "", chain.blocks())?;
@@ -151,6 +154,7 @@ impl Structure {
         let range = |input: &Input| spec.constants.iter().find(|each| each.0 == input.column);
         let clamps = (0..)
             .zip(&inputs)
+            .filter(|(_, input)| input.support != Support::FIRST_ROW)
             .filter_map(|(at, input)| range(input).map(|each| (at, each.1, each.2)));
         let (clamps, names) = (clamps.collect(), spec.column_names.clone());
         let inputs = Inputs { list: inputs, width, names, regressions, clamps };
@@ -251,9 +255,10 @@ impl Structure {
             && self.chain.initial.is_derived()
     }
 
-    /// Those that callers see. With covariates on the start, its probabilities stand for nothing.
+    /// Those that callers see. With log odds on the start, derived probabilities stand for nothing.
     pub fn shown_blocks(&self) -> &[ParameterBlock] {
-        &self.blocks[usize::from(self.spec.starting_part().is_some())..]
+        let hides_start = self.spec.starting_part().is_some() && self.chain.initial.is_derived();
+        &self.blocks[usize::from(hides_start)..]
     }
 
     /// Whether a value is anything but a structural zero.
@@ -351,7 +356,11 @@ fn place(
     Ok(start..end)
 }
 
-fn allowed_transitions(spec: &Spec, given: &Parameters) -> Result<Vec<bool>> {
+fn allowed_transitions(
+    spec: &Spec,
+    clusters: &[Range<usize>],
+    given: &Parameters,
+) -> Result<Vec<bool>> {
     let states = spec.states;
     let mut allowed = vec![spec.topology.is_none(); states * states];
     for &(from, to) in spec.topology.iter().flatten() {
@@ -360,6 +369,12 @@ fn allowed_transitions(spec: &Spec, given: &Parameters) -> Result<Vec<bool>> {
             "topology has the move ({from}, {to}) but there are {states} states"
         );
         allowed[from * states + to] = true;
+    }
+    for cluster in clusters {
+        for row in allowed[cluster.start * states..cluster.end * states].chunks_exact_mut(states) {
+            row[..cluster.start].fill(false);
+            row[cluster.end..].fill(false);
+        }
     }
     let intensities = given.get("transitions.intensities");
     for (at, _) in (intensities.filter(|given| given.shape() == [states, states]).into_iter())

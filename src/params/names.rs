@@ -15,7 +15,7 @@ pub(crate) struct Selected<'a> {
 pub(crate) fn select<'a>(blocks: &'a [ParameterBlock], name: &str) -> Result<Vec<Selected<'a>>> {
     let rules: [&dyn Fn(&ParameterBlock) -> bool; 3] = [
         &|block| block.name == name,
-        &|block| block.role.is_emission() && block.stem() == name,
+        &|block| (block.role.is_emission() || block.role == Role::Start) && block.stem() == name,
         &|block| match block.role {
             Role::Transitions => name == "transitions" || block.stem() == name,
             Role::Sojourn(_) => {
@@ -99,7 +99,8 @@ impl Selected<'_> {
     /// Log odds have no like in another row, so all transitions share theirs.
     pub fn ids_across_states(&self) -> impl Iterator<Item = (usize, i64)> {
         self.blocks.iter().flat_map(|block| {
-            let axes = if block.role == Role::Transmat { 1 } else { block.state_axes };
+            let has_rows = matches!(block.role, Role::Transmat | Role::Start);
+            let axes = if has_rows { 1 } else { block.state_axes };
             let each: usize = block.shape[axes..].iter().product();
             block.range().map(move |at| (at, ((at - block.offset) % each) as i64))
         })

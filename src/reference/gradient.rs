@@ -86,13 +86,19 @@ fn chains() -> Vec<Spec> {
         ..Links::default()
     };
     let driven = |law, name| Some(Emission::Linked { law: Box::new(law), links: links(name) });
-    let family = Emission::Start { links: links("startprob"), reference: 1 };
-    let start = crate::Part { name: String::new(), columns: Vec::new(), family };
+    let start_of = |clusters| {
+        let family = Emission::Start { links: links("startprob"), reference: 1, clusters };
+        crate::Part { name: String::new(), columns: Vec::new(), family }
+    };
+    let start = start_of(Vec::new());
+    let clustered = Spec { start: Some(start_of(vec![2, 1])), ..free.clone() };
     let ending = |spec| Spec { ends: true, ended: Some(ENDED), ..spec };
     let gapped = |spec| Spec { gaps: Some(STEPS), ..spec };
     vec![
         free.clone(),
         Spec { stationary: true, ..free.clone() },
+        Spec { stationary: true, ..clustered.clone() },
+        clustered,
         Spec { topology: Some(vec![(0, 0), (0, 1), (1, 1), (1, 2), (2, 2)]), ..free.clone() },
         logistic(None),
         logistic(Some(vec![(0, 1), (2, 0)])),

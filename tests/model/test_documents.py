@@ -29,6 +29,7 @@ ASK = {
     "continuous": lambda model: model.predict_proba(ROWS[::2]),
     "stream": lambda stream: stream.extend(TABLE[30:]),
     "classifier": lambda classifier: classifier.predict_proba(ROWS["count"], lengths=[8] * 10),
+    "mixture": lambda mixture: mixture.predict_proba(ROWS, lengths=[8] * 10),
     "discretizer": lambda bins: bins.transform(ROWS) == "middle",
     "distribution": lambda model: model.score_samples(ROWS),
     "log-densities": lambda model: model.predict_proba(ROWS),
@@ -69,7 +70,7 @@ def test_nothing_stored_names_a_private_module(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["stream", "streams", "fleet", "learner", "classifier", "discretizer"]
+    "name", ["stream", "streams", "fleet", "learner", "classifier", "mixture", "discretizer"]
 )
 def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path):
     good, rng = (FOLDER / "version-2" / f"{name}.hmm").read_bytes(), np.random.default_rng(0)

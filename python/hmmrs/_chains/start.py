@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._configured import constructor
 from .._families import Columns, Component
-from .._types import Described, Key
+from .._types import Described, Key, Parameters
 
 
 @constructor()
@@ -29,15 +29,20 @@ class LogisticStart(Component, kind="Start"):
 
     _parameters = ("coef",)
 
-    def _spec(self, columns: Columns, symbols: int = 0) -> Described:
-        own, reference = super()._spec(columns), 0
+    def _values(self) -> Parameters:
+        """Return the given values, by the engine's names."""
+        return {f"startprob_{name}": value for name, value in self._given().items()}
+
+    def _described(self, columns: Columns) -> Described:
+        """Return its fields of the engine's spec."""
+        own, reference = self._spec(columns), 0
         if (coef := self._given().get("coef")) is not None and coef.ndim == 2:
             if coef.any(axis=1).all():
                 raise ValueError(
-                    "coef of LogisticStart needs a row of zeros, for the state that the odds are "
-                    "against: subtract the first row from every row"
+                    "coef needs a row of zeros, for the first state or the cluster that the odds "
+                    "are against: subtract the first row from every row"
                 )
             reference = int(np.argmin(coef.any(axis=1)))
         links = {"covariates": {"startprob": own["covariates"]}, "slopes": own["slopes"]}
-        family = {"kind": own["kind"], "links": links, "reference": reference}
-        return {"name": "", "columns": [], "family": family}
+        family = {"kind": "Start", "links": links, "reference": reference}
+        return {"start": {"name": "", "columns": [], "family": family}}

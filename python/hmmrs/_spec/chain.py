@@ -86,7 +86,7 @@ def given(settings: SimpleNamespace, states: int) -> Parameters:
     """Return the chain's given values."""
     found: Parameters = {}
     if first := start(settings):
-        found |= {f"startprob_{name}": value for name, value in first._given().items()}
+        found |= first._values()
     elif settings.startprob is not None and not _is_stationary(settings):
         found["startprob"] = checks.floats(settings.startprob, "startprob")
     elif settings.startprob is None and isinstance(settings.topology, str):
@@ -138,15 +138,16 @@ def describe(
     elif settings.durations is not None:
         limit = settings.duration_limit
         kind = durations.describe(settings.durations, limit, columns, states, values, longest)
-    allowed = _allowed(settings.topology, states)
-    topology = None if allowed is None else np.argwhere(allowed).tolist()
+    mask = allowed(settings.topology, states)
+    topology = None if mask is None else np.argwhere(mask).tolist()
     found = {"transitions": kind, "topology": topology, "stationary": is_stationary}
     if first := start(settings):
-        found["start"] = first._spec(columns)
+        found |= first._described(columns)
     return found if settings.endprob is None else found | {"ends": True}
 
 
-def _allowed(topology: Any, states: int) -> Array | None:
+def allowed(topology: Any, states: int) -> Array | None:
+    """Return the mask of the moves that a topology allows, if there is one."""
     if topology is None:
         return None
     if isinstance(topology, str):

@@ -70,6 +70,8 @@ def _start(spec: Described, values: Parameters, schema: Schema) -> Any:
     if "start" not in spec:
         return "stationary" if spec["stationary"] else values["startprob"]
     links = spec["start"]["family"]["links"]
+    if "clusters" in spec["start"]["family"]:
+        raise NotImplementedError("only the Rust crate reads the mixtures of chains that it saves")
     own = {
         "kind": "Start",
         "covariates": links["covariates"]["startprob"],

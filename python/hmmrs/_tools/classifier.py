@@ -11,7 +11,6 @@ from .._data.alphabet import Alphabet, sorted_symbols, symbol_counts
 from .._data.columns import Coded, Column
 from .._data.copies import set_aside_copy
 from .._data.groups import check_order
-from .._data.reading import read_sequences
 from .._data.schema import Schema
 from .._data.sequences import Sequences
 from .._model.hmm import HMM, model_from
@@ -22,6 +21,7 @@ from .._storage.values import Codec
 from .._types import Array, Data, Floats
 from .._warnings import NotFittedError
 from .parallel import in_parallel
+from .wholes import read_wholes
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -74,18 +74,7 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
     def _read(
         self, sequences: Data, lengths: Any, groups: Any, ended: Any, known: Schema | None = None
     ) -> Sequences:
-        if (
-            isinstance(sequences, list | tuple)
-            and all(isinstance(item, str) for item in sequences)
-            and lengths is groups is None
-        ):
-            sequences, lengths = "".join(sequences), list(map(len, sequences))
-        spec = None if known else self.model._spec()
-        clock, picks = (spec.clock, spec.picks) if spec else (None, False)
-        # Here a list of plain lists can only be sequences.
-        return read_sequences(
-            sequences, lengths, groups, 1, ended=ended, known=known, clock=clock, picks=picks
-        )
+        return read_wholes(sequences, lengths, groups, ended, known or self.model._spec())
 
     def _schema(self) -> Schema:
         if not hasattr(self, "models_"):

@@ -5,6 +5,7 @@ mod free;
 pub(crate) mod stationary;
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::transition::TransitionModel;
 use super::{Chain, ChainStatistics, Graph};
@@ -19,8 +20,8 @@ pub(crate) trait Initial: Send + Sync {
         false
     }
 
-    fn block(&self, states: usize) -> ParameterBlock {
-        ParameterBlock::new("startprob", vec![states], Domain::Simplex, 1).with_role(Role::Start)
+    fn blocks(&self, states: usize) -> Vec<ParameterBlock> {
+        vec![block("startprob", states, 1)]
     }
 
     /// If it follows from the `values` of the transitions: sets `start`, and returns the same by
@@ -53,6 +54,10 @@ pub(crate) trait Initial: Send + Sync {
     ) -> Cow<'a, [f64]>;
 }
 
+fn block(name: &str, len: usize, state_axes: usize) -> ParameterBlock {
+    ParameterBlock::new(name, vec![len], Domain::Simplex, state_axes).with_role(Role::Start)
+}
+
 /// How a sequence's first state is found.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Beginning {
@@ -64,11 +69,12 @@ pub(crate) enum Beginning {
 
 pub(super) fn build(
     kind: Beginning,
+    clusters: &[Range<usize>],
     transitions: &dyn TransitionModel,
 ) -> Result<Box<dyn Initial>> {
     Ok(match kind {
-        Beginning::Free => Box::new(free::Free),
-        Beginning::Stationary => Box::new(stationary::Stationary::new(transitions)?),
+        Beginning::Free => Box::new(free::Free(clusters.to_vec())),
+        Beginning::Stationary => Box::new(stationary::Stationary::new(clusters, transitions)?),
         Beginning::Driven => Box::new(even::Even),
     })
 }

@@ -1,6 +1,7 @@
 //! The stationary distribution of a transition matrix, and a start that is tied to it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::Initial;
 use crate::chain::transition::TransitionModel;
@@ -69,17 +70,37 @@ pub(crate) fn distribution(matrix: &[f64], states: usize) -> Result<Vec<f64>> {
     Ok(distribution)
 }
 
-/// A start that is tied to the transitions.
-pub(super) struct Stationary;
+/// A start that is tied to the transitions. It holds the states of any clusters, which get equal
+/// shares.
+pub(super) struct Stationary(Vec<Range<usize>>);
 
 impl Stationary {
-    pub fn new(transitions: &dyn TransitionModel) -> Result<Self> {
+    pub fn new(clusters: &[Range<usize>], transitions: &dyn TransitionModel) -> Result<Self> {
         ensure!(
             transitions.substate_matrix(&transitions.neutral()).is_some(),
             "startprob=\"stationary\" does not combine with covariate transitions or durations: \
              leave the start free"
         );
-        Ok(Self)
+        Ok(Self(clusters.to_vec()))
+    }
+
+    fn shares(&self, matrix: &[f64], states: usize) -> Result<Vec<f64>> {
+        if self.0.is_empty() {
+            return distribution(matrix, states);
+        }
+        let mut shares = Vec::with_capacity(states);
+        for cluster in &self.0 {
+            let own = submatrix(matrix, states, &cluster.clone().collect::<Vec<_>>());
+            let own = distribution(&own, cluster.len())?;
+            shares.extend(own.iter().map(|share| share / self.0.len() as f64));
+        }
+        Ok(shares)
+    }
+
+    /// What turns the share of `to` into its long-run chance for a chain that is in `from`.
+    fn scale(&self, from: usize, to: usize) -> f64 {
+        let own = self.0.iter().find(|cluster| cluster.contains(&from));
+        own.map_or(1.0, |own| f64::from(own.contains(&to)) * self.0.len() as f64)
     }
 }
 
@@ -95,7 +116,7 @@ impl Initial for Stationary {
         start: &mut [f64],
     ) -> Result<Option<Vec<f64>>> {
         let matrix = model.substate_matrix(values).unwrap_or_default();
-        let shares = distribution(&matrix, graph.substates())?;
+        let shares = self.shares(&matrix, graph.substates())?;
         graph.fold(shares.iter().copied(), start);
         Ok(Some(shares))
     }
@@ -111,14 +132,14 @@ impl Initial for Stationary {
         let mut update = update.part(statistics.starts.len()..update.values.len());
         if chain.is_varying() {
             // Its statistics are not counts, so the fit itself has to shorten a step.
-            let pulled = pulled((model, chain), update.values, &chain.start, statistics);
+            let pulled = pulled(self, (model, chain), update.values, &chain.start, statistics);
             return model.update(chain, &pulled, &mut update);
         }
         let (starts, prior) = (by_substate(chain, statistics), update.prior);
         let counts = chain.graph.as_matrix(statistics.transitions);
         let evaluate = |values: &[f64]| {
             let matrix = model.substate_matrix(values)?;
-            let shares = distribution(&matrix, starts.len()).ok()?;
+            let shares = self.shares(&matrix, starts.len()).ok()?;
             let assumed = prior.iter().map(|prior| &prior.count).zip(values);
             let terms = counts.iter().zip(&*matrix).chain(starts.iter().zip(&shares));
             let objective: f64 =
@@ -130,7 +151,7 @@ impl Initial for Stationary {
             let old = update.values.to_vec();
             model.update(
                 chain,
-                &pulled((model, chain), &old, &current.1, statistics),
+                &pulled(self, (model, chain), &old, &current.1, statistics),
                 &mut update,
             )?;
             let improved = (0..8).find_map(|_| {
@@ -162,7 +183,8 @@ impl Initial for Stationary {
         statistics: ChainStatistics<'a>,
         _: &mut Derivatives,
     ) -> Cow<'a, [f64]> {
-        pulled((model, chain), &values[statistics.starts.len()..], &chain.start, statistics).into()
+        pulled(self, (model, chain), &values[statistics.starts.len()..], &chain.start, statistics)
+            .into()
     }
 }
 
@@ -174,14 +196,17 @@ fn by_substate<'a>(chain: &Chain, statistics: ChainStatistics<'a>) -> &'a [f64] 
 /// The statistics of the transitions, with steps that have the same slope as the start's term. That
 /// slope in `A[i][j]` is `π[i] * pull[j]`, up to a constant that rows absorb.
 fn pulled(
+    start: &Stationary,
     (model, chain): (&dyn TransitionModel, &Chain),
     values: &[f64],
     shares: &[f64],
     statistics: ChainStatistics,
 ) -> Vec<f64> {
     let (states, matrix) = (shares.len(), model.substate_matrix(values).unwrap_or_default());
-    let entry =
-        |at: usize| f64::from(at / states == at % states) - matrix[at] + shares[at % states];
+    let entry = |at: usize| {
+        let (from, to) = (at / states, at % states);
+        f64::from(from == to) - matrix[at] + start.scale(from, to) * shares[to]
+    };
     let system: Vec<f64> = (0..matrix.len()).map(entry).collect();
     let slopes = (by_substate(chain, statistics).iter().zip(shares))
         .map(|(count, &share)| if share > 0.0 { count / share } else { 0.0 });

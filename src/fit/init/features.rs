@@ -137,7 +137,7 @@ fn mean_direction(angles: impl Iterator<Item = f64>) -> f64 {
     sines.atan2(cosines)
 }
 
-fn standardise(values: &mut [f64]) {
+pub(super) fn standardise(values: &mut [f64]) {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;
     let sd = (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt();

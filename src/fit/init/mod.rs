@@ -5,12 +5,14 @@
 
 mod custom;
 mod features;
+mod partition;
 mod perturb;
 mod relocate;
 mod split_merge;
 mod vary;
 
 use features::Features;
+pub(super) use partition::Portraits;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
@@ -34,7 +36,7 @@ const SAMPLE_ROWS: usize = 768;
 const KINDS: usize = 8;
 
 /// A sequence with less than this share of the heaviest one's weight is not sampled.
-const NEGLIGIBLE_WEIGHT: f64 = 1e-3;
+pub(super) const NEGLIGIBLE_WEIGHT: f64 = 1e-3;
 
 pub(super) struct Initializer<'a> {
     problem: &'a Problem,
@@ -175,7 +177,7 @@ impl<'a> Initializer<'a> {
         self.can_vary() && !self.is_ordered() && are_symbols && self.structure.transmat().is_some()
     }
 
-    fn has_symbols(&self) -> bool {
+    pub fn has_symbols(&self) -> bool {
         let parts = self.structure.parts.iter().filter(|part| !part.blocks.is_empty());
         parts
             .map(|part| &self.structure.inputs.list[part.inputs.start])

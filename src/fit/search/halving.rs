@@ -8,6 +8,7 @@ use super::schedule::{KEPT_VALUES, Schedule};
 use crate::error::Result;
 use crate::fit::em::{Em, Run};
 use crate::fit::init::Initializer;
+use crate::model::Model;
 
 pub(super) const FINALISTS: usize = 2;
 
@@ -73,6 +74,28 @@ impl Search<'_> {
         if !self.halve(&schedule, field)?.is_finite() || !initializer.can_vary() {
             return Ok(());
         }
+        self.evolve(&schedule, field, |models, indices, failures| {
+            if (failures + 1) % schedule.fresh_every == 0 {
+                return self.launch_all(indices, |index| initializer.fresh(index));
+            }
+            let parent = self.sample.ask(models[0], self.runtime, |data| {
+                initializer.parent(models, data, self.runtime)
+            })?;
+            let (first, tried) = (indices.start, failures * schedule.variations);
+            self.launch_all(indices, |index| {
+                initializer.variation(&parent, index, tried + index - first)
+            })
+        })
+    }
+
+    /// Tries generations of variations on the finalists. `vary` launches the runs of some indices,
+    /// given the best model and its runner-up, and how many generations have failed to beat them.
+    pub(super) fn evolve(
+        self,
+        schedule: &Schedule,
+        field: &mut Field,
+        vary: impl Fn([&Model; 2], Range<usize>, usize) -> Result<Vec<Run>>,
+    ) -> Result<()> {
         let (mut best, mut failures) = (f64::NEG_INFINITY, 0);
         for generation in 0..schedule.generations {
             if failures == 0 {
@@ -81,21 +104,10 @@ impl Search<'_> {
             }
             let first = field.all().count();
             let finalists = std::mem::take(&mut field.runs);
-            let indices = first..first + schedule.variations;
-            field.runs = if (failures + 1) % schedule.fresh_every == 0 {
-                self.launch_all(indices, |index| initializer.fresh(index))?
-            } else {
-                let models =
-                    [&finalists[0], &finalists[finalists.len() - 1]].map(|run| &run.current.model);
-                let parent = self.sample.ask(models[0], self.runtime, |data| {
-                    initializer.parent(models, data, self.runtime)
-                })?;
-                let tried = failures * schedule.variations;
-                self.launch_all(indices, |index| {
-                    initializer.variation(&parent, index, tried + index - first)
-                })?
-            };
-            self.halve(&schedule, field)?;
+            let models =
+                [&finalists[0], &finalists[finalists.len() - 1]].map(|run| &run.current.model);
+            field.runs = vary(models, first..first + schedule.variations, failures)?;
+            self.halve(schedule, field)?;
             field.runs.splice(..0, finalists);
             let found = field.thin(self.em(), FINALISTS, RIVAL)?;
             let is_better = found >= best + schedule.worth && field.runs[0].index >= first;
@@ -115,7 +127,7 @@ impl Search<'_> {
     }
 
     /// Runs the rounds, and returns the best merit.
-    fn halve(self, schedule: &Schedule, field: &mut Field) -> Result<f64> {
+    pub(super) fn halve(self, schedule: &Schedule, field: &mut Field) -> Result<f64> {
         let (count, mut best) = (field.runs.len(), f64::NEG_INFINITY);
         for (round, &(steps, one_in)) in schedule.rounds.iter().enumerate() {
             self.em().advance(&mut field.runs, steps, None)?;

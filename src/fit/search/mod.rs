@@ -2,8 +2,10 @@
 
 mod back_off;
 mod carry;
+mod clusters;
 mod finish;
 mod halving;
+mod part;
 mod plain;
 mod prune;
 mod rescue;
@@ -88,6 +90,10 @@ impl<'a> Search<'a> {
 
     fn screen(self, monitored: bool) -> Result<Shortlist> {
         let Self { problem, sample, runtime } = self;
+        if problem.needs_partitions() {
+            let screens = problem.options.starts.is_none() && !monitored;
+            return self.listed(self.partitioned(screens)?, screens);
+        }
         let initializer =
             problem.needs_starts().then(|| Initializer::new(problem, sample.data(), runtime));
         let plain = self.plain_starts()?;
@@ -107,7 +113,6 @@ impl<'a> Search<'a> {
         };
         field.runs.extend(self.launch_all(1..count, start)?);
         let screens = problem.options.starts.is_none() && count > 1 && !monitored;
-        let on_subsample = screens && sample.data().rows() < problem.survey.rows();
         let initializer = initializer.as_ref().filter(|_| screens);
         if let Some(initializer) = initializer {
             self.contest(&mut field, initializer)?;
@@ -115,6 +120,13 @@ impl<'a> Search<'a> {
         if !monitored {
             self.settle_states(&mut field.runs, initializer)?;
         }
+        self.listed(field, screens)
+    }
+
+    /// The shortlist of a field, which may have been `screened`.
+    fn listed(self, mut field: Field, screened: bool) -> Result<Shortlist> {
+        let Self { problem, sample, .. } = self;
+        let on_subsample = screened && sample.data().rows() < problem.survey.rows();
         if on_subsample {
             // Another subsample would rank optima differently, by about the root of its rows.
             let margins = UNRESOLVED..(sample.data().rows() as f64).sqrt();

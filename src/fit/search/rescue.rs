@@ -43,7 +43,9 @@ impl Problem {
         let mut emitted = self.structure.chain_values.end..self.base.len();
         let is_given = |at: usize| self.map().free[at] && !self.open[at];
         let may_move = !self.options.is_textbook() && self.options.max_iterations > 0;
-        self.spec.states > 1 && may_move && !self.is_forgetful && emitted.any(is_given)
+        // States of different clusters may well be alike.
+        let may_have_twins = self.spec.states > 1 && !self.is_mixture();
+        may_have_twins && may_move && !self.is_forgetful && emitted.any(is_given)
     }
 
     /// Drops the values to start from, and keeps all that is fixed or ruled out.

@@ -8,7 +8,7 @@ use crate::fit::problem::Problem;
 use crate::model::Model;
 use crate::params::Role;
 
-const USUAL_STARTS: usize = 16;
+pub(super) const USUAL_STARTS: usize = 16;
 const MOST_STARTS: usize = 32;
 const MOST_VARIATIONS: usize = 48;
 
@@ -85,6 +85,21 @@ impl Schedule {
             Self { rounds: &[(5, 2), (4, 3), (4, 6), (6, 12)], optimism: 2.0, ..for_numbers }
         } else {
             Self { patience: 2, ..for_numbers }
+        }
+    }
+
+    /// For a mixture of chains, whose starts have already been fitted cluster by cluster.
+    pub fn for_clusters(clusters: usize, are_symbols: bool) -> Self {
+        Self {
+            rounds: &[(8, 2), (10, 4), (15, 8)],
+            optimism: 3.0,
+            variations: (4 * clusters).clamp(12, 24),
+            worth: 0.1,
+            generations: 24,
+            patience: if are_symbols { 6 } else { 3 },
+            arrivals: 20,
+            fresh_every: 3,
+            budget: usize::MAX,
         }
     }
 }
