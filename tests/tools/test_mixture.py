@@ -172,8 +172,8 @@ def test_ties_and_fixed_values_hold_within_each_cluster():
 def test_the_joint_model_forecasts_and_streams_without_knowing_the_cluster(fitted):
     x = SEQUENCES[0][:5]
     chances = fitted.predict_proba([x])[0]
-    means = [model.forecast(x, 3).mean() for model in fitted.models_]
-    assert_allclose(fitted.joint_.forecast(x, 3).mean(), np.tensordot(chances, means, 1))
+    means = [model.forecast(x, 3).mean for model in fitted.models_]
+    assert_allclose(fitted.joint_.forecast(x, 3).mean, np.tensordot(chances, means, 1))
     live = fitted.joint_.stream()
     assert_allclose(
         np.bincount(fitted.state_clusters_, [live.update(row) for row in x][-1]), chances

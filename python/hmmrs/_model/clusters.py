@@ -66,7 +66,8 @@ def _narrowed(schema: Schema, places: list[int]) -> Schema:
 
 
 def _own_values(values: Parameters, cluster: int, states: range) -> Parameters:
-    found, own = {}, slice(states.start, states.stop)
+    found: Parameters = {}
+    own = slice(states.start, states.stop)
     for name, value in values.items():
         match name.split("."):
             case ["clusters", number, "startprob"]:

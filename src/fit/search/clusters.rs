@@ -29,6 +29,10 @@ const SAMPLE_ROWS: usize = 8192;
 const POOLED_STARTS: usize = 8;
 const PART_STARTS: usize = 3;
 
+/// With symbols, no probability starts below this, or below this share of an even one. EM is slow
+/// to leave a zero, and zeros are what tie a rare sequence to its cluster.
+const LEAST_CHANCE: (f64, f64) = (0.01, 0.1);
+
 /// The E-steps that each of those gets, and that the best then gets again.
 const STEPS: usize = 12;
 
@@ -47,6 +51,9 @@ struct Partitioner<'a> {
     parts: Vec<Part>,
     /// The rows of the sequences that are partitioned.
     sequences: Vec<Range<usize>>,
+    /// The new starts of a fit to a part, and the least probability that is kept of it.
+    part_starts: usize,
+    least_chance: f64,
 }
 
 /// A good fit, from which to guess a better one.
@@ -63,7 +70,17 @@ impl Search<'_> {
     pub(super) fn partitioned(self, screens: bool) -> Result<Field> {
         let (problem, data) = (self.problem, self.sample.data());
         let count = problem.structure.chain.clusters.len();
+        let initializer = Initializer::new(problem, data, self.runtime);
+        let rows = problem.structure.blocks.iter().filter(|block| block.domain.is_probability());
+        let widest = rows.map(|block| block.row_len()).max().unwrap_or(1) as f64;
+        // The best of several fits to the same symbols is seldom a new one.
+        let (part_starts, least_chance) = match initializer.has_symbols() {
+            true => (1, LEAST_CHANCE.0.min(LEAST_CHANCE.1 / widest)),
+            false => (PART_STARTS, 1e-6),
+        };
         let partitioner = Partitioner {
+            part_starts,
+            least_chance,
             search: self,
             parts: (0..count).map(|cluster| Part::new(problem, cluster)).collect::<Result<_>>()?,
             sequences: problem.heads((&data.lengths(), data.weights()), SAMPLE_ROWS),
@@ -71,7 +88,6 @@ impl Search<'_> {
         let all: Vec<usize> = (0..partitioner.sequences.len()).collect();
         let pooled = partitioner.fit(0, &all, Origin::Nothing, 0..POOLED_STARTS)?;
         let portraits = Portraits::new(&pooled, (data, &partitioner.sequences), self.runtime)?;
-        let initializer = Initializer::new(problem, data, self.runtime);
         let fresh = |index: usize| {
             if index == 0 && problem.is_numbered_by_values() && !problem.are_alike(0, 1) {
                 return initializer.fresh(0);
@@ -151,7 +167,7 @@ impl Partitioner<'_> {
         let mut counts = Array2::from_elem((chain.states, chain.states), 1e-6);
         for (cluster, members, origin) in refits {
             let (part, first) = (&self.parts[cluster], random.random_range(0..1 << 20));
-            let fitted = self.fit(cluster, members, origin, first..first + PART_STARTS)?;
+            let fitted = self.fit(cluster, members, origin, first..first + self.part_starts)?;
             let mut own = counts.slice_mut(s![part.states.clone(), part.states.clone()]);
             own.iter_mut().zip(fitted.transition_values()).for_each(|(to, chance)| *to += chance);
             fits.push((part, fitted));
@@ -169,7 +185,7 @@ impl Partitioner<'_> {
         }
         let found = fits.iter().flat_map(|(part, fitted)| part.shared_values(fitted));
         found.for_each(|(at, value)| update.set(at, value));
-        soften(&m_step.constraints.map.free, structure, &mut values, 1e-6);
+        soften(&m_step.constraints.map.free, structure, &mut values, self.least_chance);
         Ok(values)
     }
 

@@ -95,9 +95,9 @@ impl Schedule {
             optimism: 3.0,
             variations: (4 * clusters).clamp(12, 24),
             worth: 0.1,
-            generations: 24,
-            patience: if are_symbols { 6 } else { 3 },
-            arrivals: 20,
+            generations: 48,
+            patience: if are_symbols { 8 } else { 3 },
+            arrivals: if are_symbols { usize::MAX } else { 20 },
             fresh_every: 3,
             budget: usize::MAX,
         }
