@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._chains import ContinuousTransitions, LogisticTransitions
+from .._chains import ClusterStart, ContinuousTransitions, LogisticTransitions
 from .._configured import public
 from .._data.clock import Clock
 from .._spec.spec import Part
@@ -116,7 +116,10 @@ class Summary:
         tables = [_table("States", labels, list(overview), values, errors), *_chain_tables(fitted)]
         if start := fitted.start():
             own = _measured(fitted, "startprob_coef")
-            tables.append(_coefficients("Log odds of the first state", start.terms_, labels, own))
+            title, outcomes = "Log odds of the first state", labels
+            if isinstance(start, ClusterStart):
+                title, outcomes = "Log odds of the cluster", list(range(len(start.sizes)))
+            tables.append(_coefficients(title, start.terms_, outcomes, own))
         for part, described in zip(fitted.spec.parts, fitted.described["emissions"], strict=True):
             tables += _emission_tables(fitted, part, described)
         return cls(lines, tables)

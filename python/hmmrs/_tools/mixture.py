@@ -341,12 +341,13 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         numbers = list(range(len(models)))
         overview = np.column_stack([self.weights_, np.bincount(self.state_clusters_)])
         tables = [_table("Clusters", numbers, ["weight", "states"], overview)]
+        whole = Summary.of(self._ready().joint, name, self.n_parameters_)
         if len(self.terms_) > 1:
-            tables.append(_table("Log odds of the cluster", numbers, self.terms_, self.coef_))
+            tables += [table for table in whole.tables if table.title == "Log odds of the cluster"]
         for cluster, model in enumerate(models):
             own = model.summary().tables
             tables += [replace(table, title=f"Cluster {cluster}: {table.title}") for table in own]
-        return replace(Summary.of(self._ready().joint, name, self.n_parameters_), tables=tables)
+        return replace(whole, tables=tables)
 
     def _body(self, codec: Codec) -> Body:
         clusters = self._ready()
