@@ -30,9 +30,13 @@ pub struct Schema {
     /// The times of the rows, if the model reads any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
-    /// For a model that emits nothing: the name of the column that held its labels.
+    /// The name of the column of labels, if those are part of the data: for a model that emits
+    /// nothing, or where they only mark entries to exact states.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_name: Option<String>,
+    /// The name of the column that said which sequences ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended_name: Option<String>,
 }
 
 /// One column that is read.

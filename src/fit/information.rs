@@ -250,14 +250,26 @@ impl Surface<'_> {
             let (block, value) =
                 (block_of(&self.model.structure.blocks, at), self.model.values[at]);
             let ((least, most), (low, high)) = (self.map.limits(block, at), block.domain.range());
-            let (below, above) =
-                ((value - least.max(low)) / by.abs(), (most.min(high) - value) / by.abs());
+            let ends = [least.max(low), most.min(high)];
+            let distance =
+                |end: f64| if block.in_logs { value * (end / value).ln() } else { end - value };
+            let [below, above] = ends.map(|end| (distance(end) / by).abs());
             if by > 0.0 {
                 (down.min(below), up.min(above))
             } else {
                 (down.min(above), up.min(below))
             }
         })
+    }
+
+    /// The gradient at a stepped model, to be taken along the directions of this one.
+    fn gradient(&self, stepped: &Model, statistics: &[f64]) -> Result<Vec<f64>> {
+        let (mut gradient, values) = (penalised_gradient(stepped, statistics)?, &self.model.values);
+        let logs = self.model.structure.blocks.iter().filter(|block| block.in_logs);
+        for at in logs.flat_map(|block| block.range()).filter(|&at| values[at] > 0.0) {
+            gradient[at] *= stepped.values[at] / values[at];
+        }
+        Ok(gradient)
     }
 
     fn step(&self, direction: &Direction) -> f64 {
@@ -272,7 +284,7 @@ impl Surface<'_> {
             let moved = |step: f64| {
                 Model::from_values(
                     &self.model.structure,
-                    direction.stepped(&self.model.values, step),
+                    direction.stepped(&self.model.structure.blocks, &self.model.values, step),
                 )
                 .ok()
             };
@@ -281,10 +293,8 @@ impl Surface<'_> {
         let pairs: Vec<_> = batch.iter().map(stepped).collect();
         let models: Vec<&Model> = pairs.iter().flatten().flat_map(|(_, models)| models).collect();
         let found = self.e_step.expect(&models, true, self.runtime)?;
-        let mut gradients = models
-            .iter()
-            .zip(&found)
-            .map(|(model, found)| penalised_gradient(model, &found.statistics));
+        let mut gradients =
+            models.iter().zip(&found).map(|(model, found)| self.gradient(model, &found.statistics));
         let mut probes = Vec::new();
         for (direction, pair) in batch.iter().zip(&pairs) {
             let mut probe = Probe {

@@ -123,7 +123,7 @@ impl Uncertainty {
         ensure!(at.ncols() == width && at.nrows() > 0, "at needs a row or more of {width} columns");
         let (table, model) = (at.as_slice().unwrap_or_default(), self.model.reordered(order)?);
         let held = Held::new(&model, &table[..width], runtime.level())?;
-        let len = held.blocks.last().map_or(0, |last| last.range().end);
+        let len = held.len();
         check_room(at.nrows(), 5 * len)?;
         let cost = 100.0 * (at.nrows() * len * self.information.steps.len()) as f64;
         let found = runtime.map(table.chunks(ROWS * width).collect(), cost, |rows| {
@@ -136,11 +136,13 @@ impl Uncertainty {
             self.propagate(&predictors)
         })?;
         let found = found.concat();
-        let each = held.blocks.iter().map(|block| {
+        let each = held.results().map(|(block, least)| {
             let own =
                 found.chunks_exact(len).flat_map(|row| block.range().map(move |at| (at, row[at])));
-            let own =
-                own.map(|(at, (predictor, error))| ends(block.link(at), predictor, reach * error));
+            let own = own.map(|(at, (predictor, error))| {
+                ends(block.link(at), predictor, reach * error)
+                    .map(|end| end.clamp(least, f64::INFINITY))
+            });
             stacked(block, &[at.nrows()], own)
         });
         each.collect()
@@ -152,10 +154,9 @@ impl Uncertainty {
         let estimates = results(values.clone())?;
         let mut slopes = vec![Vec::new(); estimates.len()];
         for (place, (direction, step)) in information.steps.iter().enumerate() {
-            let (up, down) = (
-                results(direction.stepped(values, *step))?,
-                results(direction.stepped(values, -step))?,
-            );
+            let stepped =
+                |step| results(direction.stepped(&self.model.structure.blocks, values, step));
+            let (up, down) = (stepped(*step)?, stepped(-step)?);
             for ((slopes, up), down) in slopes.iter_mut().zip(up).zip(down) {
                 slopes.extend((up != down).then_some((place, (up - down) / (2.0 * step))));
             }

@@ -185,6 +185,11 @@ impl Forecast {
     pub fn reached(&self, states: &[usize], runtime: &Runtime) -> Result<Array1<f64>> {
         let count = self.model.states();
         ensure!(states.iter().all(|&state| state < count), "the model has only {count} states");
+        ensure!(
+            !self.model.spec().transitions.is_continuous(),
+            "in continuous time a state may be reached and left between the times of a forecast: use \
+             time_to, or state_proba for a state that is never left"
+        );
         let (mut substates, mut reached) = (self.last.clone(), 0.0);
         array(self.steps, |out| {
             for (step, out) in out.iter_mut().enumerate() {

@@ -14,8 +14,9 @@ use crate::simd::lanes::Level;
 pub(crate) struct Held {
     plain: Structure,
     /// Those of `plain`, and then of the consequences.
-    pub blocks: Vec<ParameterBlock>,
+    blocks: Vec<ParameterBlock>,
     sources: Vec<Source>,
+    lacking: Vec<bool>,
     level: Level,
 }
 
@@ -31,8 +32,7 @@ enum Source {
     },
     Start,
     Matrix,
-    /// The intensities and their coefficients are at these offsets.
-    Intensities(usize, usize),
+    Intensities,
     Shares,
     Stays,
 }
@@ -56,19 +56,37 @@ impl Held {
         }
         add("expected_durations", &[states], Domain::Positive, Source::Stays);
         add("stationary_distribution", &[states], Domain::Simplex, Source::Shares);
-        let mut held = Self { plain, blocks, sources, level };
-        // A chain with more than one closed class has no such shares.
-        if held.predictors(model, row)?.last().is_some_and(|share| share.is_nan()) {
-            held.blocks.pop();
-            held.sources.pop();
-        }
+        let mut held = Self { plain, blocks, sources, lacking: Vec::new(), level };
+        // Not every chain has them.
+        let found = held.predictors(model, row)?;
+        held.lacking = held.blocks.iter().map(|block| found[block.offset].is_nan()).collect();
         Ok(held)
+    }
+
+    /// The blocks that have values, each with the least that those can be.
+    pub fn results(&self) -> impl Iterator<Item = (&ParameterBlock, f64)> {
+        let counts_rows = !self.plain.spec.transitions.is_continuous();
+        let all = self.blocks.iter().zip(&self.sources).zip(&self.lacking);
+        all.filter(|(_, lacks)| !**lacks).map(move |((block, source), _)| {
+            (
+                block,
+                if counts_rows && matches!(source, Source::Stays) {
+                    1.0
+                } else {
+                    f64::NEG_INFINITY
+                },
+            )
+        })
+    }
+
+    /// The number of values.
+    pub fn len(&self) -> usize {
+        self.blocks.last().map_or(0, |last| last.range().end)
     }
 
     /// Every value at the covariates of a `row`, on the scale of [`ParameterBlock::link`].
     pub fn predictors(&self, model: &Model, row: &[f64]) -> Result<Vec<f64>> {
-        let len = self.blocks.last().map_or(0, |last| last.range().end);
-        let (mut values, mut predictors) = (vec![0.0; len], vec![0.0; len]);
+        let (mut values, mut predictors) = (vec![0.0; self.len()], vec![0.0; self.len()]);
         let chain = &self.plain.chain;
         for (block, source) in self.blocks.iter().zip(&self.sources) {
             let moves = &values[chain.transition_values.clone()];
@@ -90,11 +108,13 @@ impl Held {
                         (model.chain.base().prospective(), Covariates::in_table(model, row)?);
                     EdgeWeights::new(&chain, &at, self.level, false).at(0).to_vec()
                 }
-                Source::Intensities(first, slopes) => {
-                    scaled_intensities(model, (first, slopes), row)
+                Source::Intensities => {
+                    let (moves, at) =
+                        (&model.structure.chain.transitions, Covariates::in_table(model, row)?);
+                    moves.intensities(model.transition_values(), at.row(0)).unwrap_or_default()
                 }
                 Source::Shares => or_nan(chain.transitions.long_run_shares(moves)),
-                Source::Stays => or_nan(chain.transitions.mean_sojourns(moves)),
+                Source::Stays => or_nan(self.plain.mean_stays(&values)),
             };
             let out = &mut predictors[block.range()];
             match (source, block.domain) {
@@ -142,13 +162,11 @@ impl Source {
             let covariates = own.covariates.clone();
             return Ok(Self::Linear { first: own.offset, intercept: true, covariates });
         }
-        Ok(match (named(&block.name), named("transitions.coef"), block.role) {
-            (Some(own), Some(slopes), Role::Transitions) => {
-                Self::Intensities(own.offset, slopes.offset)
-            }
-            (Some(own), ..) => Self::Same(own.offset),
-            (None, _, Role::Transmat) => Self::Matrix,
-            (None, ..) => {
+        Ok(match (named(&block.name), block.role) {
+            (Some(own), _) if own.in_logs => Self::Intensities,
+            (Some(own), _) => Self::Same(own.offset),
+            (None, Role::Transmat) => Self::Matrix,
+            (None, _) => {
                 let prefix = block.name.strip_suffix(block.stem()).unwrap_or_default();
                 let first = whole.block(&format!("{prefix}coef"))?.offset;
                 let part = whole.parts.iter().position(|part| part.values.contains(&first));
@@ -157,18 +175,6 @@ impl Source {
             }
         })
     }
-}
-
-fn scaled_intensities(model: &Model, (first, slopes): (usize, usize), row: &[f64]) -> Vec<f64> {
-    let mut rates = model.values[first..][..model.states().pow(2)].to_vec();
-    if let Transitions::Continuous { covariates, origin, .. } = &model.spec().transitions {
-        let origin = origin.iter().chain(std::iter::repeat(&0.0));
-        let terms = covariates.iter().zip(origin).map(|(&column, origin)| row[column] - origin);
-        for (rate, own) in rates.iter_mut().zip(model.values[slopes..].chunks(covariates.len())) {
-            *rate *= Link::Log.value(own.iter().zip(terms.clone()).map(|(b, x)| b * x).sum());
-        }
-    }
-    rates
 }
 
 impl Spec {

@@ -76,10 +76,23 @@ impl Model {
     pub fn score_rows_into(&self, data: &Data, runtime: &Runtime, out: &mut [f64]) -> Result<()> {
         check_len(out, data, 1)?;
         self.sweep(&Score, data, runtime, out)?;
+        if self.structure.ended.is_some() {
+            return self.carry_unobserved(data, runtime, out);
+        }
         runtime.map_rows(out, 1, 0.5 * data.width() as f64, |rows, out| {
             self.for_each_unobserved(data, rows.clone(), runtime, |row| {
                 out[row - rows.start] = f64::NAN
             })
+        })
+    }
+
+    /// With ends, lasting through an unobserved row has a chance. That goes to the sequence's next
+    /// observed row, or else to its last row, so that the scores still add up to the whole.
+    fn carry_unobserved(&self, data: &Data, runtime: &Runtime, scores: &mut [f64]) -> Result<()> {
+        self.for_each_unobserved(data, 0..data.rows(), runtime, |row| {
+            if row + 1 < data.sequence(data.sequence_of(row)).end {
+                scores[row + 1] += std::mem::replace(&mut scores[row], f64::NAN);
+            }
         })
     }
 

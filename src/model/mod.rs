@@ -129,7 +129,7 @@ impl Model {
     /// The mean number of rows in a sojourn in each state. It is infinite if the state is never
     /// left.
     pub fn expected_durations(&self) -> Result<Array1<f64>> {
-        Ok(self.structure.chain.transitions.mean_sojourns(self.transition_values())?.into())
+        Ok(self.structure.mean_stays(&self.values)?.into())
     }
 
     /// For each state with a duration family, the share of its sojourns that outlast the ages that

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::Spec;
-use crate::chain::{Beginning, ChainModel, ChainStatistics, Layers, TransitionSetting};
+use crate::chain::{
+    Beginning, ChainModel, ChainStatistics, Layers, TransitionSetting, Transitions,
+};
 use crate::data::input::{Input, Inputs};
 use crate::data::lacking::Regressed;
 use crate::data::profile::Extent;
@@ -241,6 +243,21 @@ impl Structure {
     /// The number of values.
     pub fn len(&self) -> usize {
         self.blocks.last().map_or(0, |block| block.range().end)
+    }
+
+    /// The mean length of a stay in each state under some values. The end of a sequence ends one too.
+    pub fn mean_stays(&self, values: &[f64]) -> Result<Vec<f64>> {
+        let ChainModel { transitions, transition_values, .. } = &self.chain;
+        let mut means = transitions.mean_sojourns(&values[transition_values.clone()])?;
+        ensure!(
+            !self.spec.ends || self.spec.transitions == Transitions::Constant,
+            "with endprob, only a plain chain has its mean stays worked out: use time_to, or read \
+             durations_ for the stays that are not cut short"
+        );
+        for (mean, end) in means.iter_mut().zip(&values[self.chain.end_values()]) {
+            *mean = (end + (1.0 - end) / *mean).recip();
+        }
+        Ok(means)
     }
 
     /// The probabilities of the transitions, if they are parameters themselves.

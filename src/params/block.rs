@@ -99,6 +99,9 @@ pub(crate) struct ParameterBlock {
     pub reach: Vec<f64>,
     /// For coefficients: any ridge. Its owner's M-step must allow for it.
     pub penalty: Option<Penalty>,
+    /// Whether the log of each value is an intercept, beside slopes in another block. The likelihood
+    /// is then nearly quadratic in the logs, and far from it in the values.
+    pub in_logs: bool,
     /// Whether its owner's M-step sets it. Otherwise it is found by Fisher scoring.
     pub has_closed_form: bool,
     /// Where it starts in the flat vector, once the model is laid out.
@@ -122,6 +125,7 @@ impl ParameterBlock {
             aliased: Vec::new(),
             reach: Vec::new(),
             penalty: None,
+            in_logs: false,
             has_closed_form: true,
             offset: 0,
         }

@@ -20,9 +20,14 @@ pub(crate) struct Direction {
 
 impl Direction {
     /// The values a `step` along it from these.
-    pub fn stepped(&self, values: &[f64], step: f64) -> Vec<f64> {
+    pub fn stepped(&self, blocks: &[ParameterBlock], values: &[f64], step: f64) -> Vec<f64> {
         let mut values = values.to_vec();
-        self.change.iter().for_each(|&(at, by)| values[at] += step * by);
+        for &(at, by) in &self.change {
+            match block_of(blocks, at).in_logs {
+                true => values[at] *= (step * by / values[at]).exp(),
+                false => values[at] += step * by,
+            }
+        }
         values
     }
 }

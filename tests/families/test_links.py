@@ -370,3 +370,12 @@ def test_an_unseen_level_is_an_error():
     model = hmmrs.HMM(2, {"y": hmmrs.Poisson(covariates=["site"])}).fit(X)
     with pytest.raises(ValueError, match="'south'"):
         model.score(X.assign(site="south"))
+
+
+@pytest.mark.parametrize("family", [hmmrs.Poisson, hmmrs.NegativeBinomial])
+@pytest.mark.parametrize("offset", [-40.0, 40.0])
+def test_an_exposure_may_be_of_any_size(family, offset):
+    counts = np.random.default_rng(0).negative_binomial(9, np.tile([0.8] * 20 + [0.3] * 20, 8))
+    model = hmmrs.HMM(2, {"n": family(offset="log_size")})
+    found = model.fit({"n": counts, "log_size": np.full(320, offset)}).log_likelihood_
+    assert found == pytest.approx(hmmrs.HMM(2, family()).fit(counts).log_likelihood_, abs=1e-3)

@@ -202,7 +202,8 @@ def test_msm_from_an_array(reference):
 
 def test_msm_on_sex(reference):
     cav = reference("cav").replace({"sex": {0: "m", 1: "w"}})
-    model = observed(covariates=["sex"]).fit(cav, y="state", groups="PTNUM")
+    with pytest.warns(hmmrs.BoundaryWarning, match="'sex=w' that runs toward infinity"):
+        model = observed(covariates=["sex"]).fit(cav, y="state", groups="PTNUM")
     assert -2 * model.log_likelihood_ == pytest.approx(3954.777004, abs=2e-3)
     ratios = [0.5633, 1.1290, 1.2906, 1.0766, 0, 1.0966, 2.4135]
     assert_allclose(np.exp(model.transitions_.coef_[OBSERVED > 0, 0]), ratios, atol=5e-3)
@@ -267,3 +268,70 @@ def test_a_stream_of_observed_states(reference, tmp_path):
     assert_allclose(stream.forecast(2).state_proba, model.forecast(rows[:6], 2).state_proba)
     assert_allclose([*found, *stream.extend(rows[6:])], model.filter(rows), atol=1e-12)
     assert stream.log_likelihood == pytest.approx(model.score(rows))
+
+
+def fitted_to(cav, **options):
+    model = HMM(4, {}, transitions=ContinuousTransitions(exact=[4], **options), **FIRST)
+    return model.fit(cav, y="state", groups="PTNUM")
+
+
+@pytest.mark.parametrize("shift", [300, 1960])
+def test_the_errors_of_slopes_have_no_origin(reference, shift):
+    cav = reference("cav")
+    errors, stays = [], []
+    for own in (0, shift):
+        X = cav.assign(dage=cav.dage + own)
+        model = fitted_to(X, intensities=OBSERVED, covariates=["dage"])
+        errors.append(model.standard_errors(X)["transitions.coef"])
+        stays.append(model.intervals(X, at={"dage": 40 + own})["expected_durations"])
+    # This is msm's.
+    assert errors[0][0, 1, 0] == pytest.approx(0.00614, abs=1e-5)
+    assert_allclose(errors[1], errors[0], 2e-3)
+    assert_allclose(stays[1], stays[0], 2e-3)
+
+
+@pytest.mark.parametrize("factor", [1e-4, 50, 1500])
+def test_given_intensities_in_the_wrong_unit_lead_to_the_maximum(reference, factor):
+    model = fitted_to(reference("cav"), intensities=factor * OBSERVED)
+    assert -2 * model.log_likelihood_ == pytest.approx(3968.797893, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("last", "message"), [(None, "nothing is observed in .*row 2"), ({3, 4}, "both an exact state")]
+)
+def test_doubt_about_an_exact_entry_is_refused(last, message):
+    model = HMM(4, {}, transitions=ContinuousTransitions(OBSERVED, exact=[4]), **FIRST)
+    X = pd.DataFrame({"years": [0, 2, 5.0]})
+    for call in (model.score, model.fit, model.standard_errors):
+        with pytest.raises(ValueError, match=message):
+            call(X, [1, 2, last])
+    rates = OBSERVED - np.diag(OBSERVED.sum(axis=1))
+    assert model.score(X, [1, None, {1, 2, 3}]) == pytest.approx(
+        np.log(expm(5 * rates)[0, :3].sum())
+    )
+
+
+def test_a_column_that_marks_exact_entries_is_data(reference, tmp_path):
+    cav = reference("cav")
+    marker = np.random.default_rng(0).normal(-2 * cav.state).astype(float)
+    is_dead = cav.state == 4
+    X = cav.assign(fev=np.where(is_dead, np.nan, marker), dead=cav.state.where(is_dead))
+    family = hmmrs.Gaussian(means=[-2, -4, -6, 0], covars=1)
+    moves = ContinuousTransitions(HIDDEN, exact=[4])
+    model = HMM(4, {"fev": family}, transitions=moves, **FIRST).fit(X, y="dead", groups="PTNUM")
+    model.save(tmp_path / "model")
+    model = hmmrs.load(tmp_path / "model")
+    assert model.log_likelihood_ == pytest.approx(model.score(X, y="dead"))
+    assert model.score(X) == model.score(X, y="dead")
+    assert_array_equal(model.predict(X) == 4, is_dead)
+    first = X[X.PTNUM == X.PTNUM[0]]
+    assert_allclose(list(map(model.stream().update, first.itertuples())), model.filter(first))
+
+
+def test_what_would_depend_on_the_times_of_a_forecast_is_refused():
+    with pytest.raises(ValueError, match="between the times"):
+        given().forecast(VISITS, 3).reached(1)
+    with pytest.raises(ValueError, match="the time is a covariate"):
+        given(covariates=["t"], coef=COEF / 10).forecast(VISITS, 3)
+    with pytest.raises(ValueError, match="'Z', which the model does not read"):
+        given(covariates=["z"], coef=COEF).forecast(VISITS, future={"t": [99], "Z": [1]})

@@ -118,3 +118,30 @@ def test_plots_of_continuous_time_and_higher_orders():
     assert plot.forecast(model, rows, 2, future=later, sequence=0).get_xlim()[1] == 600
     model = model_of(order=2).fit(ROWS, groups="id")
     assert_allclose(plot.transitions(model).images[0].get_array(), model.transmat_.reshape(4, 2))
+
+
+def test_selection_counts_lasting_through_unobserved_rows():
+    families = (Gaussian(), hmmrs.Regression(1))
+    models = [model_of(family, **GRID, endprob="fit").set_params(n_states=1) for family in families]
+    chosen = hmmrs.select(models, ROWS, groups="id", ended="failed")
+    plain = chosen.models[0]
+    firsts = plain.score_samples(ROWS)[ROWS.index % 40 == 0].sum()
+    assert chosen.table[0]["log_likelihood"] == pytest.approx(plain.log_likelihood_ - firsts)
+
+
+def test_later_calls_read_the_column_of_ends(tmp_path):
+    model_of(**GRID, endprob="fit").fit(ROWS, groups="id", ended="failed").save(tmp_path / "model")
+    model = hmmrs.load(tmp_path / "model")
+    assert model.score(ROWS) == pytest.approx(model.log_likelihood_)
+    assert (
+        model.score(ROWS, ended=True)
+        == model.score(ROWS.drop(columns="failed"))
+        != model.score(ROWS)
+    )
+
+
+def test_the_end_of_a_sequence_ends_a_stay():
+    values = {"means": [0, 3], "covars": 1, "startprob": [1, 0], "endprob": [0.1, 0.05]}
+    model = hmmrs.GaussianHMM(transmat=[[0.8, 0.2], [0, 1]], **values)
+    assert_allclose(model.expected_durations(), [1 / (1 - 0.9 * 0.8), 20])
+    assert "long-run" not in str(model.summary())

@@ -20,7 +20,9 @@ def read_ended(ended: Any, found: Sequences) -> Array:
     if isinstance(ended, bool | np.bool_):
         return np.full(found.count, ended)
     if isinstance(ended, str | numbers.Integral):
-        return _flags(found.column(found.set_aside(ended, "ended")))
+        at = found.set_aside(ended, "ended")
+        found.ended_name = table.names[at] if table.names else None
+        return _flags(found.column(at))
     if isinstance(ended, Mapping):
         ended = [ended.get(name) for name in found.names()]
     column = table.read_beside(ended, "ended")

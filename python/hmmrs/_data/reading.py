@@ -54,6 +54,8 @@ def read_sequences(
         found = _split(X, lengths, groups, width, known, clock, picks)
         if y is None and known and known.label_name in (found.table.names or ()):
             y = known.label_name
+        if ended is None and known and known.ended_name in (found.table.names or ()):
+            ended = known.ended_name
     if y is not None:
         found.labels = read_labels(y, found, method)
     if weights is not None:

@@ -43,8 +43,9 @@ class Schema:
     group_column: int | None = None
     # Which of the columns holds the time, and how that is measured.
     clock: Clock | None = None
-    # For a model that emits nothing: the column that held its labels in the fit.
+    # The columns of the fit that held its labels, if those are observations, and its ends.
     label_name: str | None = None
+    ended_name: str | None = None
 
     @cached_property
     def time(self) -> int:

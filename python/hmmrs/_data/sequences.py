@@ -36,8 +36,9 @@ class Sequences:
     group_column: int | None = None
     # Whether the model that will read this knows its columns, whatever else the table holds.
     is_settled: bool = False
-    # The name of the column of labels, if the call gave it.
+    # The names of the columns of labels and of ends, if the call gave them.
     label_name: str | None = None
+    ended_name: str | None = None
     times: Stamps | None = None
     # Whether each sequence ended, if the call said.
     ended: Array | None = None

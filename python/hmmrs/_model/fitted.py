@@ -23,6 +23,7 @@ from .._spec.spec import Spec, innermost
 from .._types import Call, Described, Floats, Options, Parameters
 from .._warnings import NotFittedError
 from .customs import Customs
+from .exact import check_exact
 from .marks import Marks, Needs, cross_gaps, steps_of
 from .outside import Outside
 
@@ -188,13 +189,17 @@ class Fitted:
         if not states.is_range and not self.sorted:
             states = Alphabet([states.symbols[state] for state in order], name=states.name)
         total = [self.order[state] for state in order] if self.order else order
-        return replace(self, model=model, states=states, order=total)
+        found = replace(self, model=model, states=states, order=total)
+        found.latest_errors.update(self.model.reordered_values(self.latest_errors, order))
+        return found
 
     def renamed(self, names: list[Any]) -> "Fitted":
         """Return this with labels that were chosen, and so move with their states from now on."""
         if len(names) != self.states.size:
             raise ValueError(f"names must list one name for each of the {self.states.size} states")
-        return replace(self, states=Alphabet(names, name="state_names"), sorted=False)
+        found = replace(self, states=Alphabet(names, name="state_names"), sorted=False)
+        found.latest_errors.update(self.latest_errors)
+        return found
 
     def _lay_out(self, found: Sequences, needs: Needs) -> tuple[Grid, Marks]:
         spec, grid = self.spec, Grid(found)
@@ -220,6 +225,8 @@ class Fitted:
         """Call a method of the engine's model on data, and return how its rows were laid out."""
         grid, marks = self._lay_out(found, needs)
         batch = marks.batch(self.schema, grid, self.states)
+        if needs.is_score:
+            check_exact(self.described, self.schema, grid, batch)
         with grid.placing_errors():
             batch = self.customs.supplied(batch) if self.customs else batch
             return query(self.marked(marks), batch, call, *more), grid
@@ -245,6 +252,7 @@ class Fitted:
         options = self.options() | marks.options(self.described["width"])
         options["resume"] = model.parameters()
         batch = marks.batch(self.schema, grid, self.states, self.order)
+        check_exact(model.spec(), self.schema, grid, batch)
         with grid.placing_errors():
             if self.spec.has_customs:
                 customs = Customs(self.spec, self.described, options["resume"])

@@ -52,6 +52,7 @@ class Future:
             )
         places = self._locate(found)
         self._refuse_absent(places)
+        self._refuse_misspelt(found, places)
         own = {at: place for at, place in places.items() if at in schema.covariates}
         self._table = schema.covariate_table(found, own, "future")
         if schema.time in places:
@@ -103,6 +104,18 @@ class Future:
                 f"future needs column {schema.label(absent[0])}, with a row for each step to come"
             )
 
+    def _refuse_misspelt(self, found: Sequences, places: dict[int, int]) -> None:
+        """A covariate that keeps its last value must have been left out on purpose."""
+        schema, spec = self._fitted.schema, self._fitted.spec
+        kept = spec.transitions._covariates() if spec.transitions else []
+        if schema.names and (absent := [key for key in kept if schema.index(key) not in places]):
+            known = {*schema.names, schema.group_name, schema.label_name}
+            if others := [name for name in found.table.names or () if name not in known]:
+                raise ValueError(
+                    f"future has the column {others[0]!r}, which the model does not read, and lacks "
+                    f"the covariate {absent[0]!r}: rename it, or leave it out"
+                )
+
     def forecasts(
         self, past: Sequences, model: engine.Model, batch: Batch, call: Call
     ) -> list[engine.Forecast]:
@@ -134,6 +147,8 @@ class Future:
             intervals = _intervals(schema.clock, self._times.take(rows), last)
             if schema.interval is not None:
                 table[:, schema.interval] = intervals
+        elif schema.clock and schema.clock.is_covariate and schema.interval is not None:
+            raise ValueError("the time is a covariate, so future= must give the times to come")
         return table
 
     def times(self, count: int) -> Array | None:

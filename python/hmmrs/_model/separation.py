@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._spec.spec import innermost
-from .._types import Floats
+from .._types import Described, Floats
 from .._warnings import BoundaryWarning, warn
 from .fitted import Fitted
 
@@ -20,8 +20,16 @@ _UNLINKED = {"Gaussian": "means", "LogNormal": "log_means", "StudentT": "locs", 
 def _linked(fitted: Fitted, part: int | None) -> Iterator[tuple[str, list[int], list[int]]]:
     """Yield each name of coefficients of logs or log odds, its columns, and its part's columns."""
     if part is None:
-        if (own := fitted.described["transitions"])["kind"] == "Logistic":
+        own = fitted.described["transitions"]
+        if own["kind"] in ("Logistic", "Continuous"):
             yield "transitions.coef", own["covariates"], own["covariates"]
+        stays = {at: each["links"] for at, each in enumerate(_durations(fitted)) if "links" in each}
+        every = sorted(
+            {at for own in stays.values() for each in own["covariates"].values() for at in each}
+        )
+        for state, links in stays.items():
+            for name, columns in links["covariates"].items():
+                yield f"durations.{state}.{name}_coef", columns, every
     elif part == len(fitted.spec.parts):
         columns = fitted.described["start"]["family"]["links"]["covariates"]["startprob"]
         yield "startprob_coef", columns, columns
@@ -31,6 +39,10 @@ def _linked(fitted: Fitted, part: int | None) -> Iterator[tuple[str, list[int], 
         for name, columns in covariates.items():
             if _UNLINKED.get(own["law"]["kind"]) != name:
                 yield fitted.spec.parts[part].qualified(f"{name}_coef"), columns, every
+
+
+def _durations(fitted: Fitted) -> list[Described]:
+    return [each or {} for each in fitted.as_fitted().spec()["transitions"].get("durations", ())]
 
 
 def warn_of_separation(fitted: Fitted) -> None:
@@ -44,7 +56,7 @@ def warn_of_separation(fitted: Fitted) -> None:
             values = fitted.as_fitted().parameters()[name]
             # A slope that is still as it was given is not the fit's doing.
             moved = np.where(values == _shaped(given.get(name), values), 0, values)
-            largest = np.abs(moved).reshape(-1, 1 + len(columns)).max(axis=0)[1:]
+            largest = np.abs(moved).reshape(-1, moved.shape[-1]).max(axis=0)[-len(columns) :]
             pairs = zip(columns, largest, strict=True)
             if far := [
                 fitted.schema.label(at) for at, size in pairs if size * steps[at] > _RUNAWAY

@@ -90,12 +90,10 @@ class Summary:
             best, scores = starts[record.best], [s.score for s in starts if not s.on_subsample]
             ending = "converged" if record.stop in CONVERGED else f"stopped by {record.stop}"
             agreeing = sum(abs(score - best.score) < _SAME_OPTIMUM for score in scores)
-            dropped = sum(start.stop_reason == "screened" for start in starts)
             lines += [
                 f"log-likelihood {record.log_likelihood:.4f}, {ending} after {best.n_iter} updates",
                 *algorithms.described(fitted),
-                f"{agreeing} of {len(starts)} starts ended within {_SAME_OPTIMUM} of it; "
-                f"{dropped} were dropped early",
+                f"{agreeing} of {len(starts)} starts came within {_SAME_OPTIMUM} of it",
             ]
         if clock := fitted.schema.clock:
             lines.append(f"rows are taken in the order of {_text(repr(clock.key))}{_pace(clock)}")
@@ -104,8 +102,9 @@ class Summary:
         overview = {"start": fitted.startprob()}
         if fitted.spec.has_ends:
             overview["end"] = fitted.parameters["endprob"]
-        with contextlib.suppress(ValueError):
-            overview["long-run share"] = fitted.model.stationary_distribution()
+        else:
+            with contextlib.suppress(ValueError):
+                overview["long-run share"] = fitted.model.stationary_distribution()
         with contextlib.suppress(ValueError):
             overview["mean stay"] = fitted.model.expected_durations()
         values = np.column_stack(list(overview.values()))

@@ -18,6 +18,7 @@ from .._spec.spec import Spec
 from .._types import Batch, Call
 from .algorithms import algorithm_options
 from .customs import Customs
+from .exact import check_exact
 from .fitted import Fitted
 from .marks import Marks, cross_gaps, steps_of
 from .ordering import sorted_by_setting
@@ -158,6 +159,7 @@ class Training:
             reach = engine.gap_rules(self.described)[1] if self.marks.gaps else None
             cross_gaps(self.spec, grid, steps, reach)
         batch = self.marks.batch(self.schema, grid, self.states, self.order)
+        check_exact(self.described, self.schema, grid, batch)
         with grid.placing_errors():
             return grid, self.customs.supplied(batch, stand_in=True) if self.customs else batch
 
@@ -226,8 +228,8 @@ class Training:
 
     def finished(self, fit: engine.Fit, rescore: Callable[[engine.Model], float]) -> Fitted:
         """Return the result. `rescore` gives a model's likelihood of the data without labels."""
-        # With no emissions, the labels are the data.
-        differs = bool(self.rare or (self.marks.weights is not None and self.spec.parts))
-        differs = differs or self.options["algorithm"] != "em"
+        are_data = not self.spec.parts or self.schema.label_name is not None
+        has_labels = self.marks.weights is not None and not are_data
+        differs = bool(self.rare) or has_labels or self.options["algorithm"] != "em"
         record = fit.record.rescored(rescore(fit.model)) if differs else fit.record
         return self.fitted(fit.model, fit.sorted, record)

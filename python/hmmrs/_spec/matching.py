@@ -42,7 +42,8 @@ def schema_for(spec: Spec, found: Sequences) -> Schema:
         reserved=tuple(sorted(reserved)),
         group_name=found.group_name,
         group_column=found.group_column,
-        label_name=None if spec.parts else found.label_name,
+        label_name=found.label_name if spec.takes_as_data(found.labels) else None,
+        ended_name=found.ended_name,
         unnamed=int(bool(spec.clock and table.names and table.names[0] == UNNAMED and spec.parts)),
     )
 

@@ -90,6 +90,14 @@ class Spec:
         if not (self.parts or labels or self.has_ends):
             raise ValueError("a model with no emissions scores only its states: pass them as y=")
 
+    def takes_as_data(self, labels: Labels | None) -> bool:
+        """Say whether labels are observations: all that there are, or just the exact entries."""
+        if labels is None or not self.parts:
+            return True
+        moves = self.transitions
+        exact = moves._listed() if isinstance(moves, ContinuousTransitions) else []
+        return bool(exact) and all(label in exact for label in labels.seen())
+
     def width(self) -> int | None:
         """Return the number of columns, if the model shows it without data."""
         if self.picks:

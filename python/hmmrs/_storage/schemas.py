@@ -40,6 +40,7 @@ def encode_schema(schema: Schema, codec: Codec) -> dict[str, Any]:
         "columns": columns,
         "reserved": schema.reserved,
         "label_name": schema.label_name,
+        "ended_name": schema.ended_name,
     }
 
 
@@ -71,5 +72,6 @@ def decode_schema(stored: dict[str, Any], emitted: list[int], codec: Codec) -> S
         reserved=tuple(stored["reserved"]),
         clock=_decode_clock(stored["time"], columns) if "time" in stored else None,
         label_name=stored.get("label_name"),
+        ended_name=stored.get("ended_name"),
         **{name: stored[name] for name in _PLAIN},
     )

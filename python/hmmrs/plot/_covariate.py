@@ -14,6 +14,7 @@ from ._style import PLAIN, fitted_model, legend_above, name_ticks, palette, pane
 
 _POINTS = 100
 _MOST_PANELS = 12
+_WIDEST = 10
 
 # Mean stays and the matrix over a unit of time say nothing that another panel does not.
 _TITLES = {"stationary_distribution": "Long-run share", "startprob": "Chance of starting"}
@@ -79,7 +80,10 @@ def covariate(
                 own.fill_between(x, low, high, color=color, alpha=0.2, lw=0)
                 own.plot(x, estimate, color=color, linewidth=1.5)
         if levels:
-            name_ticks(own.xaxis, grid)
+            name_ticks(own.xaxis, grid, rotation=45 * (len(grid) > 3))
+        # A term that is nearly separated has an interval that would flatten all else.
+        if (ends[0] >= 0).all() and (ends[2] > (top := _WIDEST * ends[1].max())).any():
+            own.set_ylim(0, top)
         own.margins(x=0.1 if levels else 0)
         own.set_xlabel(str(schema.name(index)), **PLAIN)
         own.set_ylabel(title, **PLAIN)

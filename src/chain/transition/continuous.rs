@@ -82,7 +82,8 @@ impl Continuous {
             for to in (0..states).filter(|&to| to != state) {
                 ensure!(
                     !std::mem::take(&mut setting.allowed[state * states + to]) || is_free,
-                    "exact state {state} must be absorbing, but it can move to state {to}"
+                    "an exact state must be absorbing, but row {state} of the intensities, counted from \
+                     0, has a move in column {to}"
                 );
             }
         }
@@ -161,7 +162,7 @@ impl TransitionModel for Continuous {
         };
         let limits = self.layout.predictors().next().map_or((0.0, MAX_MAGNITUDE), |own| own.limits);
         let intensities = block("intensities", vec![states; 2], Domain::Rate);
-        let intensities = ParameterBlock { exists, limits, ..intensities };
+        let intensities = ParameterBlock { exists, limits, in_logs: covariates > 0, ..intensities };
         [intensities].into_iter().chain((covariates > 0).then_some(coef)).collect()
     }
 

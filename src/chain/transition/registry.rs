@@ -130,7 +130,7 @@ impl Transitions {
     /// Moves a missing origin to the covariates' means, for those with these `scales` that lie so
     /// far from zero that an intensity there could overflow.
     pub(crate) fn settle_origin(&mut self, scales: &[Scale]) {
-        const FAR: f64 = 100.0;
+        const FAR: f64 = 20.0;
         let Self::Continuous { covariates, origin, .. } = self else { return };
         let own = covariates.iter().filter_map(|&column| scales.get(column));
         let is_far = |scale: &Scale| scale.mean.abs() > FAR * scale.variance.sqrt();

@@ -43,9 +43,18 @@ impl Problem {
         let mut emitted = self.structure.chain_values.end..self.base.len();
         let is_given = |at: usize| self.map().free[at] && !self.open[at];
         let may_move = !self.options.is_textbook() && self.options.max_iterations > 0;
+        let is_doubtful = emitted.any(is_given) || self.has_given_intensities();
         // States of different clusters may well be alike.
         let may_have_twins = self.spec.states > 1 && !self.is_mixture();
-        may_have_twins && may_move && !self.is_forgetful && emitted.any(is_given)
+        may_have_twins && may_move && !self.is_forgetful && is_doubtful
+    }
+
+    /// Intensities in the wrong unit of time start on a plateau, where every interval has forgotten
+    /// its first state or never leaves it.
+    fn has_given_intensities(&self) -> bool {
+        let mut own = self.structure.chain.transition_values.clone();
+        let is_fresh = self.spec.transitions.is_continuous() && self.options.resume.is_none();
+        is_fresh && own.any(|at| self.map().free[at] && !self.open[at])
     }
 
     /// Drops the values to start from, and keeps all that is fixed or ruled out.
@@ -106,6 +115,7 @@ impl Search<'_> {
         let has_changed =
             is_warm && options.starts != Some(1) && gain > self.problem.free_parameters() as f64;
         let is_asked = !is_warm && !self.problem.needs_starts() && options.starts > Some(1);
+        let is_asked = is_asked || self.problem.has_given_intensities();
         if !(has_absent || has_twins || has_changed || is_asked) {
             return Ok(None);
         }

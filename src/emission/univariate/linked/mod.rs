@@ -147,11 +147,15 @@ impl Linked {
                 });
                 block.reach = [f64::INFINITY].into_iter().chain(slopes).collect();
             }
+            // With an offset, the value is per unit of an exposure that may be of any size.
+            if at == 0 && links.offset.is_some() && link == Link::Log && places.is_none() {
+                block.limits = (f64::MIN_POSITIVE, f64::MAX);
+            }
             let predictor = |pair: usize| {
                 let (each, unit) = (block.len() / pairs, units[pair % width]);
                 let linked =
                     Predictor::new(first + pair * each, places.clone().unwrap_or_default());
-                let (mut limits, scale) = (parameter.limits, scales[pair % width]);
+                let (mut limits, scale) = (block.limits, scales[pair % width]);
                 if parameter.role == Role::Spread {
                     limits.0 = limits.0.max(law.spread_floor(scale));
                 }
