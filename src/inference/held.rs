@@ -232,8 +232,8 @@ impl ParameterBlock {
                 // The rest of a row keeps its precision where one less the value would not.
                 Link::Logit if self.domain == Domain::Simplex && *value > 0.5 => {
                     let row = (at - at % self.row_len()..).take(self.row_len());
-                    (value / row.filter(|&other| other != at).map(|other| own[other]).sum::<f64>())
-                        .ln()
+                    let others = row.filter(|&other| other != at);
+                    (value / others.fold(0.0, |sum, other| sum + own[other])).ln()
                 }
                 Link::Logit => value.ln() - (-value).ln_1p(),
             };

@@ -42,7 +42,8 @@ class Feed:
         """Start one, if this model needs it. With no emissions, the labels are all it can read."""
         clock, parts = fitted.schema.clock, fitted.spec.parts
         jumps = bool(clock and clock.step and fitted.model.jumps)
-        return cls(Marks(jumps, False, None if parts else True)) if clock or not parts else None
+        labels = True if not parts or fitted.schema.label_name else None
+        return cls(Marks(jumps, False, labels)) if clock or labels else None
 
     def encode(self, codec: Codec) -> dict[str, Any]:
         """Return the engine's `file::Feed`."""

@@ -108,15 +108,15 @@ class Stream(Stored):
         self._check_labels(y)
         if feed is None or (time is not None and not schema.clock):
             raise ValueError("time= needs a model with time=, the column of its time stamps")
-        if y is None and not schema.emitted:
+        if y is None and feed.marks.weights:
             fields = row._asdict() if hasattr(row, "_asdict") else row
             if hasattr(fields, "items"):
                 y = fields.get(schema.label_name)
-            elif len(schema.positions) == (time is not None):
+            elif not schema.emitted and len(schema.positions) == (time is not None):
                 # Such a row has nothing to hold but its label.
                 row, y = None, row
         values = self._values(row, time) if schema.positions else []
-        if schema.emitted:
+        if not feed.marks.weights:
             now = values[schema.time]
             if columns.is_missing(now):
                 raise self._refusal(schema.time, now, "every row needs its time")
@@ -139,7 +139,7 @@ class Stream(Stored):
         return table
 
     def _check_labels(self, y: Any) -> None:
-        if y is not None and self._schema.emitted:
+        if y is not None and not (self._feed and self._feed.marks.weights):
             raise ValueError(
                 "a stream takes y only for a model with no emissions: use filter(X, y=)"
             )

@@ -49,7 +49,7 @@ def rows_of(found: Sequences, start: int, end: int) -> Sequences:
     """Return a run of one sequence's rows."""
     part = found.subset(np.arange(start, end), None)
     part.group_name, part.group_column = found.group_name, found.group_column
-    part.label_name = found.label_name
+    part.label_name, part.ended_name = found.label_name, found.ended_name
     # The container says in which order the levels of a category are.
     if found.times is not None or as_frame(found.table.source) is not None:
         part.table.source = found.table.source
