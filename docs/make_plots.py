@@ -1,5 +1,6 @@
 """Draws the pictures in docs/images. Run it from any folder: python docs/make_plots.py."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,21 @@ def draw_casino():
     save(plot.emissions(casino), "emissions_symbols")
 
 
+def draw_tutorial():
+    """Run the tutorial's own code, and save the last figure wherever the page shows a picture."""
+    page, names = (IMAGES.parent / "tutorial.md").read_text(encoding="utf-8"), {}
+    steps = re.findall(r"^```python\n(.*?)^```|\(images/(\w+)\.png\)", page, re.M | re.S)
+    # What follows the last picture only prints, and saves a file that is not wanted here.
+    while not steps[-1][1]:
+        steps.pop()
+    for code, picture in steps:
+        exec(code, names)
+        if picture:
+            save(pyplot.gca(), picture)
+
+
 if __name__ == "__main__":
     IMAGES.mkdir(exist_ok=True)
     draw_market()
     draw_casino()
+    draw_tutorial()

@@ -38,17 +38,23 @@ PLAIN, SCORE = Needs(), Needs(is_score=True)
 @public
 @dataclass(frozen=True)
 class Restart:
-    """How one start of a fit went."""
+    """How one start of a fit went.
 
-    # The log-likelihood where it ended, jointly with any labels.
+    Attributes:
+        score: The log-likelihood where it ended, jointly with any labels.
+        stop_reason: "tol", "param_tol", "max_iter", "monitor", "stalled", "screened" or
+            "impossible".
+        n_iter: The number of updates.
+        history: The objective at the start and after each update.
+        parameters: The values where it ended, by name.
+        on_subsample: Whether its figures are from the subsample that large data is screened on.
+    """
+
     score: float
-    # "tol", "param_tol", "max_iter", "monitor", "stalled", "screened" or "impossible".
     stop_reason: str
     n_iter: int
-    # The objective at the start and after each update.
     history: Floats
     parameters: Parameters
-    # Whether its figures are from the subsample that large data is screened on.
     on_subsample: bool
 
     def __repr__(self) -> str:

@@ -57,7 +57,7 @@ class Stored:
         return restored
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write this to exactly `path`, for `hmmrs.load`. A failure leaves an old file."""
+        """Write this to exactly `path`, for `hmmrs.load`. If that fails, the old file stays."""
         body = self._body(Codec())
         try:
             self._attributes(body, Codec())
