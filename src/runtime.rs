@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -186,23 +186,22 @@ impl<'a> Runtime<'a> {
     /// Runs `drain` here and on helpers at once, and watches until all have returned.
     fn run_on(&self, threads: usize, items: usize, drain: &(dyn Fn() + Sync)) {
         let Some(helpers) = Helpers::take(threads - 1) else { return drain() };
-        let working = AtomicUsize::new(threads.min(items) - 1);
-        let waiter = thread::current();
+        let working = Countdown::new(threads.min(items) - 1);
         helpers.pool.in_place_scope(|scope| {
             for _ in 1..threads.min(items) {
                 scope.spawn(|_| {
-                    let _done = Departure { working: &working, waiter: &waiter };
+                    let _done = Departure(&working);
                     drain();
                     rayon::spawn(linger);
                 });
             }
             drain();
             let idle_since = Instant::now();
-            while working.load(Acquire) > 0 && self.check().is_ok() {
+            while !working.is_over() && self.check().is_ok() {
                 if idle_since.elapsed() < SPIN_FOR {
                     thread::yield_now();
                 } else {
-                    thread::park_timeout(WATCH_EVERY / 2);
+                    working.wait(WATCH_EVERY / 2);
                 }
             }
         });
@@ -222,16 +221,37 @@ fn with<T, R>(shared: &Mutex<T>, use_it: impl FnOnce(&mut T) -> R) -> R {
     use_it(&mut shared.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// Tells the waiting thread that a helper has finished, even if it unwinds.
-struct Departure<'a> {
-    working: &'a AtomicUsize,
-    waiter: &'a thread::Thread,
+/// The helpers still at work. Parking the thread would be simpler, but on macOS that uses a
+/// semaphore which a forked child cannot.
+#[derive(Default)]
+struct Countdown {
+    left: AtomicUsize,
+    lock: Mutex<()>,
+    changed: Condvar,
 }
+
+impl Countdown {
+    fn new(helpers: usize) -> Self {
+        Self { left: AtomicUsize::new(helpers), ..Self::default() }
+    }
+
+    fn is_over(&self) -> bool {
+        self.left.load(Acquire) == 0
+    }
+
+    fn wait(&self, longest: Duration) {
+        let held = self.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.changed.wait_timeout_while(held, longest, |()| !self.is_over()));
+    }
+}
+
+/// Tells the waiting thread that a helper has finished, even if it unwinds.
+struct Departure<'a>(&'a Countdown);
 
 impl Drop for Departure<'_> {
     fn drop(&mut self) {
-        self.working.fetch_sub(1, Release);
-        self.waiter.unpark();
+        with(&self.0.lock, |()| self.0.left.fetch_sub(1, Release));
+        self.0.changed.notify_one();
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     }
     let path = destination(path)?;
     let create = |path: &Path| std::fs::File::create_new(path);
-    let file = tempfile::Builder::new()
+    let mut file = tempfile::Builder::new()
         .prefix(".hmmrs")
         .make_in(path.parent().unwrap_or(&path), create)?;
     if let Some(old) = old {
@@ -55,6 +55,8 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     // The wrapper's own errors would name the temporary file, and hide the system's number.
     file.as_file().write_all(bytes)?;
     file.as_file().sync_all()?;
-    file.persist(&path).map_err(|failure| failure.error)?;
+    // On Windows this replaces a file that another process is loading, and `persist` does not.
+    std::fs::rename(file.path(), &path)?;
+    file.disable_cleanup(true);
     Ok(())
 }

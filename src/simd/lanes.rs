@@ -2,6 +2,9 @@
 //!
 //! A function generic over `S: Simd` must be `#[inline(always)]` and keep vector work out of
 //! closures. Only then is it compiled for the instruction set that `dispatch!` picked.
+//!
+//! If either side is NaN, a vector's `max` and `min` give the right side on x86-64 and NaN on NEON.
+//! Where that result is kept, use `max_precise` and `min_precise`.
 
 use bytemuck::{Pod, Zeroable};
 pub(crate) use fearless_simd::Level;
@@ -194,19 +197,17 @@ impl Buffer {
 
 /// Every instruction set that this processor can run, best last.
 pub(crate) fn available_levels() -> Vec<(&'static str, Level)> {
-    let best = Level::new();
-    #[cfg(target_arch = "x86_64")]
-    let above_baseline = [
-        best.as_sse4_2().map(|simd| ("sse4.2", simd.level())),
-        best.as_avx2().map(|simd| ("avx2", simd.level())),
-        best.as_avx512().map(|simd| ("avx512", simd.level())),
+    // On aarch64 the baseline is NEON, and there is no other.
+    let levels = [
+        Some(("baseline", Level::baseline())),
+        #[cfg(target_arch = "x86_64")]
+        Level::new().as_sse4_2().map(|simd| ("sse4.2", simd.level())),
+        #[cfg(target_arch = "x86_64")]
+        Level::new().as_avx2().map(|simd| ("avx2", simd.level())),
+        #[cfg(target_arch = "x86_64")]
+        Level::new().as_avx512().map(|simd| ("avx512", simd.level())),
     ];
-    #[cfg(not(target_arch = "x86_64"))]
-    let above_baseline = [Some(("native", best))];
-    [("baseline", Level::baseline())]
-        .into_iter()
-        .chain(above_baseline.into_iter().flatten())
-        .collect()
+    levels.into_iter().flatten().collect()
 }
 
 /// The positions of the set bits, lowest first.
