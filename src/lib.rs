@@ -5,19 +5,7 @@
 //! of a transition matrix is *from* state `i`.
 //!
 //! ```
-//! use hmmrs::{Covariance, Data, Emission, FitOptions, Runtime, Spec};
-//! use ndarray::array;
-//!
-//! let readings = array![[0.1], [-0.2], [f64::NAN], [0.3], [5.2], [4.9], [5.4], [0.0]];
-//! let data = Data::new(readings.view())?;
-//! let runtime = Runtime::default();
-//!
-//! let spec = Spec::new(2, 1, Emission::gaussian(Covariance::Diag));
-//! let model = hmmrs::fit(spec, &data, FitOptions::default(), None, &runtime)?.model;
-//!
-//! let (_, path) = model.decode(&data, &runtime)?;
-//! assert_eq!(path, array![0, 0, 0, 0, 1, 1, 1, 0]);
-//! # Ok::<(), hmmrs::Error>(())
+#![doc = include_str!("tests/example.rs")]
 //! ```
 
 mod adjust;
@@ -39,6 +27,8 @@ mod params;
 mod reference;
 mod runtime;
 mod simd;
+#[cfg(test)]
+mod tests;
 
 pub use adjust::Adjustments;
 pub use chain::{RunLimits, Transitions};

@@ -2,11 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hmmrs::{
-    Covariance, Data, Emission, Error, FitOptions, Model, Parameters, Result, Runtime, Spec,
-};
 use ndarray::{Array1, Array2, Axis, array};
 use proptest::prelude::*;
+
+use crate::{
+    Covariance, Data, Emission, Error, FitOptions, Model, Parameters, Result, Runtime, Spec,
+};
 
 /// A model of one Gaussian column with unit variances.
 #[derive(Debug)]
@@ -161,7 +162,7 @@ fn a_fit_recovers_its_model_with_the_same_bits_on_any_threads() -> Result<()> {
     let data = Data::new(rows.view())?;
     let fit = |threads| {
         let runtime = Runtime::default().with_threads(Some(threads));
-        hmmrs::fit(truth.spec().clone(), &data, FitOptions::default(), None, &runtime)
+        crate::fit(truth.spec().clone(), &data, FitOptions::default(), None, &runtime)
     };
     let (alone, shared) = (fit(1)?, fit(3)?);
     assert_eq!(alone.model.parameters(), shared.model.parameters());
@@ -184,7 +185,7 @@ fn a_watcher_stops_a_fit_that_would_never_end() -> Result<()> {
     let watcher = |_| calls.fetch_add(1, Ordering::Relaxed) == 0;
     let runtime = Runtime::default().with_watcher(&watcher);
     let result =
-        hmmrs::fit(truth.spec().clone(), &Data::new(rows.view())?, endless, None, &runtime);
+        crate::fit(truth.spec().clone(), &Data::new(rows.view())?, endless, None, &runtime);
     assert!(matches!(result, Err(Error::Interrupted)));
     assert_eq!(calls.into_inner(), 2);
     Ok(())

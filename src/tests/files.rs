@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use hmmrs::file::{Document, ModelFile, Unknown, Value};
-use hmmrs::ndarray::array;
-use hmmrs::{Data, Error, Result, Runtime, Stop};
+use crate::file::{Document, ModelFile, Unknown, Value};
+use crate::ndarray::array;
+use crate::{Data, Error, Result, Runtime, Stop};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
