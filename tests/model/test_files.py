@@ -297,7 +297,7 @@ REPEATED_HOUR = datetime.datetime(2021, 10, 31, 2, 30, tzinfo=PARIS, fold=1)
         pd.Period("2021Q2"),
         pd.Interval(0.5, 2.0, "left"),
     ],
-    ids=repr,
+    ids=lambda label: type(label).__name__,
 )
 def test_a_label_comes_back_exactly(label, path):
     labels = [label, "other"]
