@@ -324,16 +324,23 @@ pub(super) fn spaced_rows(count: usize, len: usize) -> impl Iterator<Item = usiz
 
 /// The keys below which these rising `shares` of the weight lie.
 fn quantiles(keys: &[f64], weights: &[f64], shares: &[f64]) -> Vec<f64> {
-    let mut sorted: Vec<(f64, f64)> = keys.iter().copied().zip(weights.iter().copied()).collect();
-    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let mut total = 0.0;
-    for (_, weight) in &mut sorted {
-        total += *weight;
-        *weight = total;
-    }
-    let place =
-        |share: &f64| sorted.partition_point(|entry| entry.1 < share * total).min(sorted.len() - 1);
-    shares.iter().map(|share| sorted[place(share)].0).collect()
+    let mut pairs: Vec<(f64, f64)> = keys.iter().copied().zip(weights.iter().copied()).collect();
+    let total: f64 = pairs.iter().map(|pair| pair.1).sum();
+    // Halving by rank finds each without a whole sort. `below` is the weight before `first`.
+    let (mut first, mut below) = (0, 0.0);
+    let key = |share: &f64| {
+        let mut end = pairs.len();
+        while end - first > 1 {
+            let (own, half) = (&mut pairs[first..end], (end - first) / 2);
+            own.select_nth_unstable_by(half, |a, b| a.0.total_cmp(&b.0));
+            match below + own[..half].iter().map(|pair| pair.1).sum::<f64>() {
+                reached if reached < share * total => (first, below) = (first + half, reached),
+                _ => end = first + half,
+            }
+        }
+        pairs[first].0
+    };
+    shares.iter().map(key).collect()
 }
 
 /// Splits rows by the rank of their keys, into equal shares or `uneven` ones.
