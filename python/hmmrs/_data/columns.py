@@ -163,7 +163,9 @@ def coded(column: Column) -> Coded:
     if column.dtype.kind in "iu" and column.size:
         low, high = span(column)
         if low >= 0 and high < 256:
-            return Coded(column, list(range(high + 1)))
+            # NumPy 1 refuses uint64 as indices.
+            codes = column.astype(np.uint8) if column.dtype == np.uint64 else column
+            return Coded(codes, list(range(high + 1)))
         if high - low < min(_DENSE_SPAN, 4 * column.size) and high < 2**63:
             return Coded(np.subtract(column, low, dtype=np.int64), list(range(low, high + 1)))
     if column.dtype.kind == "b":
