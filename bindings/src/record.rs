@@ -83,6 +83,11 @@ impl Record {
     }
 
     #[getter]
+    fn has_spare_state(&self) -> bool {
+        self.0.memory.as_ref().is_some_and(hmmrs::Memory::has_spare_state)
+    }
+
+    #[getter]
     fn best(&self) -> usize {
         self.0.best
     }

@@ -103,6 +103,7 @@ class Places:
 @final
 class Record:
     memory_order: list[int] | None
+    has_spare_state: bool
     log_likelihood: float
     free_parameters: int
     column_means: list[float]

@@ -10,6 +10,7 @@ use crate::data::profile::Scale;
 use crate::data::rows::Rows;
 use crate::data::support::Support;
 use crate::error::{Result, ensure};
+use crate::limits::MAX_FEATURES;
 use crate::numeric::random::Random;
 use crate::numeric::special::Tails;
 use crate::params::{Derivatives, Domain, ParameterBlock, Role, Update};
@@ -109,6 +110,10 @@ pub(super) struct Supplied {
 impl Supplied {
     pub fn new(setting: &Setting, custom: &Custom) -> Result<Self> {
         ensure!(setting.components.is_none(), "a family of your own cannot be inside a Mixture");
+        ensure!(
+            custom.densities.max(custom.tails.unwrap_or(0)) < MAX_FEATURES,
+            "a custom family's densities must be among the first {MAX_FEATURES} columns"
+        );
         for CustomParameter { name, shape, neutral, .. } in &custom.parameters {
             let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
             ensure!(len == Some(neutral.len()) && len > Some(0), "{name} needs a value an entry");

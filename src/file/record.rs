@@ -88,7 +88,9 @@ impl FitRecord {
             "its starts do not match its values"
         );
         ensure!(
-            self.strengths.is_empty() || shapes(&self.strengths).eq(shapes(&own)),
+            self.strengths.is_empty()
+                || shapes(&self.strengths).eq(shapes(&own))
+                    && !self.starts[self.best].history.is_empty(),
             "its posterior does not match its values"
         );
         self.memory.iter().try_for_each(|memory| memory.check(model))?;

@@ -38,6 +38,9 @@ const HALVINGS: usize = 10;
 /// A state is absent from a batch that has less than this part of its usual share of the rows.
 const ABSENT: f64 = 0.1;
 
+/// A state is spare once fewer rows of it are remembered than this, or less of its usual share.
+const SPARE: (f64, f64) = (2.5, 0.03);
+
 /// Statistics are gathered as if every probability rested on at least so many rows of its state,
 /// but such floors take no more than this share of a distribution.
 const DOUBT: (f64, f64) = (2.0, 0.1);
@@ -57,6 +60,15 @@ pub struct Memory {
     statistics: Vec<f64>,
     /// For each state: its rows in the batches that it was in, and all the rows of those.
     presence: Vec<(f64, f64)>,
+    /// See [`Self::has_spare_state`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_spare_state: bool,
+}
+
+/// Whether some state is spare, given the presence in what is `remembered` and the `usual` one.
+fn has_spare(remembered: &[(f64, f64)], usual: &[(f64, f64)]) -> bool {
+    let mut states = remembered.iter().zip(usual);
+    states.any(|(&(rows, all), usual)| rows < SPARE.0 || rows * usual.1 < SPARE.1 * usual.0 * all)
 }
 
 /// The statistics of an E-step as those of a model that crosses no gap.
@@ -78,6 +90,7 @@ impl Memory {
     pub(super) fn of(problem: &Problem, model: &Model, statistics: &[f64]) -> Option<Self> {
         let chain = &problem.structure.chain;
         (!statistics.is_empty() && chain.has_one_graph() && chain.clusters.is_empty()).then(|| {
+            let presence = presence(model, statistics);
             Self {
                 order: match problem.sorts_states {
                     true => problem.state_order(model),
@@ -85,7 +98,8 @@ impl Memory {
                 },
                 scales: problem.scales.clone(),
                 statistics: without_gaps(model, statistics),
-                presence: presence(model, statistics),
+                has_spare_state: has_spare(&presence, &presence),
+                presence,
             }
         })
     }
@@ -93,6 +107,12 @@ impl Memory {
     /// The number that its statistics have for each state of the model that it came with.
     pub fn order(&self) -> &[usize] {
         &self.order
+    }
+
+    /// Whether a state rests on next to no rows, as one does that an outlier made, or that has been
+    /// absent until its statistics faded. See [`FitOptions::has_spare_state`].
+    pub fn has_spare_state(&self) -> bool {
+        self.has_spare_state
     }
 
     /// Checks that it could be of this model. It may be from a file.
@@ -342,6 +362,8 @@ impl Model {
             }
         }
 
+        let stepwise = model.with_chain(model.chain.stepwise().clone());
+        let has_spare_state = has_spare(&presence(&stepwise, &kept), &usual);
         if *model.values != *values {
             model = Model::from_values(&learner.structure, values)?;
             found = learner.expect(&model)?;
@@ -363,7 +385,13 @@ impl Model {
             strengths: Default::default(),
             free_parameters,
             sorted: false,
-            memory: Some(Memory { order, scales, statistics: kept, presence: usual }),
+            memory: Some(Memory {
+                order,
+                scales,
+                statistics: kept,
+                presence: usual,
+                has_spare_state,
+            }),
         })
     }
 }

@@ -94,6 +94,9 @@ pub struct FitOptions {
     /// Whether a variational fit leaves out the states that the data does not need. It keeps them
     /// all if there are labels, fixed values or a fit to resume.
     pub drop_states: bool,
+    /// Whether the fit that is resumed has a state which is not worth keeping as it is. One that the
+    /// data lacks is then put to other use wherever that clearly helps.
+    pub has_spare_state: bool,
     /// For given parameters, the [`Fit::strengths`] of a posterior to start from. One that is fixed
     /// keeps its posterior, where without these it would be known exactly.
     pub strengths: Parameters,
@@ -133,6 +136,7 @@ impl Default for FitOptions {
             floors: None,
             algorithm: Algorithm::Em,
             drop_states: true,
+            has_spare_state: false,
             strengths: Parameters::new(),
             wishart: false,
             seed: 0,

@@ -1,5 +1,7 @@
 //! State probabilities that use no later row.
 
+use std::collections::BTreeSet;
+
 use ndarray::Array2;
 
 use crate::data::Data;
@@ -75,7 +77,8 @@ impl Model {
         let is_later =
             |input: &&Input| input.support == Support::COVARIATE || input.opens() && ahead > 1;
         let covariates = inputs.list[self.structure.chain_inputs.clone()].iter().filter(is_later);
-        let names: Vec<_> = covariates.map(|input| inputs.name(input.column)).collect();
+        let columns: BTreeSet<usize> = covariates.map(|input| input.column).collect();
+        let names: Vec<_> = columns.into_iter().map(|column| inputs.name(column)).collect();
         ensure!(
             names.is_empty(),
             "ahead={ahead} would read the transitions' covariates ({}) from rows after t - {ahead}: \

@@ -89,8 +89,17 @@ impl Model {
     /// With ends, lasting through an unobserved row has a chance. That goes to the sequence's next
     /// observed row, or else to its last row, so that the scores still add up to the whole.
     fn carry_unobserved(&self, data: &Data, runtime: &Runtime, scores: &mut [f64]) -> Result<()> {
+        let is_missing = |column: usize, row: usize| {
+            let mut value = [0.0];
+            data.column(column).read(row, &mut value);
+            value[0].is_nan()
+        };
         self.for_each_unobserved(data, 0..data.rows(), runtime, |row| {
-            if row + 1 < data.sequence(data.sequence_of(row)).end {
+            let mut emitted = self.spec().emissions.iter().flat_map(|part| &part.columns);
+            if !emitted.all(|&column| is_missing(column, row)) {
+                // It is only context, and comparisons leave it out of every model's score.
+                scores[row] = f64::NAN;
+            } else if row + 1 < data.sequence(data.sequence_of(row)).end {
                 scores[row + 1] += std::mem::replace(&mut scores[row], f64::NAN);
             }
         })

@@ -124,7 +124,7 @@ def test_known_states_give_the_censored_maximum_likelihood():
         ({"durations": None, "duration_limit": 5}, "duration_limit needs durations"),
         ({"duration_limit": 10_001}, "duration_limit must be"),
         ({"startprob": "stationary"}, "stationary"),
-        ({"stickiness": 1}, "stickiness does not combine"),
+        ({"stickiness": 1}, "stickiness acts on a plain transmat"),
         ({"transmat": [[0.5, 0.5], [0.5, 0.5]]}, "transmat"),
     ],
 )

@@ -110,7 +110,7 @@ def test_only_a_first_row_may_lack_a_covariate():
         ({"durations": hmmrs.Poisson()}, "LogisticTransitions does not combine with durations"),
         ({"transmat": np.eye(2)}, "transmat does not combine"),
         ({"startprob": "stationary"}, "stationary"),
-        ({"stickiness": 2}, "stickiness does not combine"),
+        ({"stickiness": 2}, "stickiness acts on a plain transmat"),
         ({"topology": [[0, 1], [1, 1]]}, "able to stay"),
         ({"transitions": LogisticTransitions(["z"], np.ones((2, 2, 2)))}, "coef"),
         ({"transitions": LogisticTransitions(["z"], np.zeros((2, 2, 3)))}, "shape"),

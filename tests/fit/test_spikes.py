@@ -198,3 +198,10 @@ def test_large_weights_do_not_let_spikes_in():
     for seed in range(12):
         X = returns(np.random.default_rng(seed), 60)
         assert GaussianHMM(3).fit(X, sample_weight=[1e4]).covars_.min() > 1e-3 * X.var()
+
+
+def test_a_state_of_one_scattered_value_is_pointed_out():
+    rng = np.random.default_rng(0)
+    returns = np.where(rng.random(1000) < 0.35, 0, rng.normal(size=1000))
+    with pytest.warns(hmmrs.DataWarning, match="one repeated value"):
+        hmmrs.GaussianHMM(2).fit(returns)

@@ -257,3 +257,17 @@ def test_select_a_monitor_and_a_constant_column_work():
 def test_what_has_no_conjugate_posterior_is_refused(options, reason):
     with pytest.raises(ValueError, match=reason):
         bayes(3).set_params(**options).fit(draw("diag", 100))
+
+
+def test_a_dozen_rows_of_noise_are_seldom_several_states():
+    noise = np.random.default_rng(0).normal(size=(30, 12))
+    kept = [len(hmmrs.GaussianHMM(4, algorithm="variational").fit(x).states_) for x in noise]
+    assert kept.count(1) >= 26
+
+
+def test_a_carried_posterior_keeps_the_states_that_new_data_lacks():
+    rng = np.random.default_rng(0)
+    first = hmmrs.GaussianHMM(3, algorithm="variational")
+    first.fit(rng.normal(np.tile(np.repeat([0, 5, 10], 30), 5)))
+    second = first._with(pseudocount=first.posterior_).fit(rng.normal(size=100))
+    np.testing.assert_allclose(second.means_, first.means_, atol=0.2)

@@ -137,3 +137,36 @@ def test_a_batch_that_says_little_moves_little(X):
     model = hmmrs.GaussianHMM(2).fit(series(3000))
     before = model.means_
     assert_allclose(model.partial_fit(X).means_, before, atol=0.1)
+
+
+def two_levels(seed, means=(0, 4), rows=300):
+    moves = [[0.95, 0.05], [0.05, 0.95]]
+    truth = hmmrs.GaussianHMM(means=means, covars=1, startprob=[0.5, 0.5], transmat=moves)
+    return truth.sample(rows, seed)[0]
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "later"),
+    [
+        ([np.vstack([two_levels(99), [-9999]])], (0, 4)),
+        ([np.full(300, 0.7)] * 10, (0, 4)),
+        ([], (4, 8)),
+        ([], (10, 14)),
+    ],
+    ids=["outlier", "stuck", "one-level-left", "both-moved"],
+)
+def test_a_state_that_was_lost_is_put_to_use_again(spoiled, later):
+    model = hmmrs.GaussianHMM(2)
+    for batch in [
+        *map(two_levels, range(10)),
+        *spoiled,
+        *(two_levels(n, later) for n in range(80)),
+    ]:
+        model.partial_fit(batch, forget=0.2)
+    assert_allclose(np.sort(model.means_.ravel()), later, atol=0.2)
+
+
+@pytest.mark.parametrize("outlier", [-200, -9999])
+def test_a_warm_start_takes_back_the_state_of_an_outlier(outlier):
+    model = hmmrs.GaussianHMM(2, warm_start=True).fit(np.vstack([two_levels(1), [outlier]]))
+    assert_allclose(np.sort(model.fit(two_levels(7, rows=3000)).means_.ravel()), [0, 4], atol=0.1)

@@ -183,7 +183,7 @@ def test_a_subclass_of_a_family_is_that_family_whatever_its_name():
 @pytest.mark.parametrize("family", [hmmrs.Family(), type("Own", (hmmrs.Family,), {})()], ids=repr)
 def test_a_family_written_on_the_wrong_base_is_refused(family):
     for emissions in (family, {0: family}, hmmrs.Mixture(family)):
-        with pytest.raises(TypeError, match="subclass hmmrs.CustomFamily"):
+        with pytest.raises(TypeError, match=r"subclass hmmrs.CustomFamily"):
             hmmrs.HMM(2, emissions).fit(X)
 
 

@@ -324,7 +324,7 @@ def test_a_column_that_marks_exact_entries_is_data(reference, tmp_path):
     assert model.log_likelihood_ == pytest.approx(model.score(X, y="dead"))
     assert model.score(X) == model.score(X, y="dead")
     assert_array_equal(model.predict(X) == 4, is_dead)
-    first = X[X.PTNUM == X.PTNUM[0]]
+    first = X[X.PTNUM[0] == X.PTNUM]
     assert_allclose(list(map(model.stream().update, first.itertuples())), model.filter(first))
 
 

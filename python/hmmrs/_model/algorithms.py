@@ -1,5 +1,7 @@
 """What differs in a fit by Viterbi training or variational Bayes, and in what it leaves."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from .. import _checks as checks
@@ -17,6 +19,9 @@ def algorithm_options(spec: Spec) -> Options:
     algorithm = checks.one_of(settings.algorithm, "algorithm", ("em", "viterbi", "variational"))
     # Names and a mask of moves are of every state, so each state is wanted.
     is_listed = settings.state_names is not None or not isinstance(settings.topology, str | None)
+    # So is a prior that differs by state, such as the posterior of an earlier fit.
+    counts = settings.pseudocount.values() if isinstance(settings.pseudocount, Mapping) else ()
+    is_listed = is_listed or any(np.ndim(own) and np.ptp(own, axis=0).any() for own in counts)
     return {"algorithm": algorithm, "drop_states": not is_listed}
 
 

@@ -42,7 +42,7 @@ def decode_fitted(body: Body, codec: Codec) -> Fitted:
     values = original.parameters()
     implied = spec.for_engine(schema, labels, values, earlier=original.spec())
     engine.Model(implied, values)
-    if _shape(implied) != _shape(described):
+    if _shape(implied) != _shape(described) or (spec.clock is None) != (schema.clock is None):
         raise ValueError("they describe another model")
     return fitted
 

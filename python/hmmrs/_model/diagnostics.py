@@ -3,12 +3,16 @@
 import numpy as np
 
 from .. import _hmmrs as engine
+from .._families import Gaussian
 from .._warnings import BoundaryWarning, ConvergenceWarning, DataWarning, StateOrderWarning, warn
 from .fitted import Fitted
 from .separation import warn_of_separation
 
 # A share of stays that is worth a warning when a limit changes its shape.
 _REAL_MASS = 1e-3
+
+# The share of the widest state's variance under which another is taken for a point.
+_POINT = 1e-5
 
 
 def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
@@ -46,6 +50,32 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
         )
     warn_of_durations(fitted)
     warn_of_separation(fitted)
+    _warn_of_point_masses(fitted)
+
+
+def _warn_of_point_masses(fitted: Fitted) -> None:
+    """One repeated value among scattered rows is a fine fit, but seldom what a state should be."""
+    values = fitted.parameters
+    if (
+        np.shape(values.get("transmat")) != (fitted.states.size,) * 2
+        or fitted.spec.settings.durations
+    ):
+        return
+    is_fleeting = values["transmat"].diagonal() < 0.5
+    for part in fitted.spec.parts:
+        if not isinstance(family := part.family, Gaussian) or family._is_linear:
+            continue
+        if family.covariance_type in ("diag", "full"):
+            own = values[part.qualified("covars")]
+            own = own if own.ndim == 2 else own.diagonal(axis1=1, axis2=2)
+            for state in np.flatnonzero(is_fleeting & (own < _POINT * own.max(axis=0)).all(axis=1)):
+                value = values[part.qualified("means")][state].round(6)
+                warn(
+                    f"state {fitted.states.symbols[state]!r} is one repeated value, in rows that "
+                    f"are scattered among the others: {value}. If those are stale prices or a "
+                    "code for a missing reading, make them NaN",
+                    DataWarning,
+                )
 
 
 def warn_of_durations(fitted: Fitted) -> None:

@@ -1,7 +1,7 @@
 """Refuses rows that leave it in doubt whether an exact state was entered.
 
-An entry to an exact state is a density, which cannot be added to the chance of another state. So the
-engine takes a row that allows any other state to mean that there has been no entry yet.
+An entry to an exact state is a density, which cannot be added to the chance of another state. So
+the engine takes a row that allows any other state to mean that there has been no entry yet.
 """
 
 import numpy as np

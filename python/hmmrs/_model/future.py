@@ -112,8 +112,8 @@ class Future:
             known = {*schema.names, schema.group_name, schema.label_name}
             if others := [name for name in found.table.names or () if name not in known]:
                 raise ValueError(
-                    f"future has the column {others[0]!r}, which the model does not read, and lacks "
-                    f"the covariate {absent[0]!r}: rename it, or leave it out"
+                    f"future has the column {others[0]!r}, which the model does not read, and "
+                    f"lacks the covariate {absent[0]!r}: rename it, or leave it out"
                 )
 
     def forecasts(

@@ -1,5 +1,6 @@
 """`partial_fit`: learning from one batch after another."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,10 @@ from .._spec.spec import Spec
 from .._types import Call
 from .fitted import Fitted
 from .training import Training
+
+# A batch may replace all that went before if it has so many rows for each parameter, and gains so
+# many nats for each row.
+_ROWS_EACH, _GAIN = 5, 0.1
 
 
 def check_learnable(spec: Spec, forget: float) -> None:
@@ -57,4 +62,16 @@ def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call:
         model, record = previous.as_fitted(), previous.record
         assert record is not None
         fit = engine.learn(model, record, forget, training.options, batch, call)
-    return training.finished(fit, lambda model: training.unlabelled_score(model, batch, call))
+    fitted = training.finished(fit, lambda model: training.unlabelled_score(model, batch, call))
+    return _revived(fitted, found, call) or fitted
+
+
+def _revived(fitted: Fitted, found: Sequences, call: Call) -> Fitted | None:
+    """Return a fit to this batch alone, if that has a far better use for a spare state."""
+    record, rows = fitted.record, found.table.rows
+    if not (record and record.has_spare_state) or rows < _ROWS_EACH * record.free_parameters:
+        return None
+    rival, _ = Training.on(fitted.spec, found, fitted).run(found, call, None)
+    assert rival.record is not None
+    least = _GAIN * rows + record.free_parameters * math.log(rows) / 2
+    return rival if rival.record.log_likelihood > record.log_likelihood + least else None

@@ -119,6 +119,8 @@ class Training:
         weights = labels.are_weights(self.states) if labels else None
         self.marks = Marks(jumps and is_em, spec.has_ends, weights)
         self.options = fit_options(spec.settings, given) | options | {"resume": resume}
+        if previous and previous.record and previous.record.has_spare_state:
+            self.options["has_spare_state"] = True
         self.options |= self.marks.options(self.described["width"])
         self.customs = Customs(spec, self.described) if spec.has_customs else None
         self._resumed = previous.customs if previous else None

@@ -186,6 +186,8 @@ class Spec:
             own["interval"] = schema.interval
             own["exact"] = before["exact"] if before else moves._exact(labels)
             own["origin"] = before.get("origin", []) if before else own["origin"]
+        if self.start and earlier:
+            described["start"]["family"]["reference"] = earlier["start"]["family"]["reference"]
         named = schema.engine_width
         is_plain = not (schema.names or schema.levels or schema.clock) and named == schema.width
         return described | {

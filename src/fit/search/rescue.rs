@@ -25,6 +25,9 @@ const SETTLING_STEPS: usize = 20;
 /// A batch is like the last if fitting to it gains less than so many nats for each value.
 const FAMILIAR: f64 = 0.5;
 
+/// The nats for each value that it takes to give a spare state to a familiar batch.
+const SPENDING: f64 = 0.1;
+
 /// States are alike if their log-densities of so many rows differ by less than this on average.
 const ALIKE: (usize, f64) = (256, 0.1);
 
@@ -105,9 +108,13 @@ impl Search<'_> {
         // Any spare state could explain a batch more finely, but an absent one is not spare unless
         // the others have had to stretch far.
         let outputs: usize = structure.parts.iter().map(|part| part.outputs).sum();
-        if better.is_some() && gain < FAMILIAR * (self.sample.data().rows() * outputs) as f64 {
+        let values = (self.sample.data().rows() * outputs) as f64;
+        let is_familiar = gain < FAMILIAR * values;
+        if better.is_some() && is_familiar && !options.has_spare_state {
             return Ok(better);
         }
+        let least_gain =
+            if is_familiar && options.has_spare_state { SPENDING * values } else { 0.0 };
         let (end, is_warm) = (&trial.current.model, options.resume.is_some());
         let has_absent = better.is_some() || self.has_absent_state(end)?;
         let has_twins = self.has_twins(&start)? || self.has_twins(end)? || has_twin_components(end);
@@ -116,7 +123,7 @@ impl Search<'_> {
             is_warm && options.starts != Some(1) && gain > self.problem.free_parameters() as f64;
         let is_asked = !is_warm && !self.problem.needs_starts() && options.starts > Some(1);
         let is_asked = is_asked || self.problem.has_given_intensities();
-        if !(has_absent || has_twins || has_changed || is_asked) {
+        if !(has_absent || has_twins || has_changed || is_asked || options.has_spare_state) {
             return Ok(None);
         }
         let free = &self.problem.map().free;
@@ -139,6 +146,7 @@ impl Search<'_> {
         let each = (self.problem.free_parameters() / structure.spec.states) as f64;
         let state_cost = each / 2.0 * (self.sample.data().rows() as f64).ln();
         let margin = if is_asked || has_twins && !is_warm { CLEAR_GAIN } else { state_cost };
+        let margin = margin.max(least_gain);
         Ok(if self.try_out(values.clone())?.1 > merit + margin { Some(values) } else { better })
     }
 

@@ -52,7 +52,7 @@ impl Variational {
              algorithm=\"em\", or covariance_type=\"tied\" for one covariance"
         );
         let (free, share) = (&constraints.map.free, rows as f64 / structure.spec.states as f64);
-        let mut prior = prior::settled(structure, &factors, options, scales)?;
+        let mut prior = prior::settled(structure, &factors, options, (scales, rows))?;
         let mut first_strengths: Vec<f64> = (prior.iter().zip(free))
             .map(|(prior, &free)| if free { prior.count + share } else { 0.0 })
             .collect();

@@ -15,6 +15,9 @@ const MEAN_COUNT: f64 = 1e-3;
 /// states that are far narrower than the distances between them.
 const VARIANCE_SHARE: f64 = 1e-3;
 
+/// With n rows it is at least this over n², since among few rows some lie that close by chance.
+const CHANCE_CLOSENESS: f64 = 10.0;
+
 /// The events that are assumed of a Poisson rate, as in Jeffreys's prior.
 const EVENTS: f64 = 0.5;
 
@@ -23,8 +26,9 @@ pub(super) fn settled(
     structure: &Structure,
     factors: &[Factor],
     options: &FitOptions,
-    scales: &[Scale],
+    (scales, rows): (&[Scale], usize),
 ) -> Result<Vec<Prior>> {
+    let share = (CHANCE_CLOSENESS / (rows as f64).powi(2)).clamp(VARIANCE_SHARE, 1.0);
     let mut means = structure.values_from(&Parameters::new())?;
     let mut counts = vec![0.0; means.len()];
     for factor in factors {
@@ -47,7 +51,7 @@ pub(super) fn settled(
             (Law::NormalWishart(layout), _) => {
                 counts[..layout.means].fill(MEAN_COUNT);
                 counts[layout.means..].fill(layout.size as f64 / layout.freedom(1.0));
-                own[layout.means..].iter_mut().for_each(|entry| *entry *= VARIANCE_SHARE);
+                own[layout.means..].iter_mut().for_each(|entry| *entry *= share);
             }
             _ => {}
         }
