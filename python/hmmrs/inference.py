@@ -12,7 +12,7 @@ from ._data.grid import Grid
 from ._data.reading import read_sequences
 from ._data.sequences import Sequences
 from ._resources import call_with
-from ._types import Batch, Data, Described, Floats
+from ._types import Array, Batch, Data, Described, Floats
 
 __all__ = ["Smoothed", "forward_backward", "viterbi"]
 
@@ -55,6 +55,7 @@ def _prepare(
     values = {"startprob": checks.floats(startprob, "startprob")}
     block = found.block(found.data_columns)
     blocks = [found.column(at) for at in found.data_columns] if block is None else [block]
+    blocks = _without_gaps(list(map(as_numbers, blocks)))
     states, width = values["startprob"].size, len(found.data_columns)
     spec = _spec(states, width)
     if isinstance(transmat, list | tuple) and transmat and np.ndim(transmat[0]) == 3:
@@ -66,8 +67,18 @@ def _prepare(
         spec |= {"width": width + states**2, "transitions": {"kind": "Supplied", "first": width}}
     else:
         values["transmat"] = matrices
-    batch = Batch(list(map(as_numbers, blocks)), found.lengths)
+    batch = Batch(blocks, found.lengths)
     return engine.Model(spec, values), batch, found, is_by_row
+
+
+def _without_gaps(blocks: list[Array]) -> list[Array]:
+    """Return log-densities with zeros, which say nothing, in each row that is wholly NaN."""
+    first = blocks[0] if blocks[0].ndim == 1 else blocks[0][:, 0]
+    if not np.isnan(first.max()):
+        return blocks
+    matrix = np.column_stack(blocks)
+    matrix[np.isnan(matrix).all(axis=1)] = 0
+    return [matrix]
 
 
 def _by_row(matrices: Floats, found: Sequences, states: int) -> Floats:
@@ -107,8 +118,9 @@ def forward_backward(
 ) -> Smoothed:
     """Return the log-likelihood and the expected states and moves, for (N, K) log-densities.
 
-    `-inf` rules a state out at a row, and a row of zeros is a missing observation. `transmat` is
-    (K, K), or (N, K, K) for the matrix into each row. That of a sequence's first row is not read.
+    `-inf` rules a state out at a row, and a row of NaN or of zeros is a missing observation.
+    `transmat` is (K, K), or (N, K, K) for the matrix into each row. That of a sequence's first row
+    is not read.
     """
     model, batch, found, is_by_row = _prepare(log_densities, startprob, transmat, lengths, groups)
     call = call_with(n_jobs)

@@ -215,3 +215,11 @@ def test_a_transposed_table_is_refused_before_it_is_converted(make, call):
 def test_a_vast_range_is_refused_before_it_is_listed(name):
     with pytest.raises(ValueError, match=f"{name} has {2**40} entries"):
         hmmrs.CategoricalHMM(2, **{name: range(2**40)}).fit([0, 1])
+
+
+def test_the_name_of_a_series_heads_its_summary_and_binds_nothing(tmp_path):
+    values = pd.Series(np.random.default_rng(0).normal(size=30), name="load")
+    hmmrs.GaussianHMM(1).fit(values).save(tmp_path / "model")
+    model = hmmrs.load(tmp_path / "model")
+    assert "load" in str(model.summary())
+    assert model.score(values.to_frame("other")) == model.score(values)

@@ -215,3 +215,9 @@ def test_bad_arguments_are_refused():
         HMM(2, StudentT(covariance_type="spherical")).fit(X)
     with pytest.raises(ValueError, match=r"scales\[0\] is not a symmetric, positive definite"):
         HMM(2, StudentT(covariance_type="full", scales=np.ones((2, 3, 3)))).fit(X)
+
+
+def test_the_covariance_type_comes_first_as_a_gaussians_does():
+    assert (
+        hmmrs.StudentT("full").get_params() == hmmrs.StudentT(covariance_type="full").get_params()
+    )

@@ -47,7 +47,7 @@ def test_minus_infinity_rules_a_state_out():
 
 
 @pytest.mark.parametrize("call", [forward_backward, viterbi])
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("value", [[np.nan, 0, 0], np.inf, -np.inf])
 def test_a_bad_or_impossible_row_is_named(call, value):
     logs = np.zeros((6, 3))
     logs[4] = value
@@ -139,3 +139,14 @@ def test_the_manuals_autograd_function_passes_gradcheck(shape):
         )
 
     assert torch.autograd.gradcheck(score, inputs)
+
+
+@pytest.mark.parametrize("form", [np.array, lambda logs: dict(zip("abc", logs.T, strict=True))])
+def test_a_row_of_nan_is_missing(form):
+    logs, zeros = densities_of(rows_of(6)), densities_of(rows_of(6))
+    logs[[0, 4]], zeros[[0, 4]] = np.nan, 0
+    for ask in (forward_backward, viterbi):
+        found, expected = ask(form(logs), START, MOVES), ask(zeros, START, MOVES)
+        assert found[0] == expected[0]
+        assert_array_equal(found[1], expected[1])
+    assert np.isnan(logs[4]).all()

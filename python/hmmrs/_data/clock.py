@@ -17,6 +17,9 @@ UNNAMED = "#0"
 # The longest gap that the engine crosses.
 MOST_STEPS = 10**12
 
+# The advice for a time that is repeated in recorded data.
+FOR_REPEATS = "keep one row for each time, and separate any sequences with groups="
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -62,9 +65,7 @@ class Clock:
 
     def _fault(self, before: Any, now: Any, steps: float, text: str) -> str:
         if now == before:
-            return (
-                "is repeated: keep one row for each time, and separate any sequences with groups="
-            )
+            return f"is repeated: {FOR_REPEATS}"
         if now < before:
             return f"is in the past: it must come after {text}"
         if steps > MOST_STEPS:

@@ -46,6 +46,10 @@ class Schema:
     # The columns of the fit that held its labels, if those are observations, and its ends.
     label_name: str | None = None
     ended_name: str | None = None
+    # The name of the series that was fitted. It heads a summary, and nothing is matched by it.
+    title: str | None = None
+    # For columns of log-densities that have no names, the states that a table may name them after.
+    aliases: tuple[list[int], Alphabet] | None = None
 
     @cached_property
     def time(self) -> int:
@@ -127,6 +131,10 @@ class Schema:
             return f"{self.name(at)}={level}"
         return self.names[index] if self.names else self.positions[index]
 
+    def is_named(self, index: int) -> bool:
+        """Say whether one of the engine's columns is found by its name."""
+        return bool(self.names) and index >= self.unnamed
+
     def label(self, index: int) -> str:
         """Name one of the engine's columns in a message."""
         return repr(self.name(index))
@@ -169,6 +177,17 @@ class Schema:
 
     def locate(self, found: Sequences) -> list[int]:
         """Return where each of the engine's columns, up to the indicators, is in a table."""
+        places, names = self._locate(found), found.table.names
+        if not (self.aliases and names):
+            return places
+        (own, states), moved = self.aliases, list(places)
+        for at, source in zip(
+            own, by_state(own, [names[places[at]] for at in own], states), strict=True
+        ):
+            moved[at] = places[source]
+        return moved
+
+    def _locate(self, found: Sequences) -> list[int]:
         table = found.table
         by_name = self.names and table.names and (self.unnamed or table.names != self.names)
         if not self.positions or (table.width == self.width and not (found.reserved or by_name)):
@@ -309,6 +328,20 @@ class Schema:
             if own := self.levels.get(at):
                 table[:, self.terms([at])] = self._indicators(at, own, column, found, name)
         return table
+
+
+def by_state(own: list[int], names: list[str], states: Alphabet) -> list[int]:
+    """Return columns of log-densities in the order of the states, if they are named after them."""
+    labels = list(map(str, states.symbols))
+    if sorted(names) == sorted(labels):
+        return own if names == labels else [own[names.index(label)] for label in labels]
+    # Numbers can be shared by chance.
+    if states.is_range or set(names).isdisjoint(labels):
+        return own
+    raise ValueError(
+        f"the log-densities have the columns {names[:20]} for the states {labels[:20]}: name all "
+        "of them after the states, or none"
+    )
 
 
 def _blank(found: Sequences) -> Array:

@@ -44,6 +44,15 @@ class Instant(NamedTuple):
     number: Any
     zone: datetime.tzinfo | None = None
 
+    def plain(self) -> Any:
+        """Return it as a number, a datetime or a timedelta, which is never earlier than it is."""
+        if self.kind == NUMBERS:
+            return self.number
+        elapsed = -(-self.number // 1000) * _MICROSECOND
+        if self.kind == ZONED:
+            return (_UTC_EPOCH + elapsed).astimezone(self.zone)
+        return elapsed if self.kind == SPANS else _EPOCH + elapsed
+
 
 class Stamps(NamedTuple):
     """A column of them: numbers, or NumPy's dates or spans in a unit of fixed length."""

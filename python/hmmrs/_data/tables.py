@@ -45,6 +45,8 @@ class Table:
     frame: Any = None
     # The last column, if it stands for a level of the index.
     level_column: int | None = None
+    # The name of a series, whose one column is still found by position.
+    title: str | None = None
 
     def position(self, key: Key, purpose: str) -> int:
         """Return where a named or numbered column is."""
@@ -72,6 +74,11 @@ class Table:
 
     def read_beside(self, values: Any, name: str) -> Column:
         """Read one value for each row, by position, unless an index says otherwise."""
+        self.check_beside(values, name)
+        return read_column(values, name)
+
+    def check_beside(self, values: Any, name: str) -> None:
+        """Refuse values for the rows that have this table's index in another order."""
         if self.index is not None:
             from .frames import is_reordering
 
@@ -80,7 +87,6 @@ class Table:
                     f"{name} has the index of X in another order: write {name}.loc[X.index] to "
                     f"pair them by index, or {name}.to_numpy() to pair them by position"
                 )
-        return read_column(values, name)
 
 
 def places_of(names: list[str] | None) -> dict[str, int] | None:
@@ -120,6 +126,8 @@ def is_frame(value: Any) -> bool:
 
 def read_table(X: Data, width: int | None = None) -> Table:
     """Read `X`. The `width` that the model needs, if known, settles what nested lists mean."""
+    if isinstance(X, Table):
+        return X
     table = _from_any(X, width)
     is_list = isinstance(X, list | tuple) and len(X) > 0
     table.source = X._asdict() if hasattr(type(X), "_asdict") else X[0] if is_list else X
@@ -243,6 +251,7 @@ def _from_frame(frame: Any) -> Table:
 
     if not hasattr(frame, "columns"):
         table = _single(frames.column(frame))
+        table.title = frame.name if isinstance(frame.name, str) and frame.name else None
     else:
         labels = frame.columns
         table = Table(

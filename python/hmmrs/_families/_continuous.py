@@ -1,5 +1,6 @@
 """Continuous values that are not normal."""
 
+from dataclasses import KW_ONLY
 from typing import Literal
 
 from numpy.typing import ArrayLike
@@ -83,7 +84,7 @@ class Beta(_Positive, kind="Beta"):
         return super()._options() | {"kind": kind}
 
 
-@constructor(kw_only=True)
+@constructor()
 class StudentT(JointTails, kind="StudentT"):
     """Heavy-tailed values, with `locs`, `scales` and degrees of freedom `dfs`.
 
@@ -92,6 +93,7 @@ class StudentT(JointTails, kind="StudentT"):
     """
 
     covariance_type: Literal["diag", "full", "tied"] = "diag"
+    _: KW_ONLY
     locs: ArrayLike | None = None
     scales: ArrayLike | None = None
     dfs: ArrayLike | None = None

@@ -165,8 +165,9 @@ def shaped(value: Any, shape: tuple[int, ...], source: str) -> Floats:
 
 @public
 class LogDensities(CustomFamily, kind="log-densities"):
-    """K columns that are each state's log-density already, in the order of the states.
+    """K columns that are each state's log-density already.
 
+    Columns that are named after the states are matched to them, and others are taken in order.
     A classifier's log-probabilities serve, less the logs of its classes' shares. -inf rules a state
     out, and a row of NaN is missing.
     """

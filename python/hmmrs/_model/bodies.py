@@ -1,5 +1,6 @@
 """A fitted value as a file has it."""
 
+from dataclasses import replace
 from typing import Any
 
 from .. import _hmmrs as engine
@@ -17,12 +18,13 @@ from .fitted import Fitted
 def encode_fitted(fitted: Fitted, codec: Codec) -> Body:
     """Return the engine's `ModelFile`."""
     labels = codec.encode(fitted.states.symbols)
+    title = {"series": fitted.schema.title} if fitted.schema.title else {}
     return {
         "model": fitted.model,
         "states": {"labels": labels, "sorted": fitted.sorted, "order": fitted.order},
         "schema": encode_schema(fitted.schema, codec),
         "fit": fitted.record,
-        "settings": {"fitted_with": codec.encode_each(vars(fitted.spec.settings))},
+        "settings": {"fitted_with": codec.encode_each(vars(fitted.spec.settings))} | title,
     }
 
 
@@ -35,6 +37,8 @@ def decode_fitted(body: Body, codec: Codec) -> Fitted:
     schema = decode_schema(stored, emitted, codec) if stored else _by_position(described, emitted)
     if "fitted_with" not in body["settings"]:
         return _with_given_values(model, schema, labels, codec)
+    if title := body["settings"].get("series"):
+        schema = replace(schema, title=str(title))
     spec = Spec(codec.arguments(KINDS["model"], body["settings"]["fitted_with"]))
     fitted = Fitted(spec, schema, model, labels, states["sorted"], states["order"], body["fit"])
     # The engine has checked all but the settings, which must lead to a model with these values.

@@ -1,5 +1,6 @@
 """What a stream keeps beside the engine's state, when its rows have times or labels."""
 
+import datetime
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._data.grid import Grid, renumber
 from .._data.labels import Labels
 from .._data.sequences import Sequences
 from .._data.spans import NANOSECONDS, NUMBER
-from .._data.stamps import Instant, Stamps, instant
+from .._data.stamps import ZONED, Instant, Stamps, instant
 from .._storage.values import Codec
 from .._types import Array, Call, Floats
 from .fitted import Fitted
@@ -45,6 +46,11 @@ class Feed:
         labels = True if not parts or fitted.schema.label_name else None
         return cls(Marks(jumps, False, labels)) if clock or labels else None
 
+    @property
+    def last_time(self) -> Any:
+        """The last time, as the user can compare it with others."""
+        return self.last.plain() if self.last else None
+
     def encode(self, codec: Codec) -> dict[str, Any]:
         """Return the engine's `file::Feed`."""
         # Later rows bring their own time zone.
@@ -59,7 +65,8 @@ class Feed:
         marks, last = Marks(stored["gaps"], False, stored["labels"] or None), None
         if stored["last"] is not None:
             last = Instant(*codec.decode(stored["last"]))
-            last = last._replace(number=instant(last.number).number)
+            zone = datetime.timezone.utc if last.kind == ZONED else None
+            last = Instant(last.kind, instant(last.number).number, zone)
         return cls(marks, last, stored["passed"], stored["taken"], [*map(tuple, stored["blanks"])])
 
     def update(

@@ -83,6 +83,14 @@ class Fitted:
     order: list[int] | None = None
     record: engine.Record | None = None
 
+    def __post_init__(self) -> None:
+        # Only here are both the columns and the states' present labels known.
+        for at, part in enumerate(self.spec.parts):
+            if part.is_by_state:
+                own = self.described["emissions"][at]["columns"]
+                if not any(map(self.schema.is_named, own)):
+                    vars(self)["schema"] = replace(self.schema, aliases=(own, self.states))
+
     @classmethod
     def from_given(cls, spec: Spec, name: str) -> "Fitted":
         """Make one from the values in the constructor of the class `name`."""

@@ -1,7 +1,9 @@
 """A live sequence."""
 
+import contextlib
 import datetime
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,14 @@ from .._configured import public
 from .._data import columns
 from .._data.levels import level
 from .._data.reading import read_sequences
+from .._data.sequences import Sequences
 from .._data.stamps import instant
 from .._data.tables import is_frame
 from .._resources import call_with
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Data, Floats
+from . import messages
 from .bodies import decode_fitted, encode_fitted
 from .feed import Feed, as_matrix
 from .fitted import Fitted
@@ -47,12 +51,29 @@ class Stream(Stored):
         n_jobs: int | None = None,
         feed: Feed | None = None,
     ) -> None:
-        self._fitted, self._stream, self._n_jobs, self._feed = fitted, stream, n_jobs, feed
+        self._stream, self._n_jobs, self._feed = stream, n_jobs, feed
         if fitted.customs:
             self._stream = fitted.customs.streaming(stream, bool(feed and feed.marks.gaps))
-        self._schema = schema = fitted.schema
+        self._read_as(fitted)
+        schema = fitted.schema
         self._takes_value = schema.takes_matrix and schema.width == 1
         self._codes = schema.alphabets[0].codes if schema.width == 1 and schema.alphabets else {}
+
+    def _read_as(self, fitted: Fitted) -> None:
+        self._fitted, self._schema = fitted, fitted.schema
+        self._lacks_names = messages.lacks_names(fitted.schema)
+
+    @contextlib.contextmanager
+    def _taking(self, found: Sequences) -> Iterator[None]:
+        """Let the first rows with names that are accepted name any columns that have none."""
+        before = self._fitted
+        if self._lacks_names and found.table.names:
+            self._read_as(replace(before, schema=messages.with_names_of(found, before.schema)))
+        try:
+            yield
+        except BaseException:
+            self._read_as(before)
+            raise
 
     @classmethod
     def _begun(cls, fitted: Fitted, lag: int | None, decode: bool, n_jobs: int | None) -> "Stream":
@@ -80,6 +101,7 @@ class Stream(Stored):
         """Add one row and return the (K,) probabilities of the states given all rows so far.
 
         A row is a value, a list or array of them, or a dict by column name. None is a missing row.
+        If the model's columns have no names, the first dict gives them its keys, in its order.
         For a model with `time`, the row has its time stamp, or that is passed beside it. For one
         with no emissions, `y` is what is known of the state, unless the row has the fit's column.
         """
@@ -101,13 +123,24 @@ class Stream(Stored):
             and _NUMBERS.issuperset(map(type, values))
         ):
             return self._stream.update_row(values)
+        if self._lacks_names and _has_keys(row):
+            return self._update_naming(row, None, None)
         return self._stream.update_row(self._encode(self._values(values)))
+
+    def _update_naming(self, row: Any, time: Any, y: Any) -> Floats:
+        schema, keys = self._schema, {str(key): [0.0] for key, _ in row.items()}
+        is_beside = schema.names[schema.time] not in keys if schema.names else time is not None
+        table = messages.with_times(keys, schema, 0) if schema.clock and is_beside else keys
+        with self._taking(read_sequences(table, width=0, picks=True)):
+            return self.update(row, time=time, y=y)
 
     def _update_fed(self, row: Any, time: Any, y: Any) -> Floats:
         schema, feed = self._schema, self._feed
         self._check_labels(y)
         if feed is None or (time is not None and not schema.clock):
-            raise ValueError("time= needs a model with time=, the column of its time stamps")
+            raise messages.no_clock()
+        if self._lacks_names and _has_keys(row):
+            return self._update_naming(row, time, y)
         if y is None and feed.marks.weights:
             fields = row._asdict() if hasattr(row, "_asdict") else row
             if hasattr(fields, "items"):
@@ -189,21 +222,14 @@ class Stream(Stored):
                 time = None
             if schema.names and not schema.unnamed:
                 if absent := [name for name in schema.names if name not in named]:
-                    raise ValueError(
-                        f"the row has no {absent[0]!r}: give every column, "
-                        "with None if it is missing"
-                    )
+                    raise messages.no_column("the row", absent[0])
                 return [named[name] for name in schema.names]
             covariates = (schema.names or [])[schema.unnamed :]
             row = [value for name, value in named.items() if name not in covariates] + [
                 named[name] for name in covariates if name in named
             ]
-        is_one = (
-            isinstance(row, str | bytes)
-            or not hasattr(row, "__iter__")
-            or getattr(row, "ndim", 1) == 0
-        )
-        values = [row] if is_one or (type(row) is tuple and row in self._codes) else list(row)
+        is_one = messages.is_one(row) or (type(row) is tuple and row in self._codes)
+        values = [row] if is_one else list(row)
         if time is not None:
             is_whole = len(values) + 1 == schema.width
             values.insert(schema.positions[schema.time] if is_whole else schema.time, time)
@@ -216,27 +242,36 @@ class Stream(Stored):
             + ("one is the time" if schema.clock else "pass several rows to extend")
         )
 
-    def extend(self, rows: Data, *, y: Any = None) -> Floats:
-        """Add rows and return their (N, K) filtered probabilities. If one is refused, all are."""
+    def extend(self, rows: Data, *, time: Any = None, y: Any = None) -> Floats:
+        """Add rows and return their (N, K) filtered probabilities. If one is refused, all are.
+
+        `time` and `y` are as for `update`, with an entry for each row.
+        """
         self._check_labels(y)
         if hasattr(rows, "__len__") and len(rows) == 0:
             return np.empty((0, self._fitted.states.size))
-        found, call = (
-            read_sequences(rows, width=0, y=y, known=self._schema),
-            call_with(self._n_jobs),
-        )
-        if found.lengths is not None:
-            if found.ids is not None or (found.lengths != self._schema.width).any():
-                raise ValueError(
-                    "a stream is one sequence: pass the rows of one group, as one array or table"
+        with messages.live_advice():
+            found, call = self._read(rows, time, y), call_with(self._n_jobs)
+            with self._taking(found):
+                if not self._feed:
+                    return self._stream.extend(as_matrix(self._schema.encode(found)), call)
+                filtered: Floats = found.aligned(
+                    self._feed.extend(self._fitted, self._stream, found, call)
                 )
-            found = read_sequences(np.array(rows), y=y, known=self._schema)
-        if self._feed:
-            filtered: Floats = found.aligned(
-                self._feed.extend(self._fitted, self._stream, found, call)
+                return filtered
+
+    def _read(self, rows: Data, time: Any, y: Any) -> Sequences:
+        schema = self._schema
+        table = rows if time is None else messages.with_times(rows, schema, time)
+        found = read_sequences(table, width=0, y=y, known=schema)
+        if found.lengths is None:
+            messages.check_keys(rows, found, schema, time)
+            return found
+        if found.ids is not None or (found.lengths != schema.width).any():
+            raise ValueError(
+                "a stream is one sequence: pass the rows of one group, as one array or table"
             )
-            return filtered
-        return self._stream.extend(as_matrix(self._schema.encode(found)), call)
+        return read_sequences(np.array(rows), y=y, known=schema)
 
     def forecast(self, steps: int | None = None, *, future: Data = None) -> Forecast:
         """Return the `Forecast` of the next `steps` rows, with `future` as for a model's."""
@@ -285,6 +320,17 @@ class Stream(Stored):
     def n_rows(self) -> int:
         """The number of rows so far."""
         return self._feed.passed if self._feed else self._stream.rows
+
+    @property
+    def last_time(self) -> Any:
+        """The last row's time, as a number, a datetime or a timedelta, or None if there is none."""
+        return self._feed.last_time if self._feed else None
+
+
+def _has_keys(row: Any) -> bool:
+    """Say whether a row is a dict or a series of several values, by anything but their order."""
+    keys = [key for key, _ in row.items()] if hasattr(row, "items") else []
+    return len(keys) > 1 and keys != list(range(len(keys))) and not hasattr(row, "columns")
 
 
 def _alone(y: Any) -> Array:

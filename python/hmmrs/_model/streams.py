@@ -12,11 +12,13 @@ from .._configured import public
 from .._data import columns
 from .._data.grid import Grid, renumber
 from .._data.reading import read_sequences
+from .._data.sequences import Sequences
 from .._data.tables import read_table
 from .._resources import call_with
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Data, Floats, Indices
+from . import messages
 from .feed import Feed, as_matrix
 from .feeds import Feeds
 from .forecast import Forecast
@@ -86,7 +88,7 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
         if self._feeds:
             self._feeds.clear(place)
 
-    def update(self, ids: Any, rows: Data, *, y: Any = None) -> Floats:
+    def update(self, ids: Any, rows: Data, *, time: Any = None, y: Any = None) -> Floats:
         """Add each row to the stream of its id, and return the (n, K) filtered probabilities.
 
         A new id begins a stream. An id may repeat: its rows are then taken in order, or by their
@@ -94,7 +96,10 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
 
         Args:
             ids: One hashable value for each row, or the name of the column of `rows` that has them.
-            rows: Any table or array, with one row for each id.
+            rows: Any table or array, with one row for each id. Each of a list of dicts must have
+                every column, with None for a missing value.
+            time: For a model with `time`, one stamp for all the rows or one for each, unless the
+                rows have them.
             y: For a model with no emissions, what is known of each row's state.
         """
         self._blank._check_labels(y)
@@ -103,31 +108,57 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
         added: list[Any] = []
         try:
             if isinstance(ids, str):
-                return self._update_table(rows, ids, y, added)
-            places, schema = self._roster.enrol(ids, added), self._blank._schema
+                return self._update_table(ids, rows, time, y, added)
             if isinstance(rows, list | tuple) and rows and isinstance(rows[0], np.ndarray):
                 rows = np.array(rows)
             is_plain = type(rows) is np.ndarray and rows.dtype.kind in "fiu" and rows.ndim
-            if (count := len(rows) if is_plain else read_table(rows, 0).rows) != len(places):
-                raise ValueError(f"there are {len(places)} ids for {count} rows: pass one for each")
-            if is_plain and schema.takes_matrix and (rows.shape[1:] or (1,)) == (schema.width,):
+            schema = self._blank._schema
+            if (
+                is_plain
+                and time is None
+                and schema.takes_matrix
+                and (rows.shape[1:] or (1,)) == (schema.width,)
+            ):
+                if len(places := self._roster.enrol(ids, added)) != (count := len(rows)):
+                    raise _miscount(len(places), count)
                 return self._run(places, np.asarray(rows, np.float64).reshape(count, -1))
-            return self._update_table(rows, places, y, added)
+            return self._update_table(ids, rows, time, y, added)
         except BaseException:
             for name in reversed(added):
                 self._roster.remove(name)
             raise
 
-    def _update_table(self, rows: Data, groups: Indices | str, y: Any, added: list[Any]) -> Floats:
-        fitted, feeds = self._blank._fitted, self._feeds
-        schema = fitted.schema
-        found = read_sequences(rows, groups=groups, y=y, known=schema, timed=False)
-        if isinstance(groups, str):
-            places = self._roster.enrol(found.names(), added)
-        else:
+    def _update_table(self, ids: Any, rows: Data, time: Any, y: Any, added: list[Any]) -> Floats:
+        schema, key = self._blank._schema, ids if isinstance(ids, str) else None
+        if isinstance(rows, Mapping) and all(map(messages.is_one, rows.values())):
+            rows = [rows]
+        table = read_table(rows, 0)
+        if key is None:
+            table.check_beside(ids, "ids")
+            if len(groups := self._roster.enrol(ids, added)) != table.rows:
+                raise _miscount(len(groups), table.rows)
+        elif key not in (*(table.names or ()), *table.levels):
+            raise ValueError(
+                f"ids is {key!r}, but the rows have no such column: if it is an id, pass a list "
+                f"with one for each row, as in update([{key!r}], [row])"
+            )
+        table = table if time is None else messages.with_times(table, schema, time, key)
+        found = read_sequences(
+            table, groups=groups if key is None else key, y=y, known=schema, timed=False
+        )
+        messages.check_keys(rows, found, schema, time)
+        if key is None:
             places = groups[found.firsts if found.order is None else found.order[found.firsts]]
             # So that messages name the ids.
             found.ids = columns.Coded(places, _Names(self._roster))  # type: ignore[arg-type]
+        else:
+            places = self._roster.enrol(found.names(), added)
+        with messages.live_advice(), self._blank._taking(found):
+            return self._update_found(found, places)
+
+    def _update_found(self, found: Sequences, places: Indices) -> Floats:
+        fitted, feeds = self._blank._fitted, self._feeds
+        schema = fitted.schema
         grid = Grid(read_sequences(found, known=schema))
         if feeds:
             intervals = feeds.intervals(schema.clock, found, places) if schema.clock else None
@@ -169,6 +200,10 @@ class Streams(Stored, Mapping[Any, "LiveStream"]):
         """Return each id's `Stream.flush`: the states of all rows not yet returned."""
         self._blank._check_decodes()
         return {name: self._labels(place, True) for name, place in self._roster.places.items()}
+
+
+def _miscount(ids: int, rows: int) -> ValueError:
+    return ValueError(f"there are {ids} ids for {rows} rows: pass one for each")
 
 
 class _Names:
@@ -234,3 +269,9 @@ class LiveStream:
     def last_score(self) -> float:
         """The last row's log-likelihood given the earlier ones, or NaN if nothing was observed."""
         return self._engine.totals(self._place)[2]
+
+    @property
+    def last_time(self) -> Any:
+        """The last row's time, as a number, a datetime or a timedelta, or None if there is none."""
+        feeds, place = self._owner._feeds, self._place
+        return feeds.of(place).last_time if feeds else None

@@ -227,7 +227,7 @@ def _stay_headings(fitted: Fitted, state: int, name: str) -> list[Any]:
 def _emission_tables(fitted: Fitted, part: Part, described: dict[str, Any]) -> list[_Table]:
     schema, labels, tables = fitted.schema, fitted.states.symbols, []
     columns = described["columns"]
-    names = [schema.name(at) for at in columns]
+    names = [schema.title or schema.name(at) for at in columns]
     family = type(part.inner).__name__
     if part.custom:
         for name in (name for name in part.custom._names() if part.qualified(name) in fitted.shown):

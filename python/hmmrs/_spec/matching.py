@@ -44,6 +44,7 @@ def schema_for(spec: Spec, found: Sequences) -> Schema:
         group_column=found.group_column,
         label_name=found.label_name if spec.takes_as_data(found.labels) else None,
         ended_name=found.ended_name,
+        title=table.title,
         unnamed=int(bool(spec.clock and table.names and table.names[0] == UNNAMED and spec.parts)),
     )
 

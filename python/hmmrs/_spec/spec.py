@@ -9,8 +9,8 @@ from .._chains import ContinuousTransitions
 from .._data.alphabet import Alphabet, sorted_symbols
 from .._data.labels import Labels
 from .._data.levels import stated_levels
-from .._data.schema import Schema
-from .._families import Categorical, CustomFamily, Multinomial, require_family
+from .._data.schema import Schema, by_state
+from .._families import Categorical, CustomFamily, LogDensities, Multinomial, require_family
 from .._hmmrs import MAX_STATES
 from .._types import Array, Described, Key, Parameters
 from . import chain
@@ -31,6 +31,8 @@ class Part:
                 f"a Mixture cannot hold a {type(inner).__name__}: write the mixture as one "
                 "CustomFamily, or use more states"
             )
+        # Whether it has a column for each state.
+        self.is_by_state = isinstance(inner, LogDensities)
         self.learns_trials = isinstance(inner, Multinomial) and inner.n_trials is None
         # The columns that it names, and what its parameters' names begin with.
         self.keys: list[Key] = [] if key is None else checks.keys(key, "emissions")
@@ -102,7 +104,8 @@ class Spec:
         """Return the number of columns, if the model shows it without data."""
         if self.picks:
             return max([len(self.keys), *(key + 1 for key in self.keys if isinstance(key, int))])
-        emitted = self.parts[0].family._width()
+        (part,) = self.parts
+        emitted = self.stated_states() if part.is_by_state else part.family._width()
         return None if emitted is None else emitted + len(self.keys)
 
     def columns(self, schema: Schema) -> list[list[int]]:
@@ -159,13 +162,15 @@ class Spec:
         """Return the engine's spec. `values` and the `longest` sequence size a table of stays.
 
         The `earlier` spec that the values belong to settles what they rest on: the origin of the
-        covariates, and the exact states, whose labels may have changed since.
+        covariates, the exact states and each state's column of log-densities, since the labels may
+        have changed.
         """
 
         def terms(keys: list[Key]) -> list[int]:
             return schema.terms(list(map(schema.index, keys)))
 
-        emissions, width, states = [], schema.engine_width, labels.size
+        emissions: list[Described] = []
+        width, states = schema.engine_width, labels.size
         for part, own in zip(self.parts, self.columns(schema), strict=True):
             family = part.family._spec(
                 terms, schema.alphabets[own[0]].size if part.categorical else 0
@@ -179,6 +184,10 @@ class Spec:
                     "discrete": bool(part.custom.discrete),
                 }
                 family, width = family | layout, width + states
+            if part.is_by_state and earlier:
+                own = earlier["emissions"][len(emissions)]["columns"]
+            elif part.is_by_state and all(map(schema.is_named, own)):
+                own = by_state(own, [str(schema.name(at)) for at in own], labels)
             emissions.append({"name": part.name, "columns": own, "family": family})
         described = chain.describe(self.settings, terms, states, values, longest)
         if isinstance(moves := self.transitions, ContinuousTransitions):
