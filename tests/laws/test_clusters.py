@@ -39,7 +39,8 @@ def test_a_mixture_is_the_weighted_sum_of_its_models(row):
     joint = np.transpose([model.score_sequences(row.data) for model in mixture.models_])
     joint += odds - logsumexp(odds, axis=1, keepdims=True)
     assert_allclose(mixture.score_sequences(X), logsumexp(joint, axis=1), rtol=1e-9)
-    assert_allclose(mixture.predict_proba(X), softmax(joint, axis=1), atol=1e-7)
+    ended = None if row.truth.endprob is None else True
+    assert_allclose(mixture.predict_proba(X, ended=ended), softmax(joint, axis=1), atol=1e-7)
     assert mixture.log_likelihood_ == pytest.approx(mixture.score(X))
     assert mixture.n_parameters_ == 2 * row.fitted.n_parameters_ + 2
     assert_array_equal(

@@ -1,5 +1,6 @@
 """`HMMMixture`, which clusters whole sequences."""
 
+import copy
 import itertools
 import pickle
 
@@ -245,3 +246,61 @@ def test_what_is_missing_is_named():
     table.loc[8, "age"] = np.nan
     with pytest.raises(ValueError, match=r"sequence 1, row 0.*age"):
         HMMMixture(HMM(1, {"n": Poisson()}), 2, covariates=["age"]).fit(table, groups="id")
+
+
+def test_to_a_prediction_sequences_are_still_running():
+    lives = [chain(0.9).set_params(endprob=[chance] * 2) for chance in (0.5, 0.01)]
+    mixture, rows = HMMMixture(lives, weights=[0.5, 0.5]), [np.zeros(3)]
+    lasting = np.array([0.5, 0.99]) ** 2
+    ending = lasting * [0.5, 0.01]
+    assert_allclose(mixture.predict_proba(rows)[0], lasting / lasting.sum())
+    assert_allclose(mixture.predict_proba(rows, ended=True)[0], ending / ending.sum())
+    training = [np.resize([-1.0, 1.0], n) for n in (2, 2, 2, 40, 50, 60)]
+    classifier = hmmrs.HMMClassifier(GaussianHMM(1, endprob="fit")).fit(training, list("aaabbb"))
+    assert [classifier.predict(rows, ended=ended)[0] for ended in (None, True)] == ["b", "a"]
+
+
+def test_a_cluster_is_reordered_only_as_a_copy(fitted):
+    with pytest.raises(ValueError, match="deepcopy"):
+        fitted.models_[0].reorder([1, 0])
+    own = copy.deepcopy(fitted.models_[0]).reorder([1, 0], names=["high", "low"])
+    assert_array_equal(own.means_, fitted.models_[0].means_[::-1])
+    before = str(fitted.summary())
+    fitted.models_[0].fit(SEQUENCES[0])
+    assert str(fitted.summary()) == before
+
+
+def test_the_names_of_states_reach_the_joint_model():
+    model = GaussianHMM(state_names=["lo", "hi"], means=[0, 3], n_init=1, warm_start=True)
+    mixture = HMMMixture(model, 2).fit(SEQUENCES).fit(SEQUENCES)
+    for each in (mixture, pickle.loads(pickle.dumps(mixture))):
+        assert each.joint_.states_.tolist() == ["0:lo", "0:hi", "1:lo", "1:hi"]
+        assert each.models_[1].states_.tolist() == ["lo", "hi"]
+    assert set(mixture.sample(2, 0, n_sequences=20)[1]) == {0, 1}
+
+
+@pytest.mark.filterwarnings("ignore::hmmrs.BoundaryWarning")
+def test_a_summary_shows_the_errors_of_the_joint_model(fitted):
+    mixture = copy.deepcopy(fitted)
+    errors = mixture.joint_.standard_errors(SEQUENCES)
+    assert f"{mixture.models_[1].means_[1, 0]:.4g} ({errors['means'][3, 0]:.2g})" in str(
+        mixture.summary()
+    )
+
+
+def test_with_covariates_the_weights_are_the_mean_over_the_sequences():
+    (table, is_high), counts = people(), np.arange(120) % 3
+    mixture = HMMMixture(HMM(1, {"n": Poisson()}), 2, covariates=["age", "site"])
+    mixture.fit(table, sample_weight=counts, groups="id")
+    high = np.argmax([model.emissions_["n"].rates_.item() for model in mixture.models_])
+    for each in (mixture, pickle.loads(pickle.dumps(mixture))):
+        assert each.weights_[high] == pytest.approx(np.average(is_high, weights=counts), abs=1e-4)
+
+
+def test_each_sampled_sequence_may_have_its_own_future():
+    mixture = HMMMixture([chain(0.9), chain(0.3)], covariates=["age"], coef=[[0, 0], [0, 1]])
+    futures = [{"age": [age] * 3} for age in (50, -50, 50)]
+    assert mixture.sample(3, 0, n_sequences=3, future=futures)[1].tolist() == [1, 0, 1]
+    assert mixture.sample(3, 0, n_sequences=3, future=futures[1])[1].tolist() == [0, 0, 0]
+    with pytest.raises(ValueError, match="3 tables but n_sequences is 2"):
+        mixture.sample(3, n_sequences=2, future=futures)

@@ -3,12 +3,26 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .. import _hmmrs as engine
 from .._data.schema import Schema
+from .._data.sequences import Sequences
 from .._spec.joining import is_by_pair
 from .._spec.spec import Spec, innermost
-from .._types import Parameters
+from .._types import Floats, Parameters
+from .feed import as_matrix
 from .fitted import Fitted
+
+
+class _Cluster(Fitted):
+    """The values of one cluster, whose states the whole has numbered."""
+
+    def reordered(self, wanted: list[Any]) -> Fitted:
+        raise ValueError(
+            "a mixture numbers the states of its clusters, and would not follow a new order: "
+            "reorder copy.deepcopy(model), which is a model of its own"
+        )
 
 
 def states_of(joint: Fitted) -> list[range]:
@@ -49,7 +63,31 @@ def one_cluster(joint: Fitted, cluster: int, spec: Spec) -> Fitted:
     described["learned"] = [
         own for own in whole.get("learned", ()) if own["part"] != len(spec.parts)
     ]
-    return Fitted(spec, schema, engine.Model(described, values), labels)
+    return _Cluster(spec, schema, engine.Model(described, values), labels)
+
+
+def share_errors(joint: Fitted, clusters: list[Fitted]) -> None:
+    """Give each cluster its part of the standard errors that were last asked of the whole."""
+    for cluster, (own, states) in enumerate(zip(clusters, states_of(joint), strict=True)):
+        own.latest_errors.update(_own_values(joint.latest_errors, cluster, states))
+
+
+def named_after(joint: Fitted, specs: list[Spec]) -> Fitted:
+    """Return the whole with labels like "0:calm", if the states of any cluster have names."""
+    if all(spec.settings.state_names is None for spec in specs):
+        return joint
+    each = enumerate(spec.state_labels().symbols for spec in specs)
+    return joint.renamed([f"{cluster}:{label}" for cluster, labels in each for label in labels])
+
+
+def mean_start(joint: Fitted, found: Sequences) -> Floats:
+    """Return the probabilities of the first state, averaged over some weighted sequences."""
+    firsts = found.firsts
+    rows = as_matrix([block[firsts] for block in joint.schema.encode(found)])
+    weights = np.ones(found.count) if found.weights is None else found.weights
+    chances = list(map(joint.model.start_probabilities, rows[weights > 0].tolist()))
+    mean: Floats = np.average(chances, axis=0, weights=weights[weights > 0])
+    return mean
 
 
 def _narrowed(schema: Schema, places: list[int]) -> Schema:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._chains import ClusterStart, ContinuousTransitions, LogisticTransitions, durations
-from .._families import Component, LogDensities
+from .._families import Component
 from .._types import Array
 from . import chain
 from .spec import Spec
@@ -24,7 +24,7 @@ def check_clusterable(spec: Spec) -> None:
         "no emissions, as nothing would be left to cluster by. For Markov chains, use "
         'CategoricalHMM with emissionprob=np.eye(K) and fixed="emissionprob"': not parts,
         "a custom family or LogDensities, whose states are not the engine's to copy": any(
-            part.custom or isinstance(part.inner, LogDensities) for part in parts
+            part.custom for part in parts
         ),
         'covariance_type="tied", which all the clusters would share: use "full", and name its '
         "matrices in tied=": any(
@@ -34,9 +34,11 @@ def check_clusterable(spec: Spec) -> None:
         "a higher order, as most histories would span two clusters": settings.order != 1,
         f"algorithm={settings.algorithm!r}, as clusters are fitted by EM": settings.algorithm
         != "em",
-        "order_by: call reorder on each of models_ instead": settings.order_by is not None,
+        "order_by: call reorder on a copy of each of models_ instead": settings.order_by
+        is not None,
         "state_names, unless a topology or given values say which state is which: name them with "
-        "reorder on each of models_": settings.state_names is not None and not is_told_apart,
+        "reorder on a copy of each of models_": settings.state_names is not None
+        and not is_told_apart,
     }
     for reason, applies in reasons.items():
         if applies:

@@ -21,7 +21,7 @@ from .._storage.values import Codec
 from .._types import Array, Data, Floats
 from .._warnings import NotFittedError
 from .parallel import in_parallel
-from .wholes import read_wholes
+from .wholes import read_wholes, still_running
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -92,7 +92,7 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
     ) -> "Self":
         """Fit a model to each class. `labels` has one entry per sequence, or is a column.
 
-        `ended` is as for `HMM.fit`, here and in the other methods.
+        `ended` is as for `HMM.fit`. To the other methods, sequences are by default still running.
         """
         found = self._read(sequences, lengths, groups, ended)
         coded = _read_labels(labels, found)
@@ -117,6 +117,7 @@ class HMMClassifier(Stored, Configured, kind="classifier"):
     ) -> Floats:
         """Return the (sequences, classes) log-probabilities."""
         found = self._read(sequences, lengths, groups, ended, self._schema())
+        found = still_running(found, next(iter(self.models_.values()))._ready().spec)
         joint = np.column_stack(
             [model.score_sequences(found) for model in self.models_.values()]
         ) + np.log(self.class_prior_)

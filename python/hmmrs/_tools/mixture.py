@@ -1,7 +1,7 @@
 """Clusters whole sequences."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,9 +13,10 @@ from .. import _checks as checks
 from .._chains import ClusterStart
 from .._configured import Configured, constructor, copied
 from .._data.sequences import Sequences
+from .._data.tables import read_table
 from .._hmmrs import MAX_STATES, Model
 from .._model.bodies import decode_fitted, encode_fitted
-from .._model.clusters import one_cluster, states_of
+from .._model.clusters import mean_start, named_after, one_cluster, share_errors, states_of
 from .._model.fitted import SCORE, Fitted, Restart, read_only
 from .._model.hmm import HMM
 from .._model.summary import Summary, _table
@@ -24,7 +25,7 @@ from .._storage.stored import Body, Stored
 from .._storage.values import Codec
 from .._types import Array, Data, Floats, Indices, Key, Seed
 from .._warnings import DataWarning, NotFittedError, warn
-from .wholes import read_wholes
+from .wholes import read_wholes, still_running
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -42,12 +43,27 @@ class _Clusters:
 
     joint: Fitted
     templates: list[HMM]
+    # With covariates, the mean of the training sequences' probabilities of the first state.
+    start: Floats | None = None
+
+    @classmethod
+    def of(cls, joint: HMM, templates: list[HMM], found: Sequences | None = None) -> "_Clusters":
+        """Take the values of the joined model, which may have been fitted to some data."""
+        whole = named_after(joint._ready(), [template._spec() for template in templates])
+        varies = whole.spec.start and whole.spec.start._covariates()
+        return cls(whole, templates, mean_start(whole, found) if found and varies else None)
 
     @cached_property
+    def each(self) -> list[Fitted]:
+        specs = (template._spec() for template in self.templates)
+        return [one_cluster(self.joint, cluster, spec) for cluster, spec in enumerate(specs)]
+
     def models(self) -> list[HMM]:
+        """Return a new model for each cluster, so that nothing done to it reaches the mixture."""
+        share_errors(self.joint, self.each)
         models: list[HMM] = copied(self.templates)
-        for cluster, model in enumerate(models):
-            model._fitted = one_cluster(self.joint, cluster, model._spec())
+        for model, fitted in zip(models, self.each, strict=True):
+            model._fitted = fitted
         return models
 
     def summed(self, by_state: Floats) -> Floats:
@@ -69,7 +85,8 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
     `weights` or `coef`, and models that have all their values given, it works without `fit`.
 
     Results have one entry for each sequence, in order of first appearance. `lengths`, `groups`,
-    `sample_weight` and `ended` are as for `HMM.fit`. `y` is for scikit-learn, and must be None.
+    `sample_weight` and `ended` are as for `HMM.fit`, but to `predict` and `predict_proba` sequences
+    are by default still running. `y` is for scikit-learn, and must be None.
 
     Args:
         model: What each cluster is a copy of. A list has one for each cluster, and these may differ
@@ -146,7 +163,7 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         templates = self._templates()
         for template in templates:
             template._ready()
-        return _Clusters(self._joined(templates)._ready(), templates)
+        return _Clusters.of(self._joined(templates), templates)
 
     def _model_of(self, clusters: _Clusters) -> HMM:
         joint = HMM(**copied(vars(clusters.joint.spec.settings)))
@@ -185,7 +202,7 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
                 f"{len(templates)} clusters need as many sequences, but X has {counted.sum()}: "
                 "pass a list of sequences, or split it with groups= or lengths="
             )
-        clusters = _Clusters(joint._fit(found)._ready(), templates)
+        clusters = _Clusters.of(joint._fit(found), templates, found)
         _warn_of_spare(clusters, joint, found if counted.all() else found.select(counted))
         self._fitted = clusters
         return self
@@ -200,9 +217,11 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         groups: Any = None,
         ended: Any = None,
     ) -> Indices:
-        """Fit, and return the most probable cluster of each sequence."""
+        """Fit, and return the most probable cluster of each sequence, with its end as fitted."""
         self.fit(X, y, sample_weight, lengths=lengths, groups=groups, ended=ended)
-        return self.predict(X, lengths=lengths, groups=groups, ended=ended)
+        chances = self._ready().posteriors(*self._read(X, None, lengths, groups, ended))
+        best: Indices = chances.argmax(axis=1)
+        return best
 
     @property
     def joint_(self) -> HMM:
@@ -214,8 +233,8 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
 
     @property
     def models_(self) -> list[HMM]:
-        """The model of each cluster."""
-        return list(self._ready().models)
+        """The model of each cluster. Fitting one again does not change the mixture."""
+        return self._ready().models()
 
     @property
     def state_clusters_(self) -> Indices:
@@ -225,9 +244,10 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
 
     @property
     def weights_(self) -> Floats:
-        """The (C,) probabilities of the clusters. With covariates, at their training means."""
+        """The (C,) probabilities of the clusters. With covariates, their mean in training."""
         clusters = self._ready()
-        return read_only(clusters.summed(clusters.joint.startprob()))
+        start = clusters.joint.startprob() if clusters.start is None else clusters.start
+        return read_only(clusters.summed(start))
 
     @property
     def coef_(self) -> Floats:
@@ -264,7 +284,8 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         self, X: Data, *, lengths: Any = None, groups: Any = None, ended: Any = None
     ) -> Floats:
         """Return the (sequences, C) probabilities of the clusters."""
-        return self._ready().posteriors(*self._read(X, None, lengths, groups, ended))
+        joint, found = self._read(X, None, lengths, groups, ended)
+        return self._ready().posteriors(joint, still_running(found, joint._ready().spec))
 
     def predict(
         self, X: Data, *, lengths: Any = None, groups: Any = None, ended: Any = None
@@ -328,12 +349,13 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
     ) -> tuple[list[Array], Indices]:
         """Return a list of simulated sequences of `n` rows, and the cluster of each.
 
-        `future` is as for `HMM.sample`, and is the same for all of them.
+        `future` is as for `HMM.sample`, and is one table for all of them or a list of one each.
         """
         joint, random = self.joint_, np.random.default_rng(checks.seed(random_state))
         count = checks.whole(n_sequences, "n_sequences", 1)
-        drawn = [joint.sample(n, random, future=future) for _ in range(count)]
-        return [rows for rows, _ in drawn], self.state_clusters_[[path[0] for _, path in drawn]]
+        drawn = [joint.sample(n, random, future=own) for own in _futures(future, count)]
+        firsts = [joint._ready().states.codes[path[0]] for _, path in drawn]
+        return [rows for rows, _ in drawn], self.state_clusters_[firsts]
 
     def summary(self) -> Summary:
         """Return a description that prints well in a terminal and in a notebook."""
@@ -342,7 +364,7 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         overview = np.column_stack([self.weights_, np.bincount(self.state_clusters_)])
         tables = [_table("Clusters", numbers, ["weight", "states"], overview)]
         whole = Summary.of(self._ready().joint, name, self.n_parameters_)
-        if len(self.terms_) > 1:
+        if len(self.terms_) > 1 or self._ready().joint.latest_errors:
             tables += [table for table in whole.tables if table.title == "Log odds of the cluster"]
         for cluster, model in enumerate(models):
             own = model.summary().tables
@@ -354,6 +376,8 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         body = encode_fitted(clusters.joint, codec)
         templates = codec.encode(copied(clusters.templates)) if self._fitted else None
         body["settings"] |= codec.settings(self) | {"models": templates}
+        if clusters.start is not None:
+            body["settings"]["start"] = clusters.start.tolist()
         return body
 
     @classmethod
@@ -362,8 +386,13 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         arguments = codec.arguments(cls, settings["arguments"])
         if settings["models"] is None:
             return arguments
-        clusters = _Clusters(joint, codec.decode(settings["models"]))
-        if len(clusters.models) != len(states_of(joint)):
+        start = (
+            np.array(settings["start"], float).reshape(joint.states.size)
+            if "start" in settings
+            else None
+        )
+        clusters = _Clusters(joint, codec.decode(settings["models"]), start)
+        if len(clusters.each) != len(states_of(joint)):
             raise ValueError("they describe another model")
         return arguments | {"_fitted": clusters}
 
@@ -387,13 +416,28 @@ def _refuse_labels(y: Any) -> None:
         )
 
 
+def _futures(future: Data, count: int) -> Iterable[Data]:
+    """Return the `future` of each of so many sequences."""
+    lengths = (
+        read_table(future, 0).lengths if isinstance(future, list | tuple | np.ndarray) else None
+    )
+    if lengths is None or len(lengths) == 1:
+        return itertools.repeat(future, count)
+    if len(lengths) != count:
+        raise ValueError(
+            f"future has {len(lengths)} tables but n_sequences is {count}: pass one table for all "
+            "the sequences, or one for each"
+        )
+    return list(future)
+
+
 def _warn_of_spare(clusters: _Clusters, joint: HMM, found: Sequences) -> None:
     """Warn of clusters that hold no sequence, or that the data cannot tell apart."""
     is_empty = clusters.posteriors(joint, found).sum(axis=0) < _EMPTY
     faults = [f"cluster {cluster} holds no sequence" for cluster in np.flatnonzero(is_empty)]
     scores = {
         cluster: np.maximum(model.score_sequences(found), -1e100)
-        for cluster, model in enumerate(clusters.models)
+        for cluster, model in enumerate(clusters.models())
         if not is_empty[cluster]
     }
     for a, b in itertools.combinations(scores, 2):

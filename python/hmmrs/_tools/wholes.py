@@ -1,6 +1,9 @@
 """Reads data for the tools that answer for whole sequences."""
 
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from .._data.reading import read_sequences
 from .._data.schema import Schema
@@ -23,3 +26,10 @@ def read_wholes(
     return read_sequences(
         X, lengths, groups, 1, weights=weights, ended=ended, clock=clock, picks=picks
     )
+
+
+def still_running(found: Sequences, spec: Spec) -> Sequences:
+    """Return sequences to predict for, which are censored unless they are known to have ended."""
+    if found.ended is not None or not spec.has_ends:
+        return found
+    return replace(found, ended=np.zeros(found.count, bool))
