@@ -373,3 +373,13 @@ def test_python_is_called_on_whole_blocks_on_its_own_thread_with_the_same_bits()
     assert fits[0].log_likelihood_ == pytest.approx(
         hmmrs.GaussianHMM(3).fit(rows).score(rows), abs=0.1
     )
+
+
+def test_a_start_needs_no_quantiles_from_scipy():
+    class Slow(type(stats.logistic)):
+        def _ppf(self, q):
+            raise AssertionError("some distributions take minutes over this")
+
+    X = stats.logistic.rvs(5, 2, size=200, random_state=0)
+    found = hmmrs.HMM(1, hmmrs.Distribution(Slow(name="slow"))).fit(X).parameters_
+    assert_allclose([found["loc"].item(), found["scale"].item()], stats.logistic.fit(X), rtol=1e-3)

@@ -120,3 +120,30 @@ def test_a_pipeline_gets_the_filter_and_the_model_never_sees_the_target():
     features = pipeline.set_output(transform="pandas").fit(ROWS, y)[:-1].transform(ROWS)
     assert_array_equal(features, hmmrs.GaussianHMM(2).fit(ROWS).filter(ROWS))
     assert pipeline.score(ROWS, y) > 0.8
+
+
+def test_an_order_that_order_by_would_undo_is_refused():
+    model = hmmrs.GaussianHMM(order_by="covars", state_names=["calm", "wild"]).fit(series(300))
+    before, other = model.covars_, hmmrs.GaussianHMM(2).fit(series(300)).reorder([1, 0])
+    for change in (lambda: model.reorder([1, 0]), lambda: model.align_to(other)):
+        with pytest.raises(ValueError, match="order_by=None"):
+            change()
+    assert_array_equal(model.set_params(order_by=None).reorder([1, 0]).covars_, before[::-1])
+
+
+def test_select_keeps_the_kind_of_output():
+    model = hmmrs.GaussianHMM(2).set_output(transform="pandas")
+    for found in (hmmrs.select(model, ROWS, [1, 2], cv=2), hmmrs.select([model], ROWS)):
+        assert found.best.filter(ROWS).index.equals(ROWS.index)
+
+
+def test_a_fleet_refuses_paths_out_of_different_numbers_of_states():
+    fleet = hmmrs.Fleet({count: hmmrs.GaussianHMM(count).fit(series(99)) for count in (1, 2)})
+    with pytest.raises(ValueError, match="give state_names"):
+        fleet.predict({1: series(9), 2: series(9)})
+
+
+@pytest.mark.parametrize("X", [ROWS[::-1], ROWS.reset_index(), ROWS.reset_index().astype(str)])
+def test_errors_about_dates_suggest_time(X):
+    with pytest.raises(ValueError, match="time="):
+        hmmrs.GaussianHMM(2).fit(X)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import hmmrs
+from hmmrs.compat.hmm import GaussianHMM
 from regimes import ENDLESS, assert_interrupted, series, spreads
 
 MODEL = hmmrs.GaussianHMM(2)
@@ -67,6 +68,27 @@ def test_states_keep_their_meaning_where_fresh_fits_swap_them(order_by, family):
     assert found.proba[300:][abs(X[300:]) > 6, wild].min() > 0.9
 
 
+@pytest.mark.parametrize("given", [{}, {"covars": [4, 0.25], "state_names": ["wild", "calm"]}])
+@pytest.mark.filterwarnings("ignore::hmmrs.HMMWarning")
+def test_states_of_real_returns_keep_their_meaning(reference, given):
+    X = reference("sp500_daily")["logret_pct"].to_numpy()[-5000:]
+    found = hmmrs.walk_forward(MODEL._with(**given), X, every=63, window=252)
+    squares = np.array([(each.covars_ + each.means_**2)[:, 0] for each in found.models])
+    clear = squares[squares.max(axis=1) > 2 * squares.min(axis=1)]
+    clear = np.array([each.covars_[:, 0] for each in found.models]) if given else clear
+    (wild,) = set(clear.argmax(axis=1))
+    assert not given or {each.states_[wild] for each in found.models} == {"wild"}
+
+
+def test_states_that_differ_in_slope_are_not_matched_by_spread():
+    rng, states = np.random.default_rng(0), np.arange(1500) // 25 % 2
+    z, drift = rng.normal(size=1500), np.linspace(-0.3, 0.3, 1500)
+    x = (2 * states - 1) * z * np.exp(drift * (2 * states - 1)) + 0.2 * rng.normal(size=1500)
+    model = hmmrs.HMM(2, hmmrs.Regression(covariates=["z"]))
+    found = hmmrs.walk_forward(model, pd.DataFrame({"x": x, "z": z}), every=50, window=200)
+    assert abs((found.proba[200:].argmax(axis=1) == states[200:]).mean() - 0.5) > 0.4
+
+
 def test_refits_of_real_returns_are_seldom_behind_fresh_fits(reference):
     X, model = reference("sp500_daily")["logret_pct"].to_numpy(), hmmrs.GaussianHMM(3)
     found = hmmrs.walk_forward(model, X, every=21, window=1000)
@@ -105,12 +127,93 @@ def test_absent_steps_are_gaps():
 def test_each_group_is_walked_by_itself():
     table = pd.concat([DAYS.assign(id="a"), DAYS[150:].assign(id="b"), DAYS[:20].assign(id="c")])
     table, options = table.sort_values("day"), {"time": "day", "every": "3mo"}
-    found = hmmrs.walk_forward(MODEL, table, groups="id", **options)
+    with pytest.warns(hmmrs.DataWarning, match="no fit falls due within 20 rows"):
+        found = hmmrs.walk_forward(MODEL, table, groups="id", **options)
     for name, rows in (("a", DAYS), ("b", DAYS[150:])):
         alone = hmmrs.walk_forward(MODEL, rows, **options)
         assert found.windows[name] == alone.windows
         assert_array_equal(found.proba[table["id"] == name], alone.proba)
-    assert found.models["c"] == []
+    assert (found.models["c"], list(found.errors)) == ([], [("c", 0)])
+
+
+def test_a_dict_is_a_series_for_each_key():
+    each = {"a": DAYS.set_index("day")["x"], "b": DAYS.set_index("day")["x"][150:].rename("z")}
+    found = hmmrs.walk_forward(MODEL, each, time="day", every="3mo")
+    for name, rows in each.items():
+        alone = hmmrs.walk_forward(MODEL, rows, time="day", every="3mo")
+        assert found.windows[name] == alone.windows
+        assert_array_equal(found.proba[name], alone.proba)
+    columns = hmmrs.walk_forward(MODEL, dict(DAYS.items()), time="day", every="3mo")
+    assert_array_equal(columns.scores, found.scores["a"])
+
+
+@pytest.mark.parametrize("warm_start", [False, True])
+def test_the_groups_of_a_pooled_fit_are_not_data(warm_start):
+    table = pd.DataFrame({"x": series(400), "id": np.arange(400) // 200})
+    pooled = MODEL._with(warm_start=warm_start).fit(table, groups="id")
+    found = hmmrs.walk_forward(pooled, table, every=300)
+    assert_array_equal(found.proba, hmmrs.walk_forward(pooled, table, every=300, groups="id").proba)
+    for X in (table, dict(list(table.groupby("id")))):
+        assert [each.means_.shape for each in hmmrs.fit_each(pooled, X).values()] == [(2, 1)] * 2
+
+
+@pytest.mark.parametrize(("options", "first"), [({"min_rows": 100}, 197), ({}, 147)])
+def test_the_first_fit_waits_for_observed_rows(options, first):
+    X = np.r_[np.full(97, np.nan), series(200)]
+    assert hmmrs.walk_forward(MODEL, X, every=50, window=100, **options).windows[0][1] == first
+
+
+def test_the_first_fit_waits_for_every_column():
+    X = np.c_[series(200), np.r_[np.full(97, np.nan), series(103, 1)]]
+    assert hmmrs.walk_forward(MODEL, X, every=100).windows == [(0, 117)]
+
+
+def test_the_last_fit_stays_on_while_a_window_empties():
+    X = np.r_[series(200), np.full(150, np.nan), series(150, 1)]
+    with pytest.warns(hmmrs.DataWarning, match="failed at 275.*25 observed rows"):
+        found = hmmrs.walk_forward(MODEL, X, every=25, window=100)
+    assert [end for _, end in found.windows] == [*range(100, 251, 25), *range(400, 500, 25)]
+    assert_allclose(found.proba[250:400], found.models[6].filter(X[150:400])[100:])
+
+
+def test_the_last_fit_stays_on_after_a_suspension():
+    rows = DAYS.drop(range(170, 300))
+    with pytest.warns(hmmrs.DataWarning, match="too little to refit"):
+        found = hmmrs.walk_forward(MODEL, rows, time="day", every="1mo", window="6mo")
+    assert min(end - start for start, end in found.windows) >= 65
+    assert np.isfinite(found.scores[found.windows[0][1] :]).all()
+
+
+@pytest.mark.parametrize("options", [{"every": "1m"}, {"every": 50, "window": "12m"}])
+def test_minutes_are_not_taken_for_months(options):
+    with pytest.raises(ValueError, match='"mo" is months'):
+        hmmrs.walk_forward(MODEL, DAYS, time="day", **options)
+
+
+@pytest.mark.filterwarnings("ignore::hmmrs.DataWarning")
+@pytest.mark.parametrize("model", [MODEL, MODEL._with(time="t")])
+def test_errors_name_the_rows_that_were_passed(model):
+    table = pd.DataFrame({"x": series(800), "id": np.arange(800) % 2, "t": np.arange(800)})
+    table.loc[501, "x"] = np.inf
+    walked = hmmrs.walk_forward(model, table, groups="id", every=100, window=100).errors
+    assert list(walked) == [(1, 250), (1, 300)]
+    for reason in (*walked.values(), hmmrs.fit_each(model, table, "id").errors[1]):
+        assert "group 1, row 501 of X" in reason
+    each = {name: rows[["x", "t"]] for name, rows in table.groupby("id")}
+    assert "row 250 of X[1]" in hmmrs.walk_forward(model, each, every=100).errors[1, 250]
+    assert "row 250 of X[1]" in hmmrs.fit_each(model, each).errors[1]
+
+
+@pytest.mark.filterwarnings("ignore::hmmrs.DataWarning")
+def test_a_missing_time_is_named_by_its_row_of_the_table():
+    table = pd.DataFrame({"x": series(300), "id": np.arange(300) % 2, "t": np.arange(300.0)})
+    table.loc[201, "t"] = np.nan
+    assert "row 201 of X" in hmmrs.fit_each(MODEL._with(time="t"), table, "id").errors[1]
+
+
+def test_a_compat_model_is_told_to_convert():
+    with pytest.raises(TypeError, match="to_native"):
+        hmmrs.walk_forward(GaussianHMM(2), series(200), every=50)
 
 
 def test_labels_reach_only_the_fits():

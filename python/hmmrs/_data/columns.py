@@ -46,6 +46,13 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, numbers.Number | np.generic) and bool(value != value)
 
 
+def is_present(column: Column) -> Array:
+    """Return which rows of a column have a value."""
+    if not isinstance(column, Coded) and is_numbers(column):
+        return ~np.isnan(column)
+    return coded(column).codes >= 0
+
+
 def may_round(values: Array) -> bool:
     """Say whether any of these is so large that, as a float, it could stand for another integer."""
     return bool((values >= 2**53).any() or (values <= -(2**53)).any())

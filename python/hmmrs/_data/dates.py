@@ -41,7 +41,8 @@ def check_index(found: Sequences) -> None:
     if len(back):
         raise ValueError(
             f"the date index of X runs backward at {found.place(int(back[0]))}: "
-            "sort it with sort_index(), or separate the sequences with groups="
+            "sort it with sort_index(), give the model its name as time=, or separate the "
+            "sequences with groups="
         )
 
 
@@ -66,7 +67,8 @@ def check_columns(found: Sequences) -> None:
         (at, row), names = reversals[0], found.table.names
         raise ValueError(
             f"the date column {names[at] if names else at!r} of X runs backward, newest first, at "
-            f"{found.place(row)}: sort the rows oldest first, or drop it if it is not their time"
+            f"{found.place(row)}: sort the rows oldest first, give the model its name as time=, "
+            "or drop it if it is not their time"
         )
 
 

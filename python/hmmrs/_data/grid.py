@@ -112,7 +112,11 @@ class Grid:
     def placing_errors(self) -> contextlib.AbstractContextManager[None]:
         """Have an error of the engine count the rows that were passed, and find them in `X`."""
         found = self.found
-        is_plain = found.ids is found.order is self.places is None and not any(self.before)
+        is_plain = (
+            found.ids is found.order is self.places is None
+            and not found.origin
+            and not any(self.before)
+        )
         return contextlib.nullcontext() if is_plain else self._placing_errors()
 
     @contextlib.contextmanager

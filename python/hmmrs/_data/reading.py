@@ -64,7 +64,7 @@ def read_sequences(
     # This comes last, since a position counts only the columns that the rest have left.
     if clock and timed and found.times is None:
         at = known.locate(found)[known.time] if known else _time_column(found, clock)
-        rows = found.sort(read_stamps(found.table, at, "row {} of X".format))
+        rows = found.sort(read_stamps(found.table, at, found.passed_as))
         if rows is not None and flags is not None and len(flags) > found.count:
             flags = flags[rows]
         found.intervals(clock)

@@ -1,6 +1,7 @@
 """Which columns a model reads, and how they become the engine's numbers."""
 
 import itertools
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -279,9 +280,12 @@ class Schema:
         try:
             return columns.as_numbers(column)
         except columns.NotNumbersError as error:
+            # Dates may be objects or text too, and then the message quotes one.
+            is_time = not self.clock and bool(re.search(r"date|[Tt]ime|\d{4}-\d\d", str(error)))
             raise ValueError(
                 f"column {self.label(index)} of {name} holds {error}, not numbers: drop or convert "
                 "it (pandas has to_numeric), "
+                + "give it to the model as time= if it orders the rows, " * is_time
                 + (
                     "pass it as groups=, or give it a Categorical family in a dict of emissions"
                     if index in self.emitted

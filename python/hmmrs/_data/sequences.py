@@ -1,7 +1,7 @@
 """What reading gives: a table split into sequences, which can line results up with its rows."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,15 @@ from .columns import Coded, Column
 from .labels import Labels
 from .stamps import Stamps
 from .tables import Table
+
+
+class Origin(NamedTuple):
+    """Where the rows of a table were in the data that it was cut from."""
+
+    rows: Indices
+    # A row's description, in two halves.
+    before: str = "row "
+    after: str = " of X"
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +51,7 @@ class Sequences:
     times: Stamps | None = None
     # Whether each sequence ended, if the call said.
     ended: Array | None = None
+    origin: Origin | None = None
     _coded: dict[int, Coded] = field(default_factory=dict, init=False)
     _intervals: dict[Clock, Floats] = field(default_factory=dict, init=False)
 
@@ -192,10 +202,17 @@ class Sequences:
         within = row - int(self.firsts[sequence])
         return f"sequence {sequence}, row {within}{self.in_table(sequence, within)}"
 
+    def passed_as(self, row: Any) -> str:
+        """Describe a row of the table as the caller knows it."""
+        rows, before, after = self.origin or Origin(np.arange(self.table.rows))
+        return f"{before}{rows[row]}{after}"
+
     def in_table(self, sequence: int, row: int) -> str:
         """Say where a row of a sequence is in the table, if that needs saying."""
         row += int(self.firsts[sequence])
         passed = row if self.order is None else self.order[row]
+        if self.origin:
+            return f" ({self.passed_as(passed)})"
         if self.ids is None or self.lengths is None:
             return "" if self.order is None else f" (row {passed} of X)"
         codes, values = columns.coded(columns.take(self.ids, slice(sequence, sequence + 1)))

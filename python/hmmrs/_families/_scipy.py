@@ -26,6 +26,9 @@ _TRIED = {
 }
 _START_ROWS, _START_SHAPES = 96, 81
 
+# Quartiles come from so many nodes, which close in so often on all but this much of each tail.
+_NODES, _ROUNDS, _TAIL = 128, 3, 1e-3
+
 
 class _Law(NamedTuple):
     """A distribution, with what its parameters may be."""
@@ -235,8 +238,32 @@ def _candidates(
     ]
     grid = {name: column[:, None] for name, column in zip(tried, rows.T, strict=True)}
     grid |= {name: np.full((len(rows), 1), value) for name, value in constants}
-    quartiles = np.zeros(3) if law.is_discrete else law.scipy.ppf(_QUARTILES, **grid)
+    quartiles = np.zeros(3) if law.is_discrete else _quartiles(law.scipy, grid, len(rows))
     return grid, np.broadcast_to(quartiles, (len(rows), 3))
+
+
+def _quartiles(scipy: Any, grid: Parameters, count: int) -> Floats:
+    """Return rough quartiles from the density, since some of SciPy's own take minutes to find."""
+    low, high = scipy.support(**grid)
+
+    def points(at: Floats) -> Floats:
+        """Map the real line onto the support, with every order of magnitude alike."""
+        from_low = low + np.where(np.isinf(high), np.exp(at), (high - low) / (1 + np.exp(-at)))
+        from_high = np.where(np.isinf(high), np.sinh(at), high - np.exp(-at))
+        return np.where(np.isinf(low), from_high, from_low)
+
+    ends = np.tile([-30.0, 30.0], (count, 1))
+    for _ in range(_ROUNDS):
+        edges = np.linspace(ends[:, 0], ends[:, 1], _NODES + 1, axis=1)
+        middles = points((edges[:, 1:] + edges[:, :-1]) / 2)
+        logs = scipy.logpdf(middles, **grid) + np.log(np.diff(points(edges)))
+        logs = np.where(logs < np.inf, logs, -np.inf)
+        below = np.exp(logs - logs.max(axis=1, keepdims=True)).cumsum(axis=1)
+        shares = np.pad(below / below[:, -1:], ((0, 0), (1, 0)))
+        levels = [_TAIL, *_QUARTILES, 1 - _TAIL]
+        found = np.array([np.interp(levels, *each) for each in zip(shares, edges, strict=True)])
+        ends = found[:, [0, -1]] + np.diff(edges[:, :2]) * [-1, 1]
+    return points(found[:, 1:-1])
 
 
 def _guess(

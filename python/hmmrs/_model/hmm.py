@@ -35,7 +35,7 @@ from .future import Future
 from .intervals import Interval, intervals, standard_errors, warn_of_gaps
 from .marks import Needs
 from .online import check_learnable, learned, remembers
-from .ordering import matching_order, renumbered, sorted_by_setting
+from .ordering import check_unsorted, matching_order, renumbered, sorted_by_setting
 from .probing import with_families
 from .questions import Limit, run_limits, time_question
 from .stream import Stream
@@ -304,6 +304,7 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
         new labels, in their new order.
         """
         fitted = self._ready().reordered(checks.listed(order, "order"))
+        check_unsorted(self.order_by, self._ready(), fitted)
         self._fitted = fitted if names is None else fitted.renamed(checks.listed(names, "names"))
         return self
 
@@ -311,8 +312,9 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
         """Renumber the states in place, so that each emits most like that state of `other`."""
         if not isinstance(other, HMM):
             raise TypeError(f"other is {other!r}: expected a model with values")
-        fitted = self._ready()
-        self._fitted = renumbered(fitted, matching_order(fitted, other._ready()))
+        fitted = renumbered(self._ready(), matching_order(self._ready(), other._ready()))
+        check_unsorted(self.order_by, self._ready(), fitted)
+        self._fitted = fitted
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -30,6 +30,16 @@ def renumbered(fitted: Fitted, order: list[int]) -> Fitted:
     return fitted if order == sorted(order) else fitted.reordered(order)
 
 
+def check_unsorted(order_by: str | None, before: Fitted, after: Fitted) -> None:
+    """Refuse a new order that `order_by` would undo, and that the states' names would not fit."""
+    same = list(range(before.states.size))
+    if order_by is not None and (before.order or same) != (after.order or same):
+        raise ValueError(
+            f"order_by={order_by!r} keeps the states sorted, so they cannot take another order: "
+            "call set_params(order_by=None) first"
+        )
+
+
 def sorted_by_setting(fitted: Fitted) -> Fitted:
     """Return a model with its states in the order of its `order_by`, if it has one."""
     if (name := fitted.spec.settings.order_by) is None:
@@ -73,15 +83,18 @@ def _staying(fitted: Fitted) -> Floats:
     return matrix[(np.arange(fitted.states.size),) * matrix.ndim]
 
 
-def matching_order(fitted: Fitted, other: Fitted) -> list[int]:
-    """Return the state of `fitted` that is most like each of the `other`'s, one to one."""
+def matching_order(fitted: Fitted, other: Fitted, gains: Floats | float = 0.0) -> list[int]:
+    """Return the state of `fitted` that is most like each of the `other`'s, one to one.
+
+    `gains` is what else speaks for each pair, with a row for each of the `other`'s.
+    """
     if (count := fitted.states.size) != other.states.size:
         raise ValueError(f"the other model has {other.states.size} states, but this has {count}")
     if bool(fitted.customs) != bool(other.customs):
         raise ValueError(_UNMATCHED)
     apart = _divergences(other, fitted) + _divergences(fitted, other).T
     # The log keeps one state that has no counterpart from upsetting the others.
-    costs = np.log1p(apart)
+    costs = np.log1p(apart) - gains
     if len(set(order := costs.argmin(axis=1).tolist())) == count and _is_clear(costs):
         return list(order)
     costs += _SOJOURNS * np.abs(_staying(other)[:, None] - _staying(fitted))

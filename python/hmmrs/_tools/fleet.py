@@ -8,7 +8,7 @@ import numpy as np
 from .._configured import public
 from .._data.output import labelled
 from .._data.reading import read_sequences
-from .._data.sequences import Sequences
+from .._data.sequences import Origin, Sequences
 from .._model.hmm import HMM, model_from
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
@@ -21,6 +21,7 @@ from .groups import (
     each_sequence,
     portable,
     read_whole,
+    shares,
     some_of,
     warn_once,
 )
@@ -44,15 +45,6 @@ def _groups(whole: Sequences) -> dict[Any, Sequences]:
     return dict(zip(whole.names(), each_sequence(whole), strict=True))
 
 
-def _share(value: Any, name: str, items: dict[Any, Data]) -> dict[Any, Any]:
-    """Return an argument for each item: its own, or else the one for all."""
-    if value is None or np.isscalar(value):
-        return dict.fromkeys(items, value)
-    if len(value) != len(items) or (isinstance(value, Mapping) and value.keys() != items.keys()):
-        raise ValueError(f"{name} must name a column, or have an entry for each item of X")
-    return dict(value) if isinstance(value, Mapping) else dict(zip(items, value, strict=True))
-
-
 def fit_each(
     model: HMM,
     X: Data,
@@ -71,21 +63,23 @@ def fit_each(
     Args:
         model: Any `HMM`, which is not changed. Its `n_jobs` and `progress` apply to the whole call.
         X: A table or array with `groups` or `lengths`, or a list or a dict with each group's data.
-        groups: The group of each row, or the name of a column of them.
+        groups: The group of each row, or the name of a column of them. By default, any column
+            that was `groups` when `model` was fitted.
         lengths: The number of rows in each group.
         y: What is known of the states, as for `fit`. With a list or a dict, an entry for each item.
         ended: With `endprob`, which sequences did end, likewise.
         client: A `dask.distributed.Client`, to run the fits on its workers.
     """
     fitter, parts, outcomes = Fitter(model), dict[Any, Sequences](), dict[Any, Outcome]()
-    if (items := _items(X, lengths, groups)) is None:
-        items = parts = _groups(read_whole(X, lengths, groups, y=y, ended=ended, **fitter.reading))
+    is_columns = isinstance(X, Mapping) and not fitter.is_dict_of_series(X)
+    if is_columns or (items := _items(X, lengths, groups)) is None:
+        items = parts = _groups(fitter.read(X, lengths, groups, y=y, ended=ended))
     else:
-        labels, ends = _share(y, "y", items), _share(ended, "ended", items)
+        labels, ends = shares(y, "y", items), shares(ended, "ended", items)
         for name, item in items.items():
             try:
-                more = {"y": labels[name], "ended": ends[name]} | fitter.reading
-                parts[name] = read_sequences(item, **more)
+                parts[name] = part = fitter.read(item, y=labels[name], ended=ends[name])
+                part.origin = Origin(np.arange(part.table.rows), after=f" of X[{name!r}]")
             except FAULTS as error:
                 outcomes[name] = Outcome(None, error, [])
     if not items:
@@ -186,8 +180,14 @@ class Fleet(Stored, Mapping[Any, HMM]):
         self, method: str, X: Data, lengths: Any, groups: Any, names: Any, blank: Any, *more: Any
     ) -> Any:
         def query(model: HMM, found: Sequences) -> Array:
-            if not isinstance(names, str) and model._ready().states.symbols != names:
-                raise ValueError("the states are not those of the other groups: give state_names")
+            own, first = model._ready().states, self._first._ready().states
+            # Labels mean the same in any group, but numbers out of different counts do not.
+            must_match = not isinstance(names, str) or (method == "predict" and own.is_range)
+            if must_match and own.symbols != first.symbols:
+                raise ValueError(
+                    "the states are not those of the other groups: give state_names to fit the "
+                    "same ones in all, or ask each group's own model"
+                )
             # As one array in the order of its table, whatever that was.
             result = getattr(model, method)(found, *more)
             return result if found.table.lengths is None else np.concatenate(result)

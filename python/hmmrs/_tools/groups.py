@@ -1,7 +1,7 @@
 """What `fit_each` and `walk_forward` share: data split into groups, and fits that may fail."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,8 +10,8 @@ import numpy as np
 from .. import _checks as checks
 from .. import _hmmrs as engine
 from .._data.reading import read_sequences
-from .._data.sequences import Sequences
-from .._data.tables import Table, as_frame
+from .._data.sequences import Origin, Sequences
+from .._data.tables import Table, as_frame, read_table
 from .._model.hmm import HMM
 from .._resources import reporter
 from .._types import Data
@@ -36,18 +36,38 @@ def read_whole(X: Data, lengths: Any, groups: Any, **more: Any) -> Sequences:
         return read_sequences(X, lengths, groups, timed=False, **more)
 
 
-def each_sequence(whole: Sequences) -> list[Sequences]:
-    """Return each sequence as data of its own, which knows where its groups came from."""
-    parts = []
+def shares(value: Any, name: str, items: Mapping[Any, Data]) -> dict[Any, Any]:
+    """Return an argument for each item: its own, or else the one for all."""
+    if value is None or np.isscalar(value):
+        return dict.fromkeys(items, value)
+    if len(value) != len(items) or (isinstance(value, Mapping) and value.keys() != items.keys()):
+        raise ValueError(f"{name} must name a column, or have an entry for each item of X")
+    own = [value[key] for key in items] if isinstance(value, Mapping) else value
+    return dict(zip(items, own, strict=True))
+
+
+def each_sequence(whole: Sequences, keys: list[Any] | None = None) -> list[Sequences]:
+    """Return each sequence as data of its own, which knows where it came from.
+
+    `keys` are those of any dict that held them.
+    """
+    parts, names = [], keys or whole.names()
     for at, (first, size) in enumerate(zip(whole.firsts, whole.sizes, strict=True)):
         parts.append(part := rows_of(whole, first, first + size))
+        assert part.origin is not None
+        if whole.table.lengths is not None:
+            part.origin = Origin(part.origin.rows - first, after=f" of X[{names[at]!r}]")
+        elif whole.ids is not None:
+            part.origin = Origin(part.origin.rows, f"group {names[at]!r}, row ")
         part.ended = None if whole.ended is None else whole.ended[at : at + 1]
     return parts
 
 
 def rows_of(found: Sequences, start: int, end: int) -> Sequences:
     """Return a run of one sequence's rows."""
-    part = found.subset(np.arange(start, end), None)
+    part = found.subset(rows := np.arange(start, end), None)
+    rows, origin = rows if found.order is None else found.order[rows], found.origin
+    part.origin = origin._replace(rows=origin.rows[rows]) if origin else Origin(rows)
     part.group_name, part.group_column = found.group_name, found.group_column
     part.label_name, part.ended_name = found.label_name, found.ended_name
     # The container says in which order the levels of a category are.
@@ -80,7 +100,10 @@ class Fitter:
 
     def __init__(self, model: HMM) -> None:
         if not isinstance(model, HMM):
-            raise TypeError(f"model is {model!r}: expected a model such as hmmrs.GaussianHMM(3)")
+            hint = ". Convert one from hmmrs.compat with to_native()" * hasattr(model, "to_native")
+            raise TypeError(
+                f"model is {model!r}: expected a model such as hmmrs.GaussianHMM(3){hint}"
+            )
         self.model, self.spec, self._seed = model, model._spec(), checks.seed(model.random_state)
         previous = model._resumed()
         # How `read_sequences` reads data for it.
@@ -91,6 +114,25 @@ class Fitter:
             "picks": self.spec.picks,
             "method": "fit",
         }
+
+    def is_dict_of_series(self, X: Data) -> bool:
+        """Say whether `X` is a dict, and not of columns that the model knows by name."""
+        fitted = self.model._fitted
+        names = [*self.spec.keys, fitted and fitted.schema.group_name]
+        return isinstance(X, Mapping) and not any(isinstance(n, str) and n in X for n in names)
+
+    def read(self, X: Data, lengths: Any = None, groups: Any = None, **more: Any) -> Sequences:
+        """Read data to fit. If nothing else splits it, the groups of the model's last fit do."""
+        schema = self.model._fitted and self.model._fitted.schema
+        is_implied = False
+        if lengths is groups is None and schema and (schema.group_name or schema.reserved):
+            table = read_table(X, schema.width)
+            groups = schema.groups_in(table) if table.lengths is None else None
+            is_implied = groups is not None
+        found = read_whole(X, lengths, groups, **more, **self.reading)
+        if is_implied and found.count == 1:
+            found.lengths = None
+        return found
 
     def fit(
         self, found: Sequences, threads: int, earlier: tuple[engine.Record, int] | None = None

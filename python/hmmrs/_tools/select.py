@@ -111,7 +111,7 @@ def select(
     rows = None if isinstance(model, HMM) else common_rows(models, found, call_with(n_jobs))
     table = in_parallel(lambda each, _: _figures(each, found, rows, folds), models, n_jobs)[::-1]
     models = [
-        fitted.set_params(n_jobs=candidate.n_jobs)
+        fitted.set_params(n_jobs=candidate.n_jobs).set_output(**candidate._sklearn_output_config)
         for fitted, candidate in zip(models[::-1], candidates, strict=True)
     ]
     if n_states is not None and not isinstance(model, HMM):
@@ -135,7 +135,11 @@ def _candidates(model: HMM | Sequence[HMM], n_states: Iterable[int] | None) -> l
         raise ValueError("select needs a model with at least one of n_states, or a list of models")
     if counts is None:
         return models
-    return [each._with(n_states=count) for each in models for count in counts]
+    return [
+        each._with(n_states=count).set_output(**each._sklearn_output_config)
+        for each in models
+        for count in counts
+    ]
 
 
 def _figures(

@@ -1,6 +1,7 @@
 """Backtests: each row is judged by a model that was fitted to earlier rows only."""
 
 import bisect
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from .._model.algorithms import algorithm_options
 from .._model.feed import Feed, as_matrix
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
-from .._model.ordering import matching_order, renumbered
+from .._model.ordering import renumbered
 from .._resources import call_with
 from .._spec.spec import Spec
 from .._types import Call, Data, Floats
@@ -26,12 +27,13 @@ from .groups import (
     Outcome,
     each_sequence,
     portable,
-    read_whole,
     rows_of,
+    shares,
     some_of,
     warn_once,
 )
-from .schedule import Refit, Schedule
+from .meanings import Meanings, traits
+from .schedule import Refit, Schedule, observed
 
 # The refits in one leg. Each leg opens with a search from nothing, so legs can run side by side.
 _LEG = 24
@@ -51,8 +53,8 @@ class WalkForward:
         models: The fits, in order. With several groups, a dict that has such a list for each.
         windows: For each of them, `(start, end)`: it was fitted to the rows of its group from
             `start` up to `end`, counted in time order, and takes over at row `end`.
-        errors: Why a refit or a stretch of rows failed, by the row at which it did. With several
-            groups, a key is `(group, row)`.
+        errors: Why a refit or a stretch of rows failed, by the row at which it did, counted
+            likewise. With several groups, a key is `(group, row)`.
     """
 
     proba: Any
@@ -71,6 +73,8 @@ class _Stretch(NamedTuple):
 
     proba: Floats
     scores: Floats
+    # Of the states, in the rows that came before.
+    traits: Floats | None = None
     error: Exception | None = None
 
 
@@ -92,12 +96,14 @@ class _Step:
 
     def renumber(self, order: list[int]) -> None:
         if (model := self.outcome.model) is not None and order != sorted(order):
-            model._fitted = renumbered(model._ready(), order)
+            # Any names stay in their places, since it is the states that have strayed.
+            fitted = renumbered(replace(model._ready(), sorted=True), order)
+            model._fitted = replace(fitted, sorted=model._ready().sorted)
             if self.stretch:
                 self.stretch = self.stretch._replace(proba=self.stretch.proba[:, order])
 
 
-def _step_through(fitted: Fitted, rows: Sequences, seen: int, call: Call) -> tuple[Floats, Floats]:
+def _step_through(fitted: Fitted, rows: Sequences, seen: int, call: Call) -> _Stretch:
     """Return the probabilities and the scores of all but the first `seen` rows.
 
     They go through a stream one at a time, since the last bits of a sweep depend on all its rows.
@@ -111,13 +117,13 @@ def _step_through(fitted: Fitted, rows: Sequences, seen: int, call: Call) -> tup
     split = seen if grid.places is None else grid.places[seen - 1] + 1
     with grid.placing_errors():
         matrix = fitted.customs.widened(matrix, 0) if fitted.customs else matrix
-        stream.extend(matrix[:split], call)
+        before = stream.extend(matrix[:split], call)
         proba, scores = stream.step_through(matrix[split:], call)
     if grid.places is not None:
         proba, scores = proba[grid.places[seen:] - split], scores[grid.places[seen:] - split]
     if rows.labels:
         scores[~rows.labels.is_known()[seen:]] = np.nan
-    return proba, scores
+    return _Stretch(proba, scores, traits(fitted.schema, matrix[:split], before))
 
 
 def _serve(fitted: Fitted, found: Sequences, refit: Refit, call: Call) -> _Stretch:
@@ -128,24 +134,15 @@ def _serve(fitted: Fitted, found: Sequences, refit: Refit, call: Call) -> _Stret
         # A label would give away the state of its row, unless labels are all that is modelled.
         rows.labels = None if fitted.spec.parts else rows.labels
         try:
-            return _Stretch(*_step_through(fitted, rows, seen, call))
+            return _step_through(fitted, rows, seen, call)
         except FAULTS as error:
-            return _Stretch(np.empty((0, fitted.states.size)), np.empty(0), error)
+            return _Stretch(np.empty((0, fitted.states.size)), np.empty(0), error=error)
 
     if (whole := through(refit.end)).error is None:
         return whole
     ends = range(refit.row + 1, refit.end)
     good = bisect.bisect(ends, False, key=lambda end: through(end).error is not None)
     return through(refit.row + good)._replace(error=whole.error)
-
-
-def _order_after(last: Fitted | None, fitted: Fitted | None) -> list[int]:
-    """Return the order that matches the last fit's states, unless something else numbers them."""
-    if not (last and fitted and fitted.sorted and fitted.spec.settings.order_by is None):
-        return []
-    for custom in fitted.customs or ():
-        custom.family._method("sample(self, states, rng)", "matching states without order_by")
-    return matching_order(fitted, last)
 
 
 class _Walker:
@@ -163,7 +160,6 @@ class _Walker:
             is_familiar = row - seen <= _MOSTLY_SEEN * (row - start) and not has_customs
             earlier = (last.record, turn) if last and last.record and is_familiar else None
             step = _Step(self._fitter.fit(rows_of(leg.found, start, row), threads, earlier))
-            step.renumber(_order_after(last, step.fitted))
             if fitted := step.fitted:
                 last, seen = fitted, row
                 step.stretch = _serve(fitted, leg.found, leg.refits[turn], call)
@@ -187,17 +183,15 @@ def _legs(found: Sequences, refits: list[Refit], is_sent: bool) -> list[_Leg]:
 def _joined(
     found: Sequences, refits: list[Refit], legs: list[list[_Step]], call: Call
 ) -> list[_Step]:
-    """Match each leg's states to the last one's. Where a refit failed, the last fit stays on."""
-    steps: list[_Step] = []
-    last = None
-    for leg in legs:
-        order = _order_after(last, next(filter(None, (step.fitted for step in leg)), None))
-        for step in leg:
-            step.renumber(order)
-            if step.fitted is None and last is not None:
-                step.stretch = _serve(last, found, refits[len(steps)], call)
-            last = step.fitted or last
-            steps.append(step)
+    """Give each fit's states their meanings so far. Where a refit failed, the last stays on."""
+    steps, last = [step for leg in legs for step in leg], None
+    meanings = Meanings(found.labels is not None)
+    for step, refit in zip(steps, refits, strict=True):
+        if step.fitted:
+            step.renumber(meanings.order(step.fitted, step.stretch and step.stretch.traits))
+            last = step.fitted
+        elif last:
+            step.stretch = _serve(last, found, refit, call)
     return steps
 
 
@@ -239,18 +233,21 @@ def walk_forward(
     """Refit a model as time goes on, and judge each row by the last fit before it.
 
     No result depends on a later row. A state keeps its meaning from one fit to the next: by the
-    model's `order_by`, labels or given values, or else by matching it to the last fit's. If a refit
-    fails, the last fit stays on.
+    model's `order_by`, labels or constraints, or else by matching it to the earlier fits'. If a
+    refit fails, or its window has too few observed rows, the last fit stays on.
 
     Args:
         model: Any `HMM`, which is not changed. Its `n_jobs` and `progress` apply to the whole call.
-        X: One series, or several that are each walked by themselves.
+        X: One series, or several that are each walked by themselves: a table with `groups` or
+            `lengths`, or a list or a dict with each one's data, which gives results of that form.
         every: How often to refit: a whole number of rows, or a length of time such as "1mo". Such
             periods follow the calendar, and a refit comes before the first row of each.
         window: What each fit is given: the last so many rows, or a length of time. None is all.
-        min_rows: The rows that a fit needs. By default a full window, or 100 if that is None.
+        min_rows: The observed rows that a fit needs. By default it waits for a full window, of
+            which half must be observed, or for 100 rows if the window grows.
         time: The column or index level of the times, if the model does not have `time` itself.
-        groups: The series of each row, or the name of a column of them.
+        groups: The series of each row, or the name of a column of them. By default, any column
+            that was `groups` when `model` was fitted.
         lengths: The number of rows in each series.
         y: What is known of the states. Only the fits see it, and only for their own rows.
         client: A `dask.distributed.Client`, to run the fits on its workers.
@@ -258,16 +255,22 @@ def walk_forward(
     fitter = Fitter(model := _with_time(model, time))
     _check_walkable(fitter.spec)
     schedule = Schedule(window, every, min_rows, fitter.spec.clock is not None)
-    whole = read_whole(X, lengths, groups, y=y, **fitter.reading)
+    keys = None
+    if lengths is groups is None and fitter.is_dict_of_series(X):
+        keys, y = list(X), [*shares(y, "y", X).values()] if isinstance(y, Mapping) else y
+        X = [np.asarray(each) if isinstance(each, list | tuple) else each for each in X.values()]
+    whole = fitter.read(X, lengths, groups, y=y)
     is_one = whole.lengths is None
-    parts, errors = each_sequence(whole), dict[tuple[Any, int], Exception]()
-    names, plans, orders = whole.names(), list[list[Refit]](), list[Any]()
+    parts, errors = each_sequence(whole, keys), dict[tuple[Any, int], Exception]()
+    names, plans, orders = keys or whole.names(), list[list[Refit]](), list[Any]()
     for at, name in enumerate(names):
         try:
             # Only a group that reads its own times can still be out of order.
             part = read_sequences(parts[at], **fitter.reading)
             parts[at] = part if part.order is None else rows_of(part, 0, part.table.rows)
-            plans.append(schedule.refits(part))
+            plan, lapses = schedule.refits(part, observed(fitter.spec, part))
+            errors |= {(name, row): error for row, error in lapses.items()}
+            plans.append(plan)
         except FAULTS as error:
             errors[name, 0] = error
             plans.append([])
@@ -283,6 +286,9 @@ def walk_forward(
         for part, plan, own in zip(parts, plans, legs, strict=True)
     ]
     result = _gathered(model, whole, list(zip(names, plans, walks, orders, strict=True)), errors)
+    if keys:
+        proba, scores = (dict(zip(keys, own, strict=True)) for own in (result.proba, result.scores))
+        return replace(result, proba=proba, scores=scores)
     return _alone(result) if is_one else result
 
 
@@ -303,9 +309,9 @@ def _gathered(
             if step.outcome.error:
                 errors[name, refit.row] = step.outcome.error
     if not fits:
-        raise next(iter(errors.values()), None) or ValueError(
-            f"no fit falls due within {whole.longest} rows: lower window or min_rows"
-        )
+        # A fit that failed says more than a series that was too short for one.
+        failed = (outcome.error for outcome in outcomes.values() if outcome.error)
+        raise next(failed, None) or next(iter(errors.values()))
     states = fits[0].states.symbols
     if any(fitted.states.symbols != states for fitted in fits):
         raise ValueError("the windows of y have different labels: list them all in state_names")
