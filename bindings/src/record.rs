@@ -83,6 +83,11 @@ impl Record {
     }
 
     #[getter]
+    fn column_sds(&self) -> Option<Vec<f64>> {
+        self.0.memory.as_ref().map(hmmrs::Memory::column_sds)
+    }
+
+    #[getter]
     fn has_spare_state(&self) -> bool {
         self.0.memory.as_ref().is_some_and(hmmrs::Memory::has_spare_state)
     }

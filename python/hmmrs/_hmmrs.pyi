@@ -104,6 +104,7 @@ class Places:
 class Record:
     memory_order: list[int] | None
     has_spare_state: bool
+    column_sds: list[float] | None
     log_likelihood: float
     free_parameters: int
     column_means: list[float]

@@ -109,6 +109,11 @@ impl Memory {
         &self.order
     }
 
+    /// The standard deviation of each column.
+    pub fn column_sds(&self) -> Vec<f64> {
+        self.scales.iter().map(|scale| scale.variance.sqrt()).collect()
+    }
+
     /// Whether a state rests on next to no rows, as one does that an outlier made, or that has been
     /// absent until its statistics faded. See [`FitOptions::has_spare_state`].
     pub fn has_spare_state(&self) -> bool {

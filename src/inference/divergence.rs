@@ -26,8 +26,9 @@ pub struct Counterpart {
     /// The other model's code for each of its symbols, which is NaN if there is none. It is empty
     /// for numbers.
     pub codes: Vec<f64>,
-    /// A usual value, for where it is a regressor.
+    /// A usual value, for where it is a regressor, and how far values lie from that.
     pub typical: f64,
+    pub spread: f64,
 }
 
 impl Model {
@@ -88,7 +89,7 @@ impl Model {
                         match own[..part.outputs].iter().position(|of| of.column == input.column) {
                             Some(output) => earlier[output],
                             None if input.support.whole => value.round(),
-                            None => *value * (1.0 + 0.1 * normal(&mut random)),
+                            None => *value + columns[input.column].spread * normal(&mut random),
                         };
                 }
                 density.draw(self.lasting(state), row, &mut random);

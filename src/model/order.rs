@@ -119,7 +119,7 @@ impl Model {
         );
         ensure!(
             self.structure.chain.clusters.is_empty() || order.is_sorted(),
-            "the states of a mixture are numbered by cluster: reorder one of its models instead"
+            "the states of a mixture are numbered by cluster: reorder a copy of one of its models"
         );
         let transitions = (spec.transitions.renumbered(order)).ok_or_else(|| {
             invalid!("these transitions give each state its place, so they cannot be reordered")

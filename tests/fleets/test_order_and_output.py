@@ -147,3 +147,21 @@ def test_a_fleet_refuses_paths_out_of_different_numbers_of_states():
 def test_errors_about_dates_suggest_time(X):
     with pytest.raises(ValueError, match="time="):
         hmmrs.GaussianHMM(2).fit(X)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_states_that_differ_only_in_a_slope_on_a_centred_covariate_are_aligned(scale):
+    def fitted(seed):
+        rng = np.random.default_rng(seed)
+        u, sign = rng.normal(size=2000), np.arange(2000) // 100 % 2 * 2 - 1
+        u -= u.mean()
+        rows = {"choice": rng.random(2000) < 1 / (1 + np.exp(-3 * sign * u)), "u": scale * u}
+        return hmmrs.HMM(2, {"choice": hmmrs.Bernoulli(covariates=["u"])}).fit(rows)
+
+    first = fitted(0)
+    for seed in range(1, 7):
+        slopes = [
+            own.emissions_["choice"].probs_coef_[:, 0, 1]
+            for own in (first, fitted(seed).align_to(first))
+        ]
+        assert (np.sign(slopes[0]) == np.sign(slopes[1])).all()

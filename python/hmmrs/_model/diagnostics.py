@@ -56,13 +56,10 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
 def _warn_of_point_masses(fitted: Fitted) -> None:
     """One repeated value among scattered rows is a fine fit, but seldom what a state should be."""
     values = fitted.parameters
-    if (
-        np.shape(values.get("transmat")) != (fitted.states.size,) * 2
-        or fitted.spec.settings.durations
-    ):
+    if fitted.described["transitions"]["kind"] != "Constant":
         return
     is_fleeting = values["transmat"].diagonal() < 0.5
-    for part in fitted.spec.parts:
+    for part in fitted.spec.parts if is_fleeting.any() else ():
         if not isinstance(family := part.family, Gaussian) or family._is_linear:
             continue
         if family.covariance_type in ("diag", "full"):

@@ -108,13 +108,15 @@ def _is_clear(costs: Floats) -> bool:
 
 
 def _divergences(own: Fitted, other: Fitted) -> Floats:
-    typical = own.record.column_means if own.record else None
+    # Without a fit, covariates are taken to be of about unit size.
+    typical = own.record.column_means if own.record else [1.0] * own.described["width"]
+    spreads = (own.record and own.record.column_sds) or [abs(mean) or 1.0 for mean in typical]
     columns = [
-        {"column": column, "codes": codes, "typical": typical[at] if typical else 1.0}
+        {"column": column, "codes": codes, "typical": typical[at], "spread": spreads[at]}
         for at, (column, codes) in enumerate(_counterparts(own.schema, other.schema))
     ]
     # The engine reads custom families' densities from further columns, where zeros say nothing.
-    unread = {"column": other.described["width"], "codes": [], "typical": 0.0}
+    unread = {"column": other.described["width"], "codes": [], "typical": 0.0, "spread": 0.0}
     columns += [unread] * (own.described["width"] - len(columns))
     found = engine.divergences(own.model, other.model, columns)
     if own.customs:

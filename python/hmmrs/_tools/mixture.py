@@ -36,6 +36,9 @@ _EMPTY = 0.5
 # Two are twins if they score the average sequence within this many nats of each other.
 _TWINS = 0.1
 
+# The most rows of one sample. A sequence takes the memory of some tens of rows by itself.
+_MOST_DRAWN = 2**30
+
 
 @dataclass(frozen=True, eq=False)
 class _Clusters:
@@ -353,6 +356,10 @@ class HMMMixture(Stored, Configured, kind="mixture-of-models"):
         """
         joint, random = self.joint_, np.random.default_rng(checks.seed(random_state))
         count = checks.whole(n_sequences, "n_sequences", 1)
+        if count * checks.whole(n, "n", 1) > _MOST_DRAWN or count > _MOST_DRAWN // 64:
+            raise ValueError(
+                f"{count} sequences of {n} rows are past the limit: draw them in batches"
+            )
         drawn = [joint.sample(n, random, future=own) for own in _futures(future, count)]
         firsts = [joint._ready().states.codes[path[0]] for _, path in drawn]
         return [rows for rows, _ in drawn], self.state_clusters_[firsts]

@@ -132,7 +132,10 @@ def _candidates(model: HMM | Sequence[HMM], n_states: Iterable[int] | None) -> l
         model, n_states = [model], range(2, 7) if n_states is None else n_states
     models, counts = list(model), None if n_states is None else list(n_states)
     if not models or counts == [] or not all(isinstance(each, HMM) for each in models):
-        raise ValueError("select needs a model with at least one of n_states, or a list of models")
+        raise ValueError(
+            "select needs a model with at least one of n_states, or a list of models. They must be "
+            "HMMs: compare mixtures by their bic"
+        )
     if counts is None:
         return models
     return [
