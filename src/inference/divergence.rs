@@ -26,8 +26,9 @@ pub struct Counterpart {
     /// The other model's code for each of its symbols, which is NaN if there is none. It is empty
     /// for numbers.
     pub codes: Vec<f64>,
-    /// A usual value, for where it is a regressor, and how far values lie from that.
+    /// A usual value, for where it is a regressor.
     pub typical: f64,
+    /// How far its values lie from that.
     pub spread: f64,
 }
 
