@@ -67,9 +67,7 @@ def fit(
     try:
         import distributed  # noqa: F401
     except ImportError as error:
-        raise ImportError(
-            'hmmrs.distributed needs Dask: pip install "dask[distributed]"'
-        ) from error
+        raise ImportError("hmmrs.distributed needs Dask: pip install distributed") from error
     spec, previous = model._spec(), model._resumed()
     known = previous.schema if previous else None
     if previous:
