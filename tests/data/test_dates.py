@@ -72,3 +72,13 @@ def test_one_short_reversed_sequence_is_found_in_a_long_table():
 def test_rows_that_are_dicts_are_checked_too():
     with pytest.raises(ValueError, match=NEWEST_FIRST):
         MODEL.score([{"x": 0.0, "day": day} for day in DAYS.date[::-1]])
+
+
+def test_a_panel_needs_its_groups():
+    days = pd.date_range("2024", periods=40)
+    index = pd.MultiIndex.from_product([days, ["ant", "bee"]], names=["day", "stock"])
+    X = pd.DataFrame({"gain": np.random.default_rng(0).normal(size=80)}, index)
+    with pytest.raises(ValueError, match="several values of 'stock'"):
+        hmmrs.GaussianHMM(1).fit(X)
+    model = hmmrs.GaussianHMM(1).fit(X, groups="stock")
+    assert model.score(X) == pytest.approx(model.score(X, lengths=[80]))

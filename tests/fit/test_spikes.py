@@ -200,8 +200,10 @@ def test_large_weights_do_not_let_spikes_in():
         assert GaussianHMM(3).fit(X, sample_weight=[1e4]).covars_.min() > 1e-3 * X.var()
 
 
-def test_a_state_of_one_scattered_value_is_pointed_out():
+@pytest.mark.parametrize("family", [hmmrs.Gaussian, hmmrs.StudentT])
+@pytest.mark.parametrize("on_weekends", [False, True])
+def test_a_state_of_one_scattered_value_is_pointed_out(family, on_weekends):
     rng = np.random.default_rng(0)
-    returns = np.where(rng.random(1000) < 0.35, 0, rng.normal(size=1000))
+    is_stale = np.arange(1000) % 7 > 4 if on_weekends else rng.random(1000) < 0.35
     with pytest.warns(hmmrs.DataWarning, match="one repeated value"):
-        hmmrs.GaussianHMM(2).fit(returns)
+        hmmrs.HMM(2, family()).fit(np.where(is_stale, 0, rng.normal(size=1000)))

@@ -170,3 +170,17 @@ def test_a_state_that_was_lost_is_put_to_use_again(spoiled, later):
 def test_a_warm_start_takes_back_the_state_of_an_outlier(outlier):
     model = hmmrs.GaussianHMM(2, warm_start=True).fit(np.vstack([two_levels(1), [outlier]]))
     assert_allclose(np.sort(model.fit(two_levels(7, rows=3000)).means_.ravel()), [0, 4], atol=0.1)
+
+
+@pytest.mark.parametrize("names", [None, ["idle", "run", "fault"]])
+@pytest.mark.parametrize("accident", [np.zeros(500), np.r_[np.zeros(250), np.full(249, 5), -999]])
+def test_one_bad_batch_does_not_take_a_state_that_is_away(names, accident):
+    rng = np.random.default_rng(0)
+
+    def batch(*levels):
+        return rng.normal(np.repeat(levels * 10, 25))
+
+    model = hmmrs.GaussianHMM(3, order_by="means", state_names=names).fit(batch(0, 5, 10))
+    for rows in [*(batch(0, 5) for _ in range(40)), accident, batch(0, 5)]:
+        model.partial_fit(rows, forget=0.1)
+    assert np.mean(model.predict(batch(0, 5)) == model.states_[2]) < 0.01

@@ -335,3 +335,12 @@ def test_what_would_depend_on_the_times_of_a_forecast_is_refused():
         given(covariates=["t"], coef=COEF / 10).forecast(VISITS, 3)
     with pytest.raises(ValueError, match="'Z', which the model does not read"):
         given(covariates=["z"], coef=COEF).forecast(VISITS, future={"t": [99], "Z": [1]})
+
+
+def test_text_labels_need_an_order_beside_given_moves():
+    X, y = pd.DataFrame({"t": range(6)}), ["well", "well", "mild", "severe", "mild", "well"]
+    neighbours = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+    with pytest.raises(ValueError, match="list them in that order as state_names"):
+        HMM(3, {}, time="t", transitions=ContinuousTransitions(neighbours)).fit(X, y)
+    with pytest.warns(hmmrs.StateOrderWarning, match="labels of y were sorted"):
+        HMM(3, {}, transmat=(1 + neighbours) / (3 + neighbours.sum(axis=1))[:, None]).fit(X, y)

@@ -232,7 +232,7 @@ def test_without_a_client_a_loopback_cluster_lasts_for_the_call(monkeypatch):
 
 def test_missing_dask_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r'pip install "dask\[distributed\]"'):
+    with pytest.raises(ImportError, match=r"pip install distributed"):
         hmmrs.distributed.fit(hmmrs.GaussianHMM(2), [])
 
 

@@ -111,7 +111,7 @@ class Alphabet:
         if _is_fractional(value):
             return "a symbol cannot be fractional or infinite: bin such values, or use a Gaussian"
         hint = (
-            'unknown="missing" or "rare" accepts new symbols'
+            'list the true ones in symbols=, or accept new ones with unknown="missing" or "rare"'
             if self.name == "symbols"
             else "correct it, or make it missing"
         )

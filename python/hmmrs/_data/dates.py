@@ -33,7 +33,9 @@ _Dates = Callable[[Indices], tuple[Array, Array]]
 
 
 def check_index(found: Sequences) -> None:
-    """Refuse a date index that steps back within a sequence."""
+    """Refuse a date index that steps back within a sequence, or that is of several series."""
+    if found.lengths is None and found.ids is None:
+        _check_panel(getattr(found.table.source, "index", None))
     if (ranks := found.table.dates) is None:
         return
     every = np.arange(found.table.rows)
@@ -44,6 +46,20 @@ def check_index(found: Sequences) -> None:
             "sort it with sort_index(), give the model its name as time=, or separate the "
             "sequences with groups="
         )
+
+
+def _check_panel(index: Any) -> None:
+    """An index of a date and a name, in which dates repeat, has a series for each name."""
+    if getattr(index, "nlevels", 1) != 2:
+        return
+    kinds = [(_is_date(value), isinstance(value, str)) for value in index[0]]
+    for dates, names in ((0, 1), (1, 0)):
+        is_panel = kinds[dates][0] and kinds[names] == (False, True)
+        if is_panel and index.get_level_values(dates).nunique() <= 0.75 * len(index):
+            raise ValueError(
+                f"the index of X has each date for several values of {index.names[names]!r}: pass "
+                "that level as groups=, or lengths=[len(X)] if it really is one sequence"
+            )
 
 
 def check_columns(found: Sequences) -> None:

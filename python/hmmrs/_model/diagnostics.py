@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import _hmmrs as engine
-from .._families import Gaussian
+from .._families import Gaussian, StudentT
 from .._warnings import BoundaryWarning, ConvergenceWarning, DataWarning, StateOrderWarning, warn
 from .fitted import Fitted
 from .separation import warn_of_separation
@@ -13,6 +13,9 @@ _REAL_MASS = 1e-3
 
 # The share of the widest state's variance under which another is taken for a point.
 _POINT = 1e-5
+
+# The chance of staying under which its rows are scattered. An idle sensor's come in longer runs.
+_FLEETING = 0.85
 
 
 def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
@@ -48,29 +51,37 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
             "first column, lowest first): check summary(), and use reorder() if they are wrong",
             StateOrderWarning,
         )
+    if not was_warm and fitted.spec.goes_by_place(labels := fitted.states.symbols):
+        warn(
+            f"the labels of y were sorted, as {labels[:20]}, and taken in that order for the given "
+            "transitions or topology: list them in state_names",
+            StateOrderWarning,
+        )
     warn_of_durations(fitted)
     warn_of_separation(fitted)
     _warn_of_point_masses(fitted)
 
 
 def _warn_of_point_masses(fitted: Fitted) -> None:
-    """One repeated value among scattered rows is a fine fit, but seldom what a state should be."""
-    values = fitted.parameters
+    """One repeated value in short runs is a fine fit, but seldom what a state should be."""
     if fitted.described["transitions"]["kind"] != "Constant":
         return
-    is_fleeting = values["transmat"].diagonal() < 0.5
+    values = fitted.parameters
+    is_fleeting = values["transmat"].diagonal() < _FLEETING
     for part in fitted.spec.parts if is_fleeting.any() else ():
-        if not isinstance(family := part.family, Gaussian) or family._is_linear:
+        if not isinstance(family := part.family, Gaussian | StudentT) or family._is_linear:
             continue
         if family.covariance_type in ("diag", "full"):
-            own = values[part.qualified("covars")]
-            own = own if own.ndim == 2 else own.diagonal(axis1=1, axis2=2)
+            places, own = (values[part.qualified(name)] for name in family._names()[:2])
+            if own.ndim == 3:
+                own = own.diagonal(axis1=1, axis2=2)
+            elif isinstance(family, StudentT):
+                own = own**2
             for state in np.flatnonzero(is_fleeting & (own < _POINT * own.max(axis=0)).all(axis=1)):
-                value = values[part.qualified("means")][state].round(6)
                 warn(
                     f"state {fitted.states.symbols[state]!r} is one repeated value, in rows that "
-                    f"are scattered among the others: {value}. If those are stale prices or a "
-                    "code for a missing reading, make them NaN",
+                    f"are scattered among the others: {places[state].round(6)}. If those are stale "
+                    "prices or a code for a missing reading, make them NaN",
                     DataWarning,
                 )
 

@@ -10,7 +10,7 @@ from .._data.sequences import Sequences
 from .._spec.spec import Spec
 from .._types import Call
 from .fitted import Fitted
-from .training import Training
+from .training import Training, has_spare_state
 
 # A batch may replace all that went before if it has so many rows for each parameter, and gains so
 # many nats for each row.
@@ -69,7 +69,10 @@ def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call:
 def _revived(fitted: Fitted, found: Sequences, call: Call) -> Fitted | None:
     """Return a fit to this batch alone, if that has a far better use for a spare state."""
     record, rows = fitted.record, found.table.rows
-    if not (record and record.has_spare_state) or rows < _ROWS_EACH * record.free_parameters:
+    if not (record and has_spare_state(fitted)) or rows < _ROWS_EACH * record.free_parameters:
+        return None
+    # A batch that the model had to move for is an accident, and no sign that it is stuck.
+    if record.history[-1] - record.history[0] > record.free_parameters:
         return None
     rival, _ = Training.on(fitted.spec, found, fitted).run(found, call, None)
     assert rival.record is not None

@@ -65,6 +65,11 @@ class Extent(NamedTuple):
         return cls(sum(rows), sum(blanks), max(longest))
 
 
+def has_spare_state(fitted: Fitted) -> bool:
+    """Say whether a state may be put to other use. One with a name keeps its meaning."""
+    return bool(fitted.record and fitted.record.has_spare_state and fitted.states.is_range)
+
+
 def _resumed_labels(spec: Spec, previous: Fitted) -> Alphabet:
     """Return what the states are called after a warm start, in their present order."""
     kept = previous.states
@@ -119,7 +124,7 @@ class Training:
         weights = labels.are_weights(self.states) if labels else None
         self.marks = Marks(jumps and is_em, spec.has_ends, weights)
         self.options = fit_options(spec.settings, given) | options | {"resume": resume}
-        if previous and previous.record and previous.record.has_spare_state:
+        if previous and has_spare_state(previous):
             self.options["has_spare_state"] = True
         self.options |= self.marks.options(self.described["width"])
         self.customs = Customs(spec, self.described) if spec.has_customs else None

@@ -1,6 +1,6 @@
 """The one description of a model: its constructor's arguments, and what they ask of the engine."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -140,9 +140,23 @@ class Spec:
                     f"y has {len(names)} distinct labels for {count} states: "
                     "list every state in state_names"
                 )
+            if isinstance(self.transitions, ContinuousTransitions) and self.goes_by_place(names):
+                raise ValueError(
+                    f"nothing says which of the labels {names[:20]} each row of the intensities or "
+                    "the topology is for: list them in that order as state_names"
+                )
         elif len(checks.listed(names, "state_names")) != count:
             raise ValueError(f"state_names must list one name for each of the {count} states")
         return Alphabet(names, name="state_names")
+
+    def goes_by_place(self, labels: Sequence[Any]) -> bool:
+        """Say whether moves were given for states that only the sorting of text puts in order."""
+        moves = self.settings.transmat, self.settings.topology
+        is_given = any(own is not None for own in moves) or bool(
+            self.transitions and self.transitions._given()
+        )
+        is_text = any(isinstance(label, str) for label in labels)
+        return is_given and is_text and self.settings.state_names is None
 
     def given(self, states: int) -> Parameters:
         """Return the given values, by the engine's names."""

@@ -40,7 +40,8 @@ def _items(X: Data, lengths: Any, groups: Any) -> dict[Any, Data] | None:
 def _groups(whole: Sequences) -> dict[Any, Sequences]:
     if whole.lengths is None and whole.ids is None:
         raise ValueError(
-            "X is one sequence: pass groups= or lengths=, or a list or a dict of sequences"
+            "X is one sequence: pass groups= or lengths=, or a list or a dict of sequences. For a "
+            "table with a column for each, that is dict(X.items())"
         )
     return dict(zip(whole.names(), each_sequence(whole), strict=True))
 

@@ -16,7 +16,7 @@ const MEAN_COUNT: f64 = 1e-3;
 const VARIANCE_SHARE: f64 = 1e-3;
 
 /// With n rows it is at least this over n², since among few rows some lie that close by chance.
-const CHANCE_CLOSENESS: f64 = 10.0;
+const CHANCE_CLOSENESS: f64 = 100.0;
 
 /// The events that are assumed of a Poisson rate, as in Jeffreys's prior.
 const EVENTS: f64 = 0.5;
