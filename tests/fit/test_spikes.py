@@ -122,6 +122,7 @@ def test_narrow_states_far_apart_are_exact(rows, sds):
 
 
 @pytest.mark.parametrize("in_runs", [True, False])
+@pytest.mark.filterwarnings("ignore:state 1 has next to no spread")
 def test_a_state_a_million_times_narrower_than_the_other_is_exact(in_runs):
     rng = np.random.default_rng(0)
     states = np.arange(80) // 20 % 2 if in_runs else rng.integers(2, size=80)
@@ -205,5 +206,5 @@ def test_large_weights_do_not_let_spikes_in():
 def test_a_state_of_one_scattered_value_is_pointed_out(family, on_weekends):
     rng = np.random.default_rng(0)
     is_stale = np.arange(1000) % 7 > 4 if on_weekends else rng.random(1000) < 0.35
-    with pytest.warns(hmmrs.DataWarning, match="one repeated value"):
+    with pytest.warns(hmmrs.DataWarning, match="next to no spread"):
         hmmrs.HMM(2, family()).fit(np.where(is_stale, 0, rng.normal(size=1000)))

@@ -79,9 +79,9 @@ def _warn_of_point_masses(fitted: Fitted) -> None:
                 own = own**2
             for state in np.flatnonzero(is_fleeting & (own < _POINT * own.max(axis=0)).all(axis=1)):
                 warn(
-                    f"state {fitted.states.symbols[state]!r} is one repeated value, in rows that "
-                    f"are scattered among the others: {places[state].round(6)}. If those are stale "
-                    "prices or a code for a missing reading, make them NaN",
+                    f"state {fitted.states.symbols[state]!r} has next to no spread, in rows that "
+                    f"are scattered among the others at {places[state].round(6)}. If those are "
+                    "stale prices or a code for a missing reading, make them NaN",
                     DataWarning,
                 )
 
