@@ -2,6 +2,7 @@
 
 import datetime
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Mapping, Set
 from typing import Any, NamedTuple
@@ -227,6 +228,9 @@ class Codec:
             for name in known.keys() - stored.keys()
             if hasattr(kind, name)
         }
+        required = (name for name, default in known.items() if default is inspect.Parameter.empty)
+        if lacking := set(required) - stored.keys():
+            raise ValueError(f"a {kind.__name__} needs its {min(lacking)}")
         return added | {
             name: self.decode(value) if type(value) in _CONTAINERS else value
             for name, value in stored.items()
