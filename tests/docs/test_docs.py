@@ -61,14 +61,6 @@ def test_every_link_leads_somewhere(page):
     assert [target for target in local if not (page.parent / target).exists()] == []
 
 
-def test_the_api_page_has_every_public_name():
-    page = text_of(ROOT / "docs" / "api.md")
-    on_models = [
-        name for name in dir(hmmrs.HMM) + dir(hmmrs.Stream) + dir(hmmrs.Forecast) if name[0] != "_"
-    ]
-    assert [name for name in dir(hmmrs) + on_models if not re.search(rf"\b{name}\b", page)] == []
-
-
 def test_the_reference_has_every_public_name():
     pages = "".join(map(text_of, (ROOT / "docs" / "reference").glob("*.rst")))
     documented = re.findall(r"^\.\. auto\w+:: (?:hmmrs\.)?(\w+)", pages, re.M)
