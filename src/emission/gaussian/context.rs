@@ -74,6 +74,10 @@ impl<'a> Sample<'a> {
             for (each, sums) in mixture.iter_mut().zip(sums.chunks_exact((len + 1).pow(2))) {
                 self.update(each, sums)?;
             }
+            // A row with no values adds to no component. Shares of all the rows would sum to less
+            // than one, and the fall in the score would end the run at its first step.
+            let total: f64 = mixture.iter().map(|each| each.share).sum();
+            mixture.iter_mut().for_each(|each| each.share /= total);
         }
         let (free, count) = (mixture.len() * (len + 1) * (len + 2) / 2, self.count);
         Some((mixture, free as f64 * count.ln() - 2.0 * count * score))
@@ -91,7 +95,7 @@ impl<'a> Sample<'a> {
             }
             normal.covariance[i * len + i] += RIDGE + self.noise[i] * len as f64 / count;
         }
-        normal.share = sums[0].min(1.0);
+        normal.share = sums[0];
         (count > 0.5).then_some(())
     }
 }
