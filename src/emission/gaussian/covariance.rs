@@ -32,6 +32,9 @@ const ON_FLOOR: f64 = 1.001;
 /// The least share of a column's variance left in any direction, so that collinear columns factor.
 const CONDITIONING: f64 = 1e-9;
 
+/// The least share of a state's own variance, which a far value makes much more than the column's.
+const ROUNDING: f64 = 1e-12;
+
 /// A matrix that keeps this share of its own variances in every direction needs no conditioning.
 const WELL_CONDITIONED: f64 = 1e-4;
 
@@ -170,7 +173,7 @@ impl Spread {
         let pool = |(group, matrix): (usize, Vec<f64>)| {
             let is_unlimited = (group * len..(group + 1) * len)
                 .all(|at| update.free[at] && update.least(at) == 0.0)
-                && self.near_floor(&matrix).is_none();
+                && !self.is_near_floor(&matrix);
             let first = leaders.iter().position(|other| *other == leaders[group]);
             std::iter::repeat_n(is_unlimited.then(|| first.unwrap_or(group)), self.sharing)
         };
@@ -337,33 +340,45 @@ impl Spread {
         -penalty / 2.0
     }
 
-    /// The standard deviations in whose units no eigenvalue may fall below one.
-    fn units(&self) -> Vec<f64> {
-        (0..self.width()).map(|column| self.unit(column)).collect()
+    /// The standard deviations in whose units no eigenvalue of a `matrix` may fall below one. They
+    /// never exceed what [`Self::is_near_floor`] lets pass, or a narrowing state would jump up.
+    fn units(&self, matrix: &[f64]) -> Vec<f64> {
+        let unit = |(own, scale): (&f64, &Scale)| {
+            let least = (CONDITIONING * scale.variance).min(WELL_CONDITIONED * own);
+            least.max(ROUNDING * own).max(scale.floor).sqrt()
+        };
+        matrix.iter().step_by(self.width() + 1).zip(&self.scales).map(unit).collect()
     }
 
-    fn unit(&self, column: usize) -> f64 {
-        self.scales[column].floor.max(CONDITIONING * self.scales[column].variance).sqrt()
-    }
-
-    /// The matrix in those units, unless it is plainly clear of the floor.
-    fn near_floor(&self, matrix: &[f64]) -> Option<Vec<f64>> {
+    fn is_near_floor(&self, matrix: &[f64]) -> bool {
         let width = self.width();
         let mut lowered = matrix.to_vec();
         for (variance, scale) in lowered.iter_mut().step_by(width + 1).zip(&self.scales) {
             *variance -= (ON_FLOOR * scale.floor).max(WELL_CONDITIONED * *variance);
         }
-        let per_unit = || self.units().iter().map(|unit| unit.recip()).collect::<Vec<_>>();
-        Cholesky::new(&lowered, width).is_none().then(|| rescaled(matrix, &per_unit()))
+        Cholesky::new(&lowered, width).is_none()
     }
 
-    fn clipped(&self, matrix: Vec<f64>) -> Vec<f64> {
-        let Some(scaled) = self.near_floor(&matrix) else { return matrix };
+    fn clipped(&self, mut matrix: Vec<f64>) -> Vec<f64> {
+        if !self.is_near_floor(&matrix) {
+            return matrix;
+        }
+        // After a long move of a mean, cancellation can leave correlations far beyond one.
+        let width = self.width();
+        let sds: Vec<f64> =
+            matrix.iter().step_by(width + 1).map(|own| own.max(0.0).sqrt()).collect();
+        for (at, entry) in matrix.iter_mut().enumerate() {
+            let most = sds[at / width] * sds[at % width];
+            if entry.abs() > 2.0 * most {
+                *entry = most.copysign(*entry);
+            }
+        }
+        let units = self.units(&matrix);
+        let scaled = rescaled(&matrix, &units.iter().map(|unit| unit.recip()).collect::<Vec<_>>());
         // Adding only the shortfall leaves the other directions as accurate as they were.
-        let shortfall = map_eigenvalues(&scaled, self.width(), |value| (1.0 - value).max(0.0));
-        let mut clipped = rescaled(&shortfall, &self.units());
-        add_to(&mut clipped, &matrix);
-        clipped
+        let shortfall = map_eigenvalues(&scaled, width, |value| (1.0 - value).max(0.0));
+        add_to(&mut matrix, &rescaled(&shortfall, &units));
+        matrix
     }
 
     /// The footprints of a family whose `values` end with `covars`, from the centre and the rows of
@@ -380,7 +395,7 @@ impl Spread {
             let (place, index, floor, correlations) = if self.has_correlations() {
                 let corner = first + state / self.sharing * self.len();
                 let index = corner + column * (width + 1);
-                (corner..corner + self.len(), index, self.unit(column).powi(2), width - 1)
+                (corner..corner + self.len(), index, self.scales[column].floor, width - 1)
             } else {
                 let index = self.variance_index(state, column);
                 let floor = self.variance_scale(index).floor;
