@@ -98,7 +98,9 @@ def seed(random_state: Seed) -> int:
 
 
 def keys(value: Any, name: str) -> list[Key]:
-    """Return one column's name or position, or several, as a list."""
+    """Return one column's name or position, or several, or `None`, as a list."""
+    if value is None:
+        return []
     several = not isinstance(value, str) and isinstance(value, Iterable)
     found = list(not_too_long(value, name)) if several else [value]
     return [

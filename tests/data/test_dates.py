@@ -80,5 +80,7 @@ def test_a_panel_needs_its_groups():
     X = pd.DataFrame({"gain": np.random.default_rng(0).normal(size=80)}, index)
     with pytest.raises(ValueError, match="several values of 'stock'"):
         hmmrs.GaussianHMM(1).fit(X)
+    with pytest.raises(ValueError, match=r"groups=X.index.get_level_values\(1\)"):
+        hmmrs.GaussianHMM(1).fit(X.rename_axis([None, None]))
     model = hmmrs.GaussianHMM(1).fit(X, groups="stock")
     assert model.score(X) == pytest.approx(model.score(X, lengths=[80]))

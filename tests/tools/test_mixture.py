@@ -304,3 +304,13 @@ def test_each_sampled_sequence_may_have_its_own_future():
     assert mixture.sample(3, 0, n_sequences=3, future=futures[1])[1].tolist() == [0, 0, 0]
     with pytest.raises(ValueError, match="3 tables but n_sequences is 2"):
         mixture.sample(3, n_sequences=2, future=futures)
+
+
+def test_none_is_no_covariates():
+    X = [np.array([0.0, 3, 3]), np.array([0.2, 0.1])]
+    assert TRUTH.score(X) == HMMMixture(**TRUTH.get_params(False) | {"covariates": None}).score(X)
+
+
+def test_select_says_how_to_compare_mixtures():
+    with pytest.raises(ValueError, match="compare mixtures by their bic"):
+        hmmrs.select(TRUTH, [0.0, 1])

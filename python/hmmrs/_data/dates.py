@@ -56,9 +56,12 @@ def _check_panel(index: Any) -> None:
     for dates, names in ((0, 1), (1, 0)):
         is_panel = kinds[dates][0] and kinds[names] == (False, True)
         if is_panel and index.get_level_values(dates).nunique() <= 0.75 * len(index):
+            name = index.names[names]
+            level = f"its level {names}" if name is None else repr(name)
+            groups = f"X.index.get_level_values({names})" if name is None else repr(name)
             raise ValueError(
-                f"the index of X has each date for several values of {index.names[names]!r}: pass "
-                "that level as groups=, or lengths=[len(X)] if it really is one sequence"
+                f"the index of X has each date for several values of {level}: pass "
+                f"groups={groups}, or lengths=[len(X)] if it really is one sequence"
             )
 
 

@@ -32,9 +32,7 @@ class Linkable(Family):
     def _linked(self) -> dict[str, list[Key]]:
         """Return the covariates of each parameter that has coefficients."""
         if not isinstance(self.covariates, Mapping):
-            is_blank = self.covariates is None or (
-                type(self.covariates) is tuple and not self.covariates
-            )
+            is_blank = type(self.covariates) is tuple and not self.covariates
             own = [] if is_blank else checks.keys(self.covariates, "covariates")
             return {self._parameters[0]: own} if own else {}
         allowed = self._parameters + self._inflatable

@@ -193,8 +193,8 @@ class Codec:
         """Return the kind of a model or part, and its constructor's arguments."""
         if self.objects is None and not _is_own(source):
             raise TypeError(
-                f"a model file cannot hold a {type(source).__name__}, such as {source!r}: use "
-                "numbers, text, dates or tuples, or pickle the model"
+                f"a model file cannot hold a {type(source).__name__}, since it holds no code and "
+                "that class is your own: pickle the model"
             )
         known = defaults(KINDS[source._kind])
         own = {name: value for name, value in vars(source).items() if name in known}

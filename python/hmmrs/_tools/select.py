@@ -128,7 +128,7 @@ def select(
 def _candidates(model: HMM | Sequence[HMM], n_states: Iterable[int] | None) -> list[HMM]:
     if not isinstance(n_states, Iterable | None):
         raise TypeError(f"n_states is {n_states!r}: expected the counts to try, like range(2, 7)")
-    if isinstance(model, HMM):
+    if not isinstance(model, Iterable):
         model, n_states = [model], range(2, 7) if n_states is None else n_states
     models, counts = list(model), None if n_states is None else list(n_states)
     if not models or counts == [] or not all(isinstance(each, HMM) for each in models):
