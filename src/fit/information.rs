@@ -37,7 +37,8 @@ pub(super) struct Information {
     pub errors: Vec<f64>,
     /// Why each NaN is there.
     pub reasons: Vec<String>,
-    pub map: ParameterMap,
+    /// The least and the most that each value may be in a fit to this data.
+    pub limits: Vec<(f64, f64)>,
     /// The directions that the data settles, each with a step that is small along it.
     pub steps: Vec<(Direction, f64)>,
     /// Between those directions, unless this is no maximum.
@@ -135,8 +136,10 @@ impl Surface<'_> {
         probes.iter().flat_map(|probe| &probe.change).for_each(|&(at, _)| is_moved[at] = true);
         let steps =
             kept.iter().map(|&index| (directions[index].clone(), self.step(&directions[index])));
-        let (steps, Self { map, unknown, reasons, .. }) = (steps.collect(), self);
-        let mut found = Information { errors: Vec::new(), reasons, map, steps, covariance };
+        let (steps, Self { model, map, unknown, reasons, .. }) = (steps.collect(), self);
+        let blocks = &model.structure.blocks;
+        let limits = (0..gradient.len()).map(|at| map.limits(block_of(blocks, at), at)).collect();
+        let mut found = Information { errors: Vec::new(), reasons, limits, steps, covariance };
         let errors = slopes.iter().enumerate().map(|(at, slopes)| {
             let has_none = unknown[at] || is_moved[at] && slopes.is_empty();
             if has_none { f64::NAN } else { found.error(slopes) }

@@ -89,7 +89,7 @@ impl Uncertainty {
 
     /// Each parameter's intervals at a `level` of confidence, within any bounds on it.
     pub fn intervals(&self, level: f64) -> Result<Intervals> {
-        let (reach, Information { errors, map, .. }) = (reach(level)?, &self.information);
+        let (reach, Information { errors, limits, .. }) = (reach(level)?, &self.information);
         let blocks = self.model.structure.shown_blocks().iter();
         let each = blocks.map(|block| {
             let (values, mut predictors) =
@@ -100,7 +100,7 @@ impl Uncertainty {
                     if errors[at] == 0.0 {
                         return [value; 3];
                     }
-                    let (link, (least, most)) = (block.link(at), map.limits(block, at));
+                    let (link, (least, most)) = (block.link(at), limits[at]);
                     let [low, _, high] =
                         ends(link, predictor, reach * errors[at] / link.slope(predictor));
                     [low.clamp(least, most), value, high.clamp(least, most)]
