@@ -119,15 +119,22 @@ def streams(count=10_000):
 
 def online(batches=100, rows=1000):
     """One pass of `partial_fit`, beside a fit to all the batches at once."""
-    print_heading(f"{batches} batches of {rows:,} rows", "States", "ms a batch", "Behind by")
+    print_heading(
+        f"{batches} batches of {rows:,} rows",
+        "States",
+        "ms, first 5",
+        "ms, each later",
+        "Behind by",
+    )
     chances = [[0.7, 0.2, 0.1, 0], [0.1, 0.3, 0.5, 0.1], [0.1, 0.1, 0.1, 0.7]]
     symbols = hmmrs.CategoricalHMM(3, startprob=[1 / 3] * 3, transmat=MOVES, emissionprob=chances)
     for name, truth in (SOURCES | {"Symbols": symbols}).items():
         data = [truth.sample(rows, seed)[0] for seed in range(batches)]
         model = type(truth)(3)
-        _, took = once(partial(list, map(model.partial_fit, data)))
+        _, first = once(partial(list, map(model.partial_fit, data[:5])))
+        _, later = once(partial(list, map(model.partial_fit, data[5:])))
         behind = model.score(data) / model._with().fit(data).log_likelihood_ - 1
-        print_row(name, f"{took / batches * 1e3:.2f}", f"{behind:.5%}")
+        print_row(name, f"{first * 1e3:.0f}", f"{later / (batches - 5) * 1e3:.2f}", f"{behind:.5%}")
 
 
 SECTIONS = {each.__name__: each for each in (each, walk, streams, online)}

@@ -39,8 +39,8 @@ pub use error::{Error, Remedy, Result};
 pub use estep::{Expectation, Remote};
 pub use file::{ModelFile, PathError};
 pub use fit::{
-    Algorithm, Fit, FitOptions, Intervals, Memory, Monitor, Restart, Shortlist, StandardErrors,
-    Stop, Survey, Trainer, Uncertainty, fit,
+    Algorithm, ColumnSummary, Fit, FitOptions, Intervals, Memory, Monitor, Restart, Shortlist,
+    StandardErrors, Stop, Survey, Trainer, Uncertainty, fit,
 };
 pub use inference::{Counterpart, Forecast, Stream, StreamState, Streams};
 pub use linear::Slopes;

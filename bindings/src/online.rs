@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use hmmrs::Counterpart;
 use hmmrs::file::FitRecord;
+use hmmrs::{ColumnSummary, Counterpart, Trainer};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -15,7 +15,7 @@ use crate::model::{Matrix, Model};
 use crate::record::Record;
 use crate::trainer::Fit;
 
-/// `record` is that of the fit which gave `model`.
+/// `record` is that of the fit which gave `model`. Also returns what each column of the batch held.
 #[pyfunction]
 pub fn learn(
     py: Python,
@@ -25,13 +25,16 @@ pub fn learn(
     options: Options,
     batch: Batch,
     call: Call,
-) -> PyResult<Fit> {
+) -> PyResult<(Fit, Plain<Vec<ColumnSummary>>)> {
     let (data, FitRecord { memory, column_means, .. }) = (batch.data()?, &*record.0);
-    let fit = call
-        .run(py, |runtime| model.0.learn((memory.as_ref(), forget), &data, &options.0, runtime))?;
+    let (fit, columns) = call.run(py, |runtime| {
+        let fit = model.0.learn((memory.as_ref(), forget), &data, &options.0, runtime)?;
+        let spec = model.0.spec();
+        Ok((fit, Trainer::survey(spec, &options.0, &data, runtime)?.columns(spec)))
+    })?;
     let model = Model(fit.model.clone());
     let record = Record(Arc::new(FitRecord::new(fit, column_means.clone())));
-    Ok(Fit { model, record, sorted: false })
+    Ok((Fit { model, record, sorted: false }, Plain(columns)))
 }
 
 #[pyfunction]

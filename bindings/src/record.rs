@@ -88,6 +88,16 @@ impl Record {
     }
 
     #[getter]
+    fn floors(&self) -> Option<Vec<f64>> {
+        self.0.memory.as_ref().map(hmmrs::Memory::floors)
+    }
+
+    #[getter]
+    fn rows_seen(&self) -> f64 {
+        self.0.memory.as_ref().map_or(0.0, hmmrs::Memory::rows)
+    }
+
+    #[getter]
     fn has_spare_state(&self) -> bool {
         self.0.memory.as_ref().is_some_and(hmmrs::Memory::has_spare_state)
     }

@@ -59,9 +59,7 @@ pub fn free_parameters(spec: Plain<Spec>, options: Options) -> PyResult<usize> {
 pub struct Trainer {
     trainer: hmmrs::Trainer,
     adjustments: Adjustments,
-    /// The values that are not missing in each column.
-    #[pyo3(get)]
-    counts: Vec<usize>,
+    columns: Vec<hmmrs::ColumnSummary>,
     means: Vec<f64>,
 }
 
@@ -98,11 +96,16 @@ impl Trainer {
             for emission in trials {
                 adjustments.learn_trials(&spec, emission, &survey)?;
             }
-            let (counts, means) = (survey.counts(), survey.means());
+            let (columns, means) = (survey.columns(&spec), survey.means());
             let trainer = hmmrs::Trainer::new(spec, options, survey)?;
-            Ok(Self { trainer, adjustments, counts, means })
+            Ok(Self { trainer, adjustments, columns, means })
         };
         py.detach(set_up).map_err(exception)
+    }
+
+    #[getter]
+    fn columns(&self) -> Plain<&[hmmrs::ColumnSummary]> {
+        Plain(&self.columns)
     }
 
     fn fit(

@@ -1,7 +1,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
-from ._types import Array, Batch, Call, Described, Floats, Indices, Options, Parameters
+from ._types import (
+    Array,
+    Batch,
+    Call,
+    ColumnSummary,
+    Described,
+    Floats,
+    Indices,
+    Options,
+    Parameters,
+)
 
 __version__: str
 MAX_STATES: int
@@ -105,6 +115,8 @@ class Record:
     memory_order: list[int] | None
     has_spare_state: bool
     column_sds: list[float] | None
+    floors: list[float] | None
+    rows_seen: float
     log_likelihood: float
     free_parameters: int
     column_means: list[float]
@@ -124,7 +136,7 @@ class Fit:
 
 @final
 class Trainer:
-    counts: list[int]
+    columns: list[ColumnSummary]
     def __new__(
         cls,
         spec: Described,
@@ -147,7 +159,7 @@ def expect(model: Model, batch: _Rows, call: Call) -> tuple[float, Floats, Float
 def moves(model: Model, batch: _Rows, call: Call) -> Floats: ...
 def learn(
     model: Model, record: Record, forget: float, options: Options, batch: _Rows, call: Call
-) -> Fit: ...
+) -> tuple[Fit, list[ColumnSummary]]: ...
 def divergences(model: Model, other: Model, columns: list[dict[str, Any]]) -> Floats: ...
 def gap_rules(spec: Described) -> tuple[bool, int]: ...
 def floors(summary: bytes) -> list[float]: ...

@@ -1,7 +1,7 @@
 """Types shared by the package."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,17 @@ Described: TypeAlias = dict[str, Any]
 
 # The fields of the engine's `FitOptions`.
 Options: TypeAlias = dict[str, Any]
+
+
+class ColumnSummary(TypedDict):
+    """What one of the engine's columns held in a fit."""
+
+    count: int
+    range: tuple[float, float]
+    # A few values that lie far from all others.
+    codes: list[float]
+    # In an autoregression, the share of its rows that follow a gap too long to bridge.
+    stranded: float
 
 
 class Batch(NamedTuple):

@@ -105,7 +105,7 @@ def fit(
             Call(threads(model.n_jobs), report),
         )
         fitted = training.finished(fit, lambda final: sum(parts.gather(_score, shared, final)))
-    return model._keep(fitted, trainer.counts)
+    return model._keep(fitted, trainer.columns)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 mod bounds;
 mod column;
 mod excerpt;
+mod fence;
 pub(crate) mod input;
 pub(crate) mod lacking;
 pub(crate) mod profile;

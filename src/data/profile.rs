@@ -1,11 +1,11 @@
 //! A summary of each column, from which fitting takes its scales and floors.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
-use super::Data;
-use super::input::Inputs;
+use super::input::{Input, Inputs};
+use super::{Data, fence};
 use crate::error::Result;
 use crate::runtime::Runtime;
 use crate::simd::lanes::*;
@@ -30,7 +30,13 @@ pub(crate) struct Profile {
     finest_step: f64,
     /// Some of the distinct values: all of them if there are few.
     distinct: Vec<f64>,
+    /// If some values are beyond the column's [`fence`]: a few of those, and a summary of the rest.
+    far: Vec<f64>,
+    bulk: Option<Box<Profile>>,
 }
+
+/// By input: any bounds on the values that count.
+type Fences = [Option<RangeInclusive<f64>>];
 
 impl Default for Profile {
     fn default() -> Self {
@@ -42,6 +48,8 @@ impl Default for Profile {
             max: f64::NEG_INFINITY,
             finest_step: f64::INFINITY,
             distinct: Vec::new(),
+            far: Vec::new(),
+            bulk: None,
         }
     }
 }
@@ -50,11 +58,35 @@ impl Profile {
     /// Checks all of the data and summarises each input. Sequences of no weight are left out.
     pub fn of(inputs: &Inputs, data: &Data, runtime: &Runtime) -> Result<Vec<Self>> {
         inputs.check_width(data)?;
+        let mut profiles = Self::within(&vec![None; inputs.list.len()], inputs, data, runtime)?;
+        let crossed = |(input, own): (&Input, &Self)| {
+            let fence = (own.min < own.max).then(|| fence::of(data, input.column))??;
+            (own.min < *fence.start() || own.max > *fence.end()).then_some(fence)
+        };
+        let fences: Vec<_> = inputs.list.iter().zip(&profiles).map(crossed).collect();
+        if fences.iter().any(Option::is_some) {
+            let bulks = Self::within(&fences, inputs, data, runtime)?;
+            for (own, mut bulk) in
+                profiles.iter_mut().zip(bulks).filter(|own| !own.1.far.is_empty())
+            {
+                own.far = std::mem::take(&mut bulk.far);
+                own.bulk = Some(Box::new(bulk));
+            }
+        }
+        Ok(profiles)
+    }
+
+    fn within(
+        fences: &Fences,
+        inputs: &Inputs,
+        data: &Data,
+        runtime: &Runtime,
+    ) -> Result<Vec<Self>> {
         let share = data.rows().div_ceil(64).max(1 << 15);
         let firsts = (0..data.rows()).step_by(share).collect();
         let cost = (data.rows() * inputs.list.len()) as f64;
         let parts = runtime.map(firsts, cost, |first: usize| {
-            Self::of_rows(inputs, data, first..data.rows().min(first + share), runtime)
+            Self::of_rows((inputs, fences), data, first..data.rows().min(first + share), runtime)
         })?;
         Ok(Self::merged(parts))
     }
@@ -66,15 +98,20 @@ impl Profile {
         for part in parts {
             profiles.iter_mut().zip(part).for_each(|(profile, part)| profile.absorb(part));
         }
-        for profile in &mut profiles {
-            profile.distinct.sort_unstable_by(f64::total_cmp);
-            profile.distinct.dedup();
-        }
+        profiles.iter_mut().for_each(Self::sort);
         profiles
     }
 
+    fn sort(&mut self) {
+        for values in [&mut self.distinct, &mut self.far] {
+            values.sort_unstable_by(f64::total_cmp);
+            values.dedup();
+        }
+        self.bulk.iter_mut().for_each(|bulk| bulk.sort());
+    }
+
     fn of_rows(
-        inputs: &Inputs,
+        (inputs, fences): (&Inputs, &Fences),
         data: &Data,
         rows: Range<usize>,
         runtime: &Runtime,
@@ -105,6 +142,9 @@ impl Profile {
                         kept[rows.start - first..rows.end - first].fill(f64::NAN);
                     }
                 }
+                if let Some(fence) = &fences[index] {
+                    profiles[index].set_aside(fence, &mut kept);
+                }
                 // The steps between counts show their resolution well enough.
                 if !input.support.whole {
                     seen[index].note(&kept);
@@ -116,6 +156,16 @@ impl Profile {
         })?;
         profiles.iter_mut().zip(seen).for_each(|(profile, seen)| profile.distinct = seen.values);
         Ok(profiles)
+    }
+
+    /// Blanks the `values` beyond a `fence`, and notes enough of them to tell if they are codes.
+    fn set_aside(&mut self, fence: &RangeInclusive<f64>, values: &mut [f64]) {
+        for value in values.iter_mut().filter(|value| !value.is_nan() && !fence.contains(value)) {
+            if self.far.len() <= fence::MOST_CODES && !self.far.contains(value) {
+                self.far.push(*value);
+            }
+            *value = f64::NAN;
+        }
     }
 
     /// `values` is whole chunks and one more missing value.
@@ -148,11 +198,17 @@ impl Profile {
             min: min.reduce_min(),
             max: max.reduce_max(),
             finest_step: finest.reduce_min(),
-            distinct: Vec::new(),
+            ..Self::default()
         }
     }
 
     fn absorb(&mut self, other: Self) {
+        if self.bulk.is_some() || other.bulk.is_some() {
+            let mut bulk = self.bulk.take().unwrap_or_else(|| Box::new(self.clone()));
+            bulk.absorb(other.bulk.as_deref().unwrap_or(&other).clone());
+            self.bulk = Some(bulk);
+        }
+        self.far.extend(other.far);
         let share = other.count / (self.count + other.count).max(1.0);
         let shift = other.mean - self.mean;
         self.scatter += other.scatter + shift * shift * share * self.count;
@@ -163,8 +219,25 @@ impl Profile {
         self.distinct.extend(other.distinct);
     }
 
-    /// The scales that a fit needs.
+    /// The summary without any far values, if those are the lesser part.
+    fn bulk(&self) -> Option<&Self> {
+        self.bulk.as_deref().filter(|bulk| 2.0 * bulk.count > self.count && bulk.min < bulk.max)
+    }
+
+    /// The values that lie far from all others, if they are so few that they may be codes.
+    pub fn codes(&self) -> Vec<f64> {
+        let bulk = self.bulk().filter(|_| self.far.len() <= fence::MOST_CODES);
+        let is_far = |value: &f64| {
+            bulk.is_some_and(|bulk| !fence::around((bulk.min, bulk.max)).contains(value))
+        };
+        self.far.iter().copied().filter(is_far).collect()
+    }
+
+    /// The scales that a fit needs. One far value would set them all, so those are left out.
     pub fn scale(&self) -> Scale {
+        if let Some(bulk) = self.bulk() {
+            return bulk.scale();
+        }
         let noise = NOISE * self.min.abs().max(self.max.abs());
         let gaps = self.distinct.windows(2).map(|pair| pair[1] - pair[0]);
         let resolution = gaps.chain([self.finest_step]).filter(|&gap| gap > noise).reduce(f64::min);

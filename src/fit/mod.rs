@@ -23,7 +23,7 @@ pub use em::Monitor;
 pub use online::Memory;
 pub use options::{Algorithm, Fit, FitOptions, Restart, Stop};
 pub use search::Shortlist;
-pub use survey::Survey;
+pub use survey::{ColumnSummary, Survey};
 pub use trainer::Trainer;
 pub use uncertainty::{Intervals, StandardErrors, Uncertainty};
 

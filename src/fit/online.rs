@@ -114,6 +114,11 @@ impl Memory {
         self.scales.iter().map(|scale| scale.variance.sqrt()).collect()
     }
 
+    /// The least variance that means anything in each column.
+    pub fn floors(&self) -> Vec<f64> {
+        self.scales.iter().map(|scale| scale.floor).collect()
+    }
+
     /// Whether a state rests on next to no rows, as one does that an outlier made, or that has been
     /// absent until its statistics faded. See [`FitOptions::has_spare_state`].
     pub fn has_spare_state(&self) -> bool {
@@ -133,7 +138,8 @@ impl Memory {
         Ok(())
     }
 
-    fn rows(&self) -> f64 {
+    /// The rows of all the batches, whether or not they have been forgotten.
+    pub fn rows(&self) -> f64 {
         self.presence.iter().map(|&(_, all)| all).fold(f64::MIN_POSITIVE, f64::max)
     }
 

@@ -175,6 +175,20 @@ impl Regressors {
         self.is_telling(terms) && self.triangle.tells_apart(&own.collect::<Vec<_>>())
     }
 
+    /// The share of the scored rows that have no value in any lag, nor in any further one.
+    pub fn stranded(&self, terms: &Terms) -> f64 {
+        let context = terms.context();
+        if terms.lags == 0 || self.sample.is_empty() {
+            return 0.0;
+        }
+        let lacks = |(input, value): (&Input, &f64)| {
+            value.is_nan() || !terms.emitted.contains(&input.column)
+        };
+        let rows = self.sample.chunks_exact(context.len()).zip(&self.weights);
+        let stranded = rows.filter(|(row, _)| context.iter().zip(*row).all(lacks));
+        stranded.map(|(_, weight)| weight).sum::<f64>() / self.weights.iter().sum::<f64>()
+    }
+
     fn is_flat(&self, terms: &Terms, regressor: usize) -> bool {
         self.is_telling(terms) && self.triangle.is_constant(regressor)
     }

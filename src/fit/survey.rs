@@ -37,6 +37,20 @@ pub struct Survey {
     designs: Vec<Regressors>,
 }
 
+/// What one column holds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ColumnSummary {
+    /// The number of values that are not missing.
+    pub count: usize,
+    /// The least and the greatest of them, unless they are symbols.
+    pub range: (f64, f64),
+    /// A few values that lie far from all others, and so may stand for a missing one.
+    pub codes: Vec<f64>,
+    /// In an autoregression, the share of its rows that follow a gap too long to bridge.
+    pub stranded: f64,
+}
+
 /// Whether a regression bridges gaps, and has one of its lags in a row that lacks a regressor.
 fn has_a_lag(structure: &Structure, part: usize, loaded: &Loaded, runtime: &Runtime) -> bool {
     let rows = loaded.rows(runtime.level(), structure.parts[part].inputs.clone());
@@ -141,6 +155,23 @@ impl Survey {
         self.profiles.iter().map(|profile| profile.count as usize).collect()
     }
 
+    /// What each column holds, for the model that it was surveyed for.
+    pub fn columns(&self, spec: &Spec) -> Vec<ColumnSummary> {
+        let summary = |own: &Profile| ColumnSummary {
+            count: own.count as usize,
+            range: (own.min, own.max),
+            codes: own.codes(),
+            stranded: 0.0,
+        };
+        let mut found: Vec<_> = self.profiles.iter().map(summary).collect();
+        for design in &self.designs {
+            let Some(terms) = terms_of(spec, design.part) else { continue };
+            let stranded = design.stranded(&terms);
+            terms.emitted.iter().for_each(|&column| found[column].stranded = stranded);
+        }
+        found
+    }
+
     /// The least variance that means anything in each column.
     pub fn floors(&self) -> Vec<f64> {
         self.profiles.iter().map(|profile| profile.scale().floor).collect()
@@ -223,8 +254,13 @@ impl Survey {
             _ => "is a linear combination of the other terms",
         };
         Err(invalid!(
-            "covariate {} {fault} in the rows that are fitted, so its effect cannot be estimated: drop it",
-            column_name(&spec.column_names, column)
+            "covariate {} {fault} in the rows that are fitted, so its effect cannot be estimated: drop it{}",
+            column_name(&spec.column_names, column),
+            if design.kind.is_linked && self.profiles[column].count > 0.0 {
+                ", or pass ridge=1"
+            } else {
+                ""
+            }
         ))
     }
 

@@ -278,3 +278,9 @@ def test_a_saved_model_is_the_same(tmp_path):
 def test_what_cannot_work_is_refused(family, reason):
     with pytest.raises(ValueError, match=reason):
         HMM(2, family).fit(np.random.default_rng(0).normal(size=200))
+
+
+def test_means_that_a_unit_root_leaves_open_are_warned_of(reference):
+    rates = reference("fedfunds").fedfunds
+    with pytest.warns(hmmrs.BoundaryWarning, match="outside the data.*Fit its changes"):
+        hmmrs.HMM(2, hmmrs.Regression(1, centred=True)).fit(rates)

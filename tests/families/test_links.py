@@ -379,3 +379,11 @@ def test_an_exposure_may_be_of_any_size(family, offset):
     model = hmmrs.HMM(2, {"n": family(offset="log_size")})
     found = model.fit({"n": counts, "log_size": np.full(320, offset)}).log_likelihood_
     assert found == pytest.approx(hmmrs.HMM(2, family()).fit(counts).log_likelihood_, abs=1e-3)
+
+
+def test_an_exposure_that_is_not_a_log_is_warned_of():
+    rng = np.random.default_rng(0)
+    hours = rng.uniform(1, 40, 300)
+    table = pd.DataFrame({"count": rng.poisson(hours), "hours": hours})
+    with pytest.warns(hmmrs.DataWarning, match="offset 'hours' runs from .*pass its log"):
+        hmmrs.HMM(1, {"count": hmmrs.Poisson(offset="hours")}).fit(table)

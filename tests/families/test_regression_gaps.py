@@ -316,3 +316,20 @@ def test_lags_of_redundant_columns_are_held_and_not_counted():
 def test_a_design_past_the_limits_is_refused():
     with pytest.raises(ValueError, match="too many columns"):
         HMM(4, Regression(1)).fit(np.zeros((5, 16_000)))
+
+
+@pytest.mark.parametrize("share", [0.7, 0.8])
+def test_rows_with_no_recent_value_do_not_spoil_what_is_learned_of_the_lags(share):
+    rng = np.random.default_rng(0)
+    X = with_gaps(rng, autoregression(rng.normal(size=20_000), 0.8), share)
+    family = HMM(1, Regression(1)).fit(X).emissions_
+    assert_allclose([family.coef_[0, 0, 1], family.covars_[0, 0]], [0.8, 1], atol=0.06)
+
+
+def test_gaps_too_long_to_bridge_between_levels_are_warned_of():
+    rng = np.random.default_rng(0)
+    X = autoregression(rng.normal(size=3000), 0.8) + 10 * regimes(rng, 3000)
+    model = HMM(2, Regression(1, centred=True))
+    assert_allclose(model.fit(with_gaps(rng, X, 0.4)).emissions_.coef_[:, 0, 1], 0.8, atol=0.06)
+    with pytest.warns(hmmrs.DataWarning, match=r"2\d% of the values of column 0 follow a gap"):
+        model.fit(with_gaps(rng, X, 0.7))

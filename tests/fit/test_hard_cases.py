@@ -50,6 +50,7 @@ AWKWARD = {
 @each_type
 @pytest.mark.parametrize("pseudocount", ["auto", 0])
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.filterwarnings("ignore:.*far from all its other values")
 def test_awkward_data_gives_a_valid_model(name, kind, pseudocount):
     states, X, lengths = AWKWARD[name]
     model = hmmrs.GaussianHMM(states, kind, pseudocount=pseudocount).fit(X, lengths=lengths)

@@ -155,6 +155,7 @@ def two_levels(seed, means=(0, 4), rows=300):
     ],
     ids=["outlier", "stuck", "one-level-left", "both-moved"],
 )
+@pytest.mark.filterwarnings("ignore:.*far from all its other values")
 def test_a_state_that_was_lost_is_put_to_use_again(spoiled, later):
     model = hmmrs.GaussianHMM(2)
     for batch in [
@@ -168,12 +169,14 @@ def test_a_state_that_was_lost_is_put_to_use_again(spoiled, later):
 
 @pytest.mark.parametrize("outlier", [-200, -9999])
 def test_a_warm_start_takes_back_the_state_of_an_outlier(outlier):
-    model = hmmrs.GaussianHMM(2, warm_start=True).fit(np.vstack([two_levels(1), [outlier]]))
+    with pytest.warns(hmmrs.DataWarning, match=f"has {outlier}, far from"):
+        model = hmmrs.GaussianHMM(2, warm_start=True).fit(np.vstack([two_levels(1), [outlier]]))
     assert_allclose(np.sort(model.fit(two_levels(7, rows=3000)).means_.ravel()), [0, 4], atol=0.1)
 
 
 @pytest.mark.parametrize("names", [None, ["idle", "run", "fault"]])
 @pytest.mark.parametrize("accident", [np.zeros(500), np.r_[np.zeros(250), np.full(249, 5), -999]])
+@pytest.mark.filterwarnings("ignore:.*far from all its other values")
 def test_one_bad_batch_does_not_take_a_state_that_is_away(names, accident):
     rng = np.random.default_rng(0)
 
@@ -184,3 +187,38 @@ def test_one_bad_batch_does_not_take_a_state_that_is_away(names, accident):
     for rows in [*(batch(0, 5) for _ in range(40)), accident, batch(0, 5)]:
         model.partial_fit(rows, forget=0.1)
     assert np.mean(model.predict(batch(0, 5)) == model.states_[2]) < 0.01
+
+
+def test_a_code_in_a_later_batch_is_named_before_it_changes_the_model():
+    model = hmmrs.GaussianHMM(2).fit(two_levels(0))
+    before = pickle.dumps(model)
+    with pytest.raises(hmmrs.DataWarning, match="column 0 has -9999"):
+        model.partial_fit(np.vstack([two_levels(1), [-9999]]))
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("states", [2, 3])
+@pytest.mark.parametrize("rows", [100, 250])
+def test_a_first_batch_of_calm_returns_does_not_settle_the_optimum(reference, states, rows):
+    returns = reference("sp500_daily").logret_pct.dropna().to_numpy()
+    batches = np.split(returns, range(rows, len(returns), rows))
+    best = hmmrs.GaussianHMM(states).fit(returns).log_likelihood_
+    model = learned(hmmrs.GaussianHMM(states), batches)
+    assert model.score(returns) == pytest.approx(best, rel=0.01)
+
+
+@pytest.mark.parametrize("options", [{}, {"order_by": "covars"}, {"means": 0, "fixed": "means"}])
+def test_a_first_batch_with_no_regimes_is_outgrown(options):
+    rng = np.random.default_rng(0)
+    first = rng.normal(0, rng.choice([1, 4], 100))
+    batches = [first, *(spreads(200, seed) for seed in range(15))]
+    model = hmmrs.GaussianHMM(2, **options).partial_fit(first)
+    narrow = model.covars_.argmin()
+    assert model.transmat_.trace() < 1.5
+    resumed = pickle.loads(pickle.dumps(model))
+    for batch in batches[1:]:
+        assert model.partial_fit(batch).log_likelihood_ == pytest.approx(model.score(batch))
+    best = model._with().fit(batches)
+    assert model.score(batches) > best.log_likelihood_ - 10
+    assert model.covars_.argmin() == narrow
+    assert_equal(learned(resumed, batches[1:]).parameters_, model.parameters_)

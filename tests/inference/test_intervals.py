@@ -229,3 +229,11 @@ def test_a_summary_shows_errors_once_there_are_any():
             line.split()[:1] == ["u"] and cell in line for line in str(model.summary()).splitlines()
         )
     assert "(" not in str(model.fit(X).summary())
+
+
+def test_an_offset_in_at_is_refused_as_it_would_have_no_effect():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"n": rng.poisson(3, 99), "z": rng.normal(size=99), "size": 1.0})
+    model = hmmrs.HMM(1, {"n": hmmrs.Poisson(covariates=["z"], offset="size")}).fit(table)
+    with pytest.raises(ValueError, match="at has the offset 'size'"):
+        model.intervals(table, at={"z": [0, 1], "size": 2})

@@ -40,6 +40,7 @@ def random_options(rng, states):
 
 
 @pytest.mark.filterwarnings("ignore:the fit reached max_iter")
+@pytest.mark.filterwarnings("ignore:.*far from all its other values")
 @pytest.mark.parametrize("seed", range(120))
 def test_a_fit_is_usable(seed):
     rng = np.random.default_rng(seed)

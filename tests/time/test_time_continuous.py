@@ -344,3 +344,47 @@ def test_text_labels_need_an_order_beside_given_moves():
         HMM(3, {}, time="t", transitions=ContinuousTransitions(neighbours)).fit(X, y)
     with pytest.warns(hmmrs.StateOrderWarning, match="labels of y were sorted"):
         HMM(3, {}, transmat=(1 + neighbours) / (3 + neighbours.sum(axis=1))[:, None]).fit(X, y)
+
+
+def panel(model, visits=8):
+    rng, tables = np.random.default_rng(0), []
+    for person in range(150):
+        rows = model.sample(visits, person, future=rng.exponential(1, visits).cumsum())[0]
+        tables.append(pd.DataFrame(rows, columns=model.feature_names_in_).assign(id=person))
+    return pd.concat(tables, ignore_index=True)
+
+
+def test_intervals_do_not_depend_on_the_unit_of_time():
+    table, found = panel(given()), []
+    for unit in (1, 3e16):
+        rows = table.assign(t=table.t * unit)
+        model = given().set_params(transitions=ContinuousTransitions(Q / unit))
+        ends = model.fit(rows, groups="id").intervals(rows)["transitions.intensities"]
+        found.append(np.multiply(ends, unit)[:, 0, 1])
+    assert_allclose(*found, rtol=1e-2)
+
+
+def test_a_time_that_is_a_covariate_is_not_held_still():
+    model = given(covariates=["t"], coef=0.3 * COEF)
+    model.fit(table := panel(model), groups="id")
+    past, last = table[:8], table.t[7]
+    for call in (lambda: model.time_to(past, 2), lambda: model.stream().time_to(2)):
+        with pytest.raises(ValueError, match="the time is one of them"):
+            call()
+    with pytest.raises(ValueError, match=r"row 0 of future is 20 after.*add the times between"):
+        model.forecast(past, future={"t": [last + 20]})
+    times = last + np.arange(1.0, 21)
+    blank = pd.concat([past, pd.DataFrame({"t": times, "id": 0})])
+    assert_allclose(model.forecast(past, future={"t": times}).state_proba, model.filter(blank)[8:])
+
+
+def test_a_misspelt_time_in_the_future_is_refused():
+    with pytest.raises(ValueError, match=r"column 'T'.*lacks the column 't'"):
+        given(covariates=["z"], coef=COEF).forecast(VISITS, future={"T": [50], "z": [0]})
+
+
+def test_stays_too_short_for_the_rows_are_warned_of():
+    table = pd.DataFrame({"x": rng.normal([0, 9] * 100), "t": range(200)})
+    model = HMM(2, {"x": hmmrs.Gaussian()}, time="t", transitions=ContinuousTransitions())
+    with pytest.warns(hmmrs.BoundaryWarning, match="run toward infinity"):
+        model.fit(table)

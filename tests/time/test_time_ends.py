@@ -137,3 +137,20 @@ def test_an_observed_chain_is_its_counts(tmp_path):
     for call in (HMM(2, {}).fit, model.bic):
         with pytest.raises(ValueError, match="pass them as y="):
             call(frame[[]])
+
+
+LIVES = [MODEL.sample(200, seed)[0] for seed in range(30)]
+
+
+def test_padding_is_not_taken_for_time_survived():
+    padded = np.full((30, max(map(len, LIVES)), 1), np.nan)
+    for rows, life in zip(padded, LIVES, strict=True):
+        rows[: len(life)] = life
+    for call in (MODEL.score, hmmrs.GaussianHMM(2, endprob="fit").fit):
+        with pytest.raises(ValueError, match=r"29 end in missing values.*at its own length"):
+            call(padded)
+
+
+def test_a_fit_that_saw_no_end_says_so():
+    with pytest.warns(hmmrs.DataWarning, match="no sequence ended"):
+        hmmrs.GaussianHMM(2, endprob="fit").fit(LIVES, ended=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Batch, Indices
 from . import columns
 from .columns import Column
 from .copies import set_aside_copy
@@ -47,6 +47,26 @@ def _flags(column: Column) -> Array:
         raise ValueError(f"ended has {shown}: expected True or False")
     flags: Array = np.array([value == 1 for value in values])[codes]
     return flags
+
+
+def blank_ends(batch: Batch, emitted: list[int]) -> tuple[Indices, Array]:
+    """Return each sequence's last row, and whether it has none of the `emitted` columns."""
+    lasts = np.array([-1]) if batch.lengths is None else batch.lengths.cumsum() - 1
+    values = [column[lasts] for block in batch.blocks for column in np.atleast_2d(block.T)]
+    is_blank = np.isnan([values[at] for at in emitted]).reshape(-1, len(lasts)).all(axis=0)
+    return lasts, np.asarray(is_blank)
+
+
+def check_unpadded(batch: Batch, emitted: list[int]) -> None:
+    """Refuse sequences whose ends count, if they seem to have been padded to one length."""
+    if batch.lengths is None or np.ptp(batch.lengths) or not emitted:
+        return
+    if (blank := blank_ends(batch, emitted)[1].sum()) >= max(2, len(batch.lengths) / 2):
+        raise ValueError(
+            f"all {len(batch.lengths)} sequences have one length, and {blank} end in missing "
+            "values. With endprob, such padding would count as time survived: pass a list of the "
+            "sequences, each at its own length"
+        )
 
 
 def by_sequence(flags: Array, found: Sequences) -> Array:

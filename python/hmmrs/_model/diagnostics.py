@@ -4,9 +4,11 @@ import numpy as np
 
 from .. import _hmmrs as engine
 from .._families import Gaussian, StudentT
+from .._types import ColumnSummary
 from .._warnings import BoundaryWarning, ConvergenceWarning, DataWarning, StateOrderWarning, warn
 from .fitted import Fitted
-from .separation import warn_of_separation
+from .runaways import warn_of_runaways
+from .suspects import warn_of_data
 
 # A share of stays that is worth a warning when a limit changes its shape.
 _REAL_MASS = 1e-3
@@ -18,9 +20,9 @@ _POINT = 1e-5
 _FLEETING = 0.85
 
 
-def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
-    """Give any warnings. `counts` is how many values each of the engine's columns had."""
-    settings, schema = fitted.spec.settings, fitted.schema
+def warn_of_fit(fitted: Fitted, columns: list[ColumnSummary], was_warm: bool) -> None:
+    """Give any warnings. `columns` says what each of the engine's columns held."""
+    settings = fitted.spec.settings
     stop = fitted.record and fitted.record.stop
     # With tol=0, a fixed number of updates is what was asked for.
     if stop == "max_iter" and (settings.tol or settings.param_tol):
@@ -34,11 +36,7 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
             "the fit stopped where no update raised the objective, and may not be at a maximum",
             ConvergenceWarning,
         )
-    if empty := [schema.label(at) for at in schema.emitted if not counts[at]]:
-        warn(
-            f"every value of column {', '.join(empty)} is missing, so its parameters mean nothing",
-            DataWarning,
-        )
+    warn_of_data(fitted, columns)
     if (
         fitted.sorted
         and not was_warm
@@ -58,7 +56,7 @@ def warn_of_fit(fitted: Fitted, counts: list[int], was_warm: bool) -> None:
             StateOrderWarning,
         )
     warn_of_durations(fitted)
-    warn_of_separation(fitted)
+    warn_of_runaways(fitted, columns)
     _warn_of_point_masses(fitted)
 
 

@@ -6,6 +6,7 @@ the engine takes a row that allows any other state to mean that there has been n
 
 import numpy as np
 
+from .._data.ends import blank_ends
 from .._data.grid import Grid
 from .._data.schema import Schema
 from .._types import Array, Batch, Described
@@ -15,10 +16,8 @@ def check_exact(described: Described, schema: Schema, grid: Grid, batch: Batch) 
     """Check data that is to be scored or fitted. Any labels are its last block."""
     if not (exact := described["transitions"].get("exact")):
         return
-    emitted, is_labelled = schema.emitted, grid.found.labels is not None
-    lasts = np.array([-1]) if batch.lengths is None else batch.lengths.cumsum() - 1
-    values = [column[lasts] for block in batch.blocks for column in np.atleast_2d(block.T)]
-    is_blank = np.isnan([values[at] for at in emitted]).reshape(-1, len(lasts)).all(axis=0)
+    is_labelled = grid.found.labels is not None
+    lasts, is_blank = blank_ends(batch, schema.emitted)
     if is_labelled and (labels := batch.blocks[-1]).ndim == 1:
         is_blank &= np.isnan(labels[lasts])
     elif is_labelled:
@@ -28,9 +27,9 @@ def check_exact(described: Described, schema: Schema, grid: Grid, batch: Batch) 
     if (is_blank := is_blank & (grid.found.sizes > 1)).any():
         row = int(grid.found.sizes.cumsum()[is_blank.argmax()]) - 1
         raise ValueError(
-            f"nothing is observed in {grid.place(row)}, which ends its sequence. With exact=, that "
-            "could mean that no exact state had been entered by then, or nothing at all: give y "
-            "the set of the other states there, or drop the row"
+            f"nothing is observed in {grid.place(row)}, which ends its sequence, and y rules out "
+            "no state there. With exact=, that could mean that no exact state had been entered by "
+            "then, or nothing at all: give y the set of the other states there, or drop the row"
         )
 
 

@@ -369,6 +369,18 @@ class Fitted:
             row[self.schema.interval] = 1
         return read_only(row)
 
+    @cached_property
+    def ageing(self) -> float:
+        """In continuous time, the most that the log of a rate changes with each unit of time."""
+        moves = self.described["transitions"]
+        if self.schema.interval is None or self.schema.time not in moves["covariates"]:
+            return 0
+        slopes = self.parameters["transitions.coef"][
+            ..., moves["covariates"].index(self.schema.time)
+        ]
+        unit = self.schema.clock and self.schema.clock.unit
+        return float(abs(slopes).max() * (unit.size if unit else 1))
+
     def startprob(self) -> Floats:
         """Return the probabilities of the first state, at any covariates' training means."""
         if "startprob" in self.parameters:

@@ -13,6 +13,10 @@ from .._data.stamps import DATES, NUMBERS, Instant, Stamps, read_stamps
 from .._types import Array, Batch, Call, Data, Floats
 from .fitted import Fitted
 
+# A step is too long for rates that change with time if it outlasts so many of the data's, and the
+# log of a rate changes by so much in it.
+_LONG_STEP, _DRIFT = 3, 0.2
+
 
 class Future:
     """What `future=` says of the next `steps` rows, of all sequences alike or of each."""
@@ -105,15 +109,16 @@ class Future:
             )
 
     def _refuse_misspelt(self, found: Sequences, places: dict[int, int]) -> None:
-        """A covariate that keeps its last value must have been left out on purpose."""
+        """A column that has a default must have been left out on purpose."""
         schema, spec = self._fitted.schema, self._fitted.spec
         kept = spec.transitions._covariates() if spec.transitions else []
+        kept = [*kept, schema.name(schema.time)] if schema.interval is not None else kept
         if schema.names and (absent := [key for key in kept if schema.index(key) not in places]):
             known = {*schema.names, schema.group_name, schema.label_name}
             if others := [name for name in found.table.names or () if name not in known]:
                 raise ValueError(
                     f"future has the column {others[0]!r}, which the model does not read, and "
-                    f"lacks the covariate {absent[0]!r}: rename it, or leave it out"
+                    f"lacks the column {absent[0]!r}: rename it, or leave it out"
                 )
 
     def forecasts(
@@ -147,9 +152,24 @@ class Future:
             intervals = _intervals(schema.clock, self._times.take(rows), last)
             if schema.interval is not None:
                 table[:, schema.interval] = intervals
+                if last is not None:
+                    self._refuse_long_steps(intervals)
         elif schema.clock and schema.clock.is_covariate and schema.interval is not None:
             raise ValueError("the time is a covariate, so future= must give the times to come")
         return table
+
+    def _refuse_long_steps(self, intervals: Floats) -> None:
+        """Rates are held from row to row, so a long step would stop the clock that they follow."""
+        fitted, column = self._fitted, self._fitted.schema.interval
+        if not (fitted.ageing and fitted.record and column is not None):
+            return
+        usual = fitted.record.column_means[column]
+        if intervals.max() > max(_LONG_STEP * usual, _DRIFT / fitted.ageing):
+            raise ValueError(
+                f"row {intervals.argmax()} of future is {intervals.max():g} after the row before "
+                "it, and the rates would be held for all that time, though the time is their "
+                f"covariate: add the times between, about {usual:.3g} apart as in the data"
+            )
 
     def times(self, count: int) -> Array | None:
         """Return the first times of a sample: those given, or else one step or unit apart."""

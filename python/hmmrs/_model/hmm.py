@@ -24,7 +24,7 @@ from .._resources import call_with, reporter, threads
 from .._spec.spec import Spec
 from .._storage.stored import Body, Stored
 from .._storage.values import Codec
-from .._types import Array, Batch, Call, Data, Floats, Parameters, Seed
+from .._types import Array, Batch, Call, ColumnSummary, Data, Floats, Parameters, Seed
 from .._warnings import NotFittedError
 from .algorithms import lower_bound, posterior
 from .bodies import decode_fitted, encode_fitted, is_only_values
@@ -290,9 +290,9 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
     def _resumed(self) -> Fitted | None:
         return self._fitted if checks.one_of(self.warm_start, "warm_start", (True, False)) else None
 
-    def _keep(self, fitted: Fitted, counts: list[int]) -> "Self":
+    def _keep(self, fitted: Fitted, columns: list[ColumnSummary]) -> "Self":
         # Warnings come first, so that one that is raised as an error changes nothing.
-        warn_of_fit(fitted, counts, was_warm=self._resumed() is not None)
+        warn_of_fit(fitted, columns, was_warm=self._resumed() is not None)
         self._fitted = fitted
         return self
 
@@ -672,7 +672,7 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
         `state` is a label, or a list of labels to mean any of them. With `q` these are quantiles,
         on a first axis if `q` has one.
         """
-        states, levels, is_one = time_question(self._ready().states, state, q)
+        states, levels, is_one = time_question(self._ready(), state, q)
         times, found = self._ask(Model.time_to, X, lengths, groups, states, levels, y=y)
         return self._shown(X, found, times[0], "time_to") if is_one else _aligned_each(found, times)
 

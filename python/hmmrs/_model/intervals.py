@@ -10,6 +10,7 @@ from .. import _hmmrs as engine
 from .._configured import public
 from .._data.reading import read_sequences
 from .._data.sequences import Sequences
+from .._spec.spec import innermost
 from .._types import Call, Data, Floats, Parameters
 from .._warnings import BoundaryWarning, warn
 from .fitted import Fitted
@@ -103,6 +104,8 @@ def _covariates(fitted: Fitted, at: Data) -> Floats:
         # Only beside every covariate can another column be told from a misspelt one.
         if not (wanted and set(wanted) <= places.keys()):
             _refuse_others(fitted, keys, wanted)
+        elif isinstance(at, Mapping):
+            _refuse_offsets(fitted, [index for index in places if index not in wanted])
     elif found.table.width == len(wanted):
         places = {index: place for place, index in enumerate(wanted)}
     else:
@@ -119,6 +122,15 @@ def _covariates(fitted: Fitted, at: Data) -> Floats:
         if len(faults := np.flatnonzero(~np.isfinite(table[:, terms]).all(axis=1))):
             raise ValueError(f"at has no value in row {faults[0]}, column {schema.label(index)}")
     return table
+
+
+def _refuse_offsets(fitted: Fitted, others: list[int]) -> None:
+    for own in map(innermost, fitted.described["emissions"]):
+        if (offset := own.get("links", {}).get("offset")) in others:
+            raise ValueError(
+                f"at has the offset {fitted.schema.label(offset)}, but the results are for an "
+                "offset of zero: leave it out, and scale them by the exposure"
+            )
 
 
 def _refuse_others(fitted: Fitted, keys: list[Any], wanted: list[int]) -> None:

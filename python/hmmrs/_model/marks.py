@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from .. import _hmmrs as engine
 from .._data.alphabet import Alphabet
+from .._data.ends import check_unpadded
 from .._data.grid import Grid
 from .._data.schema import Schema
 from .._data.sequences import Sequences
@@ -42,7 +43,10 @@ class Marks(NamedTuple):
         found, labels = grid.found, None
         if found.labels:
             labels = found.labels.encode(states, order, bool(self.weights), grid.place)
-        return grid.batch(schema.encode(found, intervals), labels, self.ends)
+        batch = grid.batch(schema.encode(found, intervals), labels, self.ends)
+        if self.ends:
+            check_unpadded(batch, schema.emitted)
+        return batch
 
 
 class Needs(NamedTuple):

@@ -10,6 +10,8 @@ from .._data.sequences import Sequences
 from .._spec.spec import Spec
 from .._types import Call
 from .fitted import Fitted
+from .replay import replayed
+from .suspects import warn_of_codes
 from .training import Training, has_spare_state
 
 # A batch may replace all that went before if it has so many rows for each parameter, and gains so
@@ -61,9 +63,12 @@ def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call:
     with grid.placing_errors():
         model, record = previous.as_fitted(), previous.record
         assert record is not None
-        fit = engine.learn(model, record, forget, training.options, batch, call)
+        fit, columns = engine.learn(model, record, forget, training.options, batch, call)
     fitted = training.finished(fit, lambda model: training.unlabelled_score(model, batch, call))
-    return _revived(fitted, found, call) or fitted
+    warn_of_codes(fitted, columns)
+    return (
+        _revived(fitted, found, call) or replayed(previous, fitted, found, forget, call) or fitted
+    )
 
 
 def _revived(fitted: Fitted, found: Sequences, call: Call) -> Fitted | None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._data.alphabet import Alphabet
+from .fitted import Fitted
 
 Limit = int | Mapping[Any, int] | None
 
@@ -24,10 +25,15 @@ def run_limits(states: Alphabet, *limits: Limit) -> dict[str, dict[int, int]]:
 
 
 def time_question(
-    states: Alphabet, state: Any, q: ArrayLike | None
+    fitted: Fitted, state: Any, q: ArrayLike | None
 ) -> tuple[list[int] | None, list[float] | None, bool]:
     """Return the states and the levels of `time_to`, and whether it has one answer a row."""
-    targets = None if state is None else states.indices(state, "time_to")
+    if fitted.ageing:
+        raise ValueError(
+            "time_to holds the covariates where they are, but the time is one of them: use "
+            "forecast(future=times).reached(state), with times as far apart as the data's"
+        )
+    targets = None if state is None else fitted.states.indices(state, "time_to")
     if q is None:
         return targets, None, True
     if (levels := checks.floats(q, "q")).ndim > 1 or not levels.size:

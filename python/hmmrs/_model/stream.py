@@ -284,7 +284,7 @@ class Stream(Stored):
 
     def time_to(self, state: Any = None, q: ArrayLike | None = None) -> Any:
         """Return the mean time from the last row until the end or `state`, or its quantiles."""
-        states, levels, is_one = time_question(self._fitted.states, state, q)
+        states, levels, is_one = time_question(self._fitted, state, q)
         times = self._stream.time_to(states, levels)
         return float(times[0]) if is_one else times
 

@@ -15,7 +15,7 @@ from .._data.sequences import Sequences
 from .._spec import matching
 from .._spec.options import fit_options
 from .._spec.spec import Spec
-from .._types import Batch, Call
+from .._types import Batch, Call, ColumnSummary
 from .algorithms import algorithm_options
 from .customs import Customs
 from .exact import check_exact
@@ -197,8 +197,8 @@ class Training:
         call: Call,
         monitor: Callable[[Fitted], float] | None,
         earlier: tuple[engine.Record, int] | None = None,
-    ) -> tuple[Fitted, list[int]]:
-        """Fit to data in memory. Return the result, and how many values each column had.
+    ) -> tuple[Fitted, list[ColumnSummary]]:
+        """Fit to data in memory. Return the result, and what each column held.
 
         `earlier` is a fit to mostly the same rows, whose search goes on for one more numbered turn.
         """
@@ -219,7 +219,7 @@ class Training:
         fitted = self.finished(fit, lambda model: self.unlabelled_score(model, batch, call))
         is_open = fit.sorted and self.spec.settings.order_by is None
         order = is_open and fitted.customs and fitted.customs.order_by_mean()
-        return fitted.reordered(order) if order else fitted, trainer.counts
+        return fitted.reordered(order) if order else fitted, trainer.columns
 
     def fitted(
         self, model: engine.Model, is_sorted: bool = False, record: engine.Record | None = None

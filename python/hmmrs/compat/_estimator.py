@@ -17,7 +17,7 @@ from .._families import Family
 from .._hmmrs import Model
 from .._model.fitted import Fitted
 from .._model.hmm import HMM
-from .._types import Array, Data, Floats, Parameters, Seed
+from .._types import Array, ColumnSummary, Data, Floats, Parameters, Seed
 from ._hooks import DENSITIES, QUERIES, SET_UP, STEPS, overrides
 from ._priors import dirichlet
 from .base import BaseHMM, ConvergenceMonitor, _seed
@@ -59,7 +59,7 @@ class _Quiet(HMM):
 
     _textbook = True
 
-    def _keep(self, fitted: Fitted, counts: list[int]) -> "Self":
+    def _keep(self, fitted: Fitted, columns: list[ColumnSummary]) -> "Self":
         self._fitted = fitted
         return self
 
