@@ -12,7 +12,7 @@ use crate::data::support::Support;
 use crate::data::terms::{Learned, Terms};
 use crate::error::{Result, ensure};
 use crate::limits::MAX_FEATURES;
-use crate::linear::{Design, Slopes};
+use crate::linear::{Design, Link, Slopes};
 use crate::numeric::random::Random;
 use crate::params::{Domain, ParameterBlock, Penalty, Prior, Update};
 use crate::simd::lanes::*;
@@ -117,7 +117,10 @@ impl<'a> Linking<'a> {
             self.learned.is_some_and(|learned| learned.aliased.contains(&places[term - 1]))
         };
         let shape = [&plain.shape[..], &[terms]].concat();
+        let (design, link) = (self.design()?, Link::of(plain.domain));
+        let standard = || design.standard(places.iter().copied(), link == Link::Logit);
         Ok(ParameterBlock {
+            standard: (link != Link::Identity).then(standard),
             column_strides: plain.column_strides.iter().map(|stride| stride * terms).collect(),
             covariates: columns,
             aliased: (1..terms).filter(is_aliased).collect(),

@@ -9,7 +9,7 @@ use crate::data::profile::Scale;
 use crate::data::rows::Rows;
 use crate::error::{Result, ensure};
 use crate::numeric::basis::Basis;
-use crate::params::Ridge;
+use crate::params::{Ridge, Standard};
 use crate::simd::lanes::*;
 use crate::simd::spare::Spare;
 
@@ -81,6 +81,8 @@ pub(crate) struct Design {
     /// their products are left out, and the work grows only linearly with their number.
     pub(super) sparse: Range<usize>,
     pub ridge: Option<Ridge>,
+    /// A typical change in each covariate, in units of its standard deviation.
+    steps: Vec<f64>,
 }
 
 impl Design {
@@ -99,9 +101,22 @@ impl Design {
             scale.map_or((0.0, 1.0), |scale| (scale.mean, scale.variance.sqrt()))
         });
         let (centres, sds) = units.unzip();
+        let steps = (1..).zip(covariates).map(|(term, &column)| {
+            let scale = scales.get(column).filter(|_| !sparse.contains(&term));
+            scale.map_or(1.0, |scale| scale.step() / scale.variance.sqrt())
+        });
+        let steps = steps.collect();
         let learned = basis.filter(|_| sparse.is_empty()).cloned();
         let basis = learned.unwrap_or(Basis { centres, sds, loadings: Vec::new() });
-        Ok(Self { basis, sparse, ridge: slopes.ridge_on((covariates, true), scales)? })
+        Ok(Self { basis, sparse, ridge: slopes.ridge_on((covariates, true), scales)?, steps })
+    }
+
+    /// The units of coefficients on the covariates at some `places`. That of a rare indicator is
+    /// still its whole effect.
+    pub fn standard(&self, places: impl Iterator<Item = usize>, is_of_odds: bool) -> Standard {
+        let mut basis = self.basis.clone();
+        basis.sds.iter_mut().zip(&self.steps).for_each(|(sd, step)| *sd *= step);
+        Standard { basis, places: places.collect(), is_of_odds }
     }
 
     /// The number of terms, counting the intercept.

@@ -6,6 +6,7 @@ use ndarray::{ArrayD, Dimension, IxDyn};
 
 use super::Penalty;
 use crate::error::{Result, ensure, invalid};
+use crate::numeric::basis::Basis;
 use crate::numeric::linalg::Cholesky;
 use crate::numeric::normalise;
 
@@ -71,6 +72,23 @@ impl Role {
     }
 }
 
+/// Standard units for rows of coefficients that predict logs or log odds.
+#[derive(Clone, Debug)]
+pub(crate) struct Standard {
+    pub basis: Basis,
+    /// The regressor of the basis that each slope of a row is of.
+    pub places: Vec<usize>,
+    pub is_of_odds: bool,
+}
+
+impl Standard {
+    /// The intercept and each term in those units.
+    pub fn columns(&self) -> Vec<Vec<f64>> {
+        let terms = [0].into_iter().chain(self.places.iter().map(|place| 1 + place));
+        terms.map(|term| self.basis.column(term, true)).collect()
+    }
+}
+
 /// One named parameter.
 #[derive(Clone, Debug)]
 pub(crate) struct ParameterBlock {
@@ -99,6 +117,8 @@ pub(crate) struct ParameterBlock {
     pub reach: Vec<f64>,
     /// For coefficients: any ridge. Its owner's M-step must allow for it.
     pub penalty: Option<Penalty>,
+    /// For coefficients of logs or log odds, which can run away.
+    pub standard: Option<Standard>,
     /// Whether the log of each value is an intercept, beside slopes in another block. The likelihood
     /// is then nearly quadratic in the logs, and far from it in the values.
     pub in_logs: bool,
@@ -125,6 +145,7 @@ impl ParameterBlock {
             aliased: Vec::new(),
             reach: Vec::new(),
             penalty: None,
+            standard: None,
             in_logs: false,
             has_closed_form: true,
             offset: 0,

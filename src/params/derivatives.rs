@@ -14,6 +14,7 @@ const NUDGE: f64 = 1e-5;
 /// A square root of the information in some values: its entry `(i, j)` is the dot product of
 /// columns `i` and `j`. Roots keep twice the digits that the matrix would, as the slopes of
 /// uncentred covariates need.
+#[derive(Clone)]
 pub(crate) struct Root {
     pub entries: Vec<usize>,
     pub columns: Vec<Vec<f64>>,

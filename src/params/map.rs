@@ -4,6 +4,7 @@
 //! Counting parameters, extrapolating, standard errors and M-steps with no closed form all read it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::{Domain, ParameterBlock};
 use crate::error::{Result, ensure};
@@ -200,6 +201,11 @@ impl ParameterMap {
     /// The caller's bounds on an entry.
     pub fn bounds(&self, at: usize) -> (f64, f64) {
         self.bounds.get(at).copied().unwrap_or((f64::NEG_INFINITY, f64::INFINITY))
+    }
+
+    /// Applies a function to the bounds of some `entries`, if there are any bounds.
+    pub fn change_bounds(&mut self, entries: Range<usize>, change: fn((f64, f64)) -> (f64, f64)) {
+        self.bounds.get_mut(entries).into_iter().flatten().for_each(|own| *own = change(*own));
     }
 
     fn is_bounded(&self, at: usize) -> bool {

@@ -11,7 +11,7 @@ mod update;
 
 use std::collections::BTreeMap;
 
-pub(crate) use block::{Domain, ParameterBlock, Role, is_symmetric};
+pub(crate) use block::{Domain, ParameterBlock, Role, Standard, is_symmetric};
 pub(crate) use derivatives::{Derivatives, Root};
 pub(crate) use map::{Direction, ParameterMap, block_of, place};
 pub(crate) use names::select;

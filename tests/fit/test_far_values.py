@@ -36,6 +36,28 @@ def test_a_code_is_named_and_spares_the_other_states(model, rows, code):
     assert_allclose(model.covars_[is_real].reshape(2, -1)[:, 0], 0.25, rtol=0.15)
 
 
+@pytest.mark.parametrize(
+    ("code", "rows", "message"),
+    [
+        (-999, PLACES["one"], "column 0 has -999"),
+        (-999, PLACES["an outage"], "column 0 has -999"),
+        (-200, PLACES["an outage"], "only the value -200 in column 0"),
+    ],
+)
+def test_a_near_code_is_named_by_its_nines_or_its_sign(code, rows, message):
+    X = 100 * CLEAN[:, 0] - 1800
+    X[rows] = code
+    with pytest.warns(hmmrs.DataWarning, match=message):
+        GaussianHMM(3).fit(X)
+
+
+@pytest.mark.parametrize(("idle", "shift"), [(0, 0), (4, 0), (-120, -100), (-50, -21)])
+def test_an_idle_level_is_no_code(idle, shift):
+    X = CLEAN[:, 0] + shift
+    X[700:1100] = idle
+    assert GaussianHMM(3).fit(X).means_.min() == pytest.approx(idle)
+
+
 @pytest.mark.parametrize("code", CODES)
 def test_heavy_tails_absorb_a_code(code):
     with pytest.warns(hmmrs.DataWarning, match="far from all"):

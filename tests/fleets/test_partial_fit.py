@@ -38,7 +38,7 @@ def test_one_pass_ends_within_a_thousandth_of_the_batch_fit(family, truth):
 
 def test_a_probability_of_zero_in_the_first_batch_is_not_kept():
     source = hmmrs.CategoricalHMM(emissionprob=[[0.8, 0.1, 0.1], [0.05, 0.15, 0.8]], **CHAIN)
-    model = hmmrs.CategoricalHMM(2).partial_fit([0, 0, 1, 0, 0, 0, 0, 0, 2, 2, 1, 2, 2, 2, 2] * 4)
+    model = hmmrs.CategoricalHMM(2).partial_fit([0, 0, 1, 0, 0, 0, 0, 0, 2, 2, 1, 2, 2, 2, 2] * 5)
     assert model.emissionprob_.min() < 1e-6
     learned(model, [source.sample(300, seed)[0] for seed in range(60)]).align_to(source)
     assert_allclose(model.emissionprob_, source.emissionprob_, atol=0.04)
@@ -197,6 +197,22 @@ def test_a_code_in_a_later_batch_is_named_before_it_changes_the_model():
     assert pickle.dumps(model) == before
 
 
+def test_a_value_like_the_earlier_ones_is_no_code(reference):
+    steps, model = reference("elk").step, hmmrs.HMM(2, hmmrs.Gamma(zero_prob="fit"))
+    with pytest.warns(hmmrs.DataWarning, match="has 10.6241, 11.7235"):
+        model.fit(steps[260:280])
+    model.fit(steps[:260]).partial_fit(steps[260:280])
+
+
+def test_a_small_first_batch_is_named_unless_its_states_are_known():
+    X, model = two_levels(0), hmmrs.GaussianHMM(2)
+    with pytest.raises(hmmrs.DataWarning, match=r"20 rows for 7 parameters.*at least 70"):
+        model.partial_fit(X[:20])
+    assert not hasattr(model, "means_")
+    model.partial_fit(X[:20], np.arange(20) // 10)
+
+
+@pytest.mark.filterwarnings("ignore:the first batch")
 @pytest.mark.parametrize("states", [2, 3])
 @pytest.mark.parametrize("rows", [100, 250])
 def test_a_first_batch_of_calm_returns_does_not_settle_the_optimum(reference, states, rows):

@@ -89,7 +89,7 @@ def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path)
             continue
         outcomes.add("opened")
         # A changed name or argument is a valid one, which is refused as it always is.
-        with contextlib.suppress(ValueError, TypeError):
+        with contextlib.suppress(ValueError, TypeError, hmmrs.DataWarning):
             ASK[name](stored)
             getattr(stored, "flush", list)()
     assert outcomes == {"refused", "opened"}

@@ -3,21 +3,14 @@
 import numpy as np
 
 from .. import _hmmrs as engine
-from .._families import Gaussian, StudentT
 from .._types import ColumnSummary
-from .._warnings import BoundaryWarning, ConvergenceWarning, DataWarning, StateOrderWarning, warn
+from .._warnings import BoundaryWarning, ConvergenceWarning, StateOrderWarning, warn
 from .fitted import Fitted
 from .runaways import warn_of_runaways
 from .suspects import warn_of_data
 
 # A share of stays that is worth a warning when a limit changes its shape.
 _REAL_MASS = 1e-3
-
-# The share of the widest state's variance under which another is taken for a point.
-_POINT = 1e-5
-
-# The chance of staying under which its rows are scattered. An idle sensor's come in longer runs.
-_FLEETING = 0.85
 
 
 def warn_of_fit(fitted: Fitted, columns: list[ColumnSummary], was_warm: bool) -> None:
@@ -57,31 +50,6 @@ def warn_of_fit(fitted: Fitted, columns: list[ColumnSummary], was_warm: bool) ->
         )
     warn_of_durations(fitted)
     warn_of_runaways(fitted, columns)
-    _warn_of_point_masses(fitted)
-
-
-def _warn_of_point_masses(fitted: Fitted) -> None:
-    """One repeated value in short runs is a fine fit, but seldom what a state should be."""
-    if fitted.described["transitions"]["kind"] != "Constant":
-        return
-    values = fitted.parameters
-    is_fleeting = values["transmat"].diagonal() < _FLEETING
-    for part in fitted.spec.parts if is_fleeting.any() else ():
-        if not isinstance(family := part.family, Gaussian | StudentT) or family._is_linear:
-            continue
-        if family.covariance_type in ("diag", "full"):
-            places, own = (values[part.qualified(name)] for name in family._names()[:2])
-            if own.ndim == 3:
-                own = own.diagonal(axis1=1, axis2=2)
-            elif isinstance(family, StudentT):
-                own = own**2
-            for state in np.flatnonzero(is_fleeting & (own < _POINT * own.max(axis=0)).all(axis=1)):
-                warn(
-                    f"state {fitted.states.symbols[state]!r} has next to no spread, in rows that "
-                    f"are scattered among the others at {places[state].round(6)}. If those are "
-                    "stale prices or a code for a missing reading, make them NaN",
-                    DataWarning,
-                )
 
 
 def warn_of_durations(fitted: Fitted) -> None:

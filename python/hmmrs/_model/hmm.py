@@ -34,7 +34,7 @@ from .forecast import Forecast
 from .future import Future
 from .intervals import Interval, intervals, standard_errors, warn_of_gaps
 from .marks import Needs
-from .online import check_learnable, learned, remembers
+from .online import check_learnable, learned, remembers, warn_of_small_start
 from .ordering import check_unsorted, matching_order, renumbered, sorted_by_setting
 from .probing import with_families
 from .questions import Limit, run_limits, time_question
@@ -233,8 +233,8 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
     ) -> "Self":
         """Learn from one more batch of sequences, keeping only statistics of the earlier ones.
 
-        The first batch, unless `fit` came before, gets a whole fit, and settles the columns, the
-        symbols and the order of the states. `forget` is the share of the old statistics to drop.
+        The first batch, unless `fit` came before, gets a whole fit, and settles the columns and
+        the symbols, so it should be large. `forget` is the share of the old statistics to drop.
         The other arguments are as for `fit`.
         """
         spec, previous = self._spec(), self._fitted
@@ -245,6 +245,7 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
             starter._fitted = previous
             previous = starter._fit(found, spec)._ready()
             if remembers(previous):
+                warn_of_small_start(previous, found)
                 self._fitted = previous
                 return self
         with reporter(self.progress) as report:

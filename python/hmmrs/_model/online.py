@@ -9,6 +9,7 @@ from .. import _hmmrs as engine
 from .._data.sequences import Sequences
 from .._spec.spec import Spec
 from .._types import Call
+from .._warnings import DataWarning, warn
 from .fitted import Fitted
 from .replay import replayed
 from .suspects import warn_of_codes
@@ -17,6 +18,9 @@ from .training import Training, has_spare_state
 # A batch may replace all that went before if it has so many rows for each parameter, and gains so
 # many nats for each row.
 _ROWS_EACH, _GAIN = 5, 0.1
+
+# A first batch needs so many rows for each parameter, or in all.
+_FIRST_ROWS_EACH, _FIRST_ROWS = 10, 1000
 
 
 def check_learnable(spec: Spec, forget: float) -> None:
@@ -46,6 +50,19 @@ def check_learnable(spec: Spec, forget: float) -> None:
         )
 
 
+def warn_of_small_start(fitted: Fitted, found: Sequences) -> None:
+    """Warn if a first batch has too few rows to find the optimum that later ones will refine."""
+    assert fitted.record is not None
+    rows, count = found.table.rows, fitted.record.free_parameters
+    is_hidden = fitted.states.size > 1 and not found.labels
+    if is_hidden and rows < (enough := min(_FIRST_ROWS_EACH * count, _FIRST_ROWS)):
+        warn(
+            f"the first batch has {rows} rows for {count} parameters, and later batches may never "
+            f"leave the optimum that it finds: gather at least {enough} rows before the first call",
+            DataWarning,
+        )
+
+
 def remembers(fitted: Fitted | None) -> bool:
     """Say whether there has been a fit that kept its statistics."""
     return bool(fitted and fitted.record and fitted.record.memory_order)
@@ -65,7 +82,7 @@ def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call:
         assert record is not None
         fit, columns = engine.learn(model, record, forget, training.options, batch, call)
     fitted = training.finished(fit, lambda model: training.unlabelled_score(model, batch, call))
-    warn_of_codes(fitted, columns)
+    warn_of_codes(fitted, columns, previous)
     return (
         _revived(fitted, found, call) or replayed(previous, fitted, found, forget, call) or fitted
     )

@@ -1,6 +1,8 @@
 """Warns of data that seldom means what a fit takes it to mean."""
 
-from .._families import LogNormal
+import numpy as np
+
+from .._families import Gaussian, LogNormal, StudentT
 from .._spec.spec import innermost
 from .._types import ColumnSummary
 from .._warnings import DataWarning, warn
@@ -8,6 +10,21 @@ from .fitted import Fitted
 
 # The most columns that one warning names.
 _NAMED = 5
+
+# The codes that are known by sight.
+_NINES = {-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999}
+
+# A batch's far value is usual within so many standard deviations of the earlier rows.
+_USUAL = 10
+
+# The share of the widest state's variance under which another is taken for a point.
+_POINT = 1e-5
+
+# The chance of staying under which its rows are scattered. An idle sensor's come in longer runs.
+_FLEETING = 0.85
+
+# A column is taken to be positive if zero is so many standard deviations below every other state.
+_POSITIVE = 1
 
 # The share of an autoregression's rows with no recent value, past which its bias shows.
 _STRANDED = 0.1
@@ -28,6 +45,7 @@ def warn_of_data(fitted: Fitted, columns: list[ColumnSummary]) -> None:
             DataWarning,
         )
     warn_of_codes(fitted, columns)
+    _warn_of_point_masses(fitted, columns)
     _warn_of_long_gaps(fitted, columns)
     _warn_of_offsets(fitted, columns)
     _warn_of_no_ends(fitted, columns)
@@ -44,16 +62,18 @@ def _warn_of_no_ends(fitted: Fitted, columns: list[ColumnSummary]) -> None:
         )
 
 
-def warn_of_codes(fitted: Fitted, columns: list[ColumnSummary]) -> None:
-    """Warn of values that may stand for a missing one."""
+def warn_of_codes(
+    fitted: Fitted, columns: list[ColumnSummary], earlier: Fitted | None = None
+) -> None:
+    """Warn of values that may stand for a missing one, unless an `earlier` fit had their like."""
     schema = fitted.schema
-    # Zero is what a machine that is off really reads, and some families expect far values.
+    # Some families expect far values.
     parts = zip(fitted.spec.parts, fitted.spec.columns(schema), strict=True)
     spared = [own for part, own in parts if part.custom or isinstance(part.inner, LogNormal)]
     found = [
         f"column {schema.label(at)} has {', '.join(f'{code:g}' for code in codes)}"
         for at in (*schema.emitted, *schema.covariates)
-        if (codes := [code for code in columns[at]["codes"] if code])
+        if (codes := _codes(columns[at], _usual(earlier, at)))
         and not any(at in own for own in spared)
     ]
     if found:
@@ -62,6 +82,61 @@ def warn_of_codes(fitted: Fitted, columns: list[ColumnSummary]) -> None:
             "state for itself or bend a slope: if it is a code or a false reading, make it NaN",
             DataWarning,
         )
+
+
+def _usual(fitted: Fitted | None, column: int) -> tuple[float, float]:
+    if not (fitted and (record := fitted.record) and record.column_sds):
+        return 0, 0
+    mean, reach = record.column_means[column], _USUAL * record.column_sds[column]
+    return mean - reach, mean + reach
+
+
+def _codes(column: ColumnSummary, usual: tuple[float, float]) -> list[float]:
+    least, most = column["range"]
+    # Nines are a code even near the readings, unless those are all about as far below zero.
+    nines = [least] if least in _NINES and most > 0 else []
+    # Zero is what a machine that is off really reads.
+    found = dict.fromkeys([*column["codes"], *nines])
+    return [code for code in found if code and not usual[0] <= code <= usual[1]]
+
+
+def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
+    """One repeated value is a fine fit, but seldom what a state should be."""
+    values, names = fitted.parameters, fitted.states.symbols
+    is_fleeting = np.zeros(fitted.states.size, bool)
+    if fitted.described["transitions"]["kind"] == "Constant":
+        is_fleeting = values["transmat"].diagonal() < _FLEETING
+    for part, read in zip(fitted.spec.parts, fitted.spec.columns(fitted.schema), strict=True):
+        if not isinstance(family := part.family, Gaussian | StudentT) or family._is_linear:
+            continue
+        if family.covariance_type not in ("diag", "full"):
+            continue
+        places, own = (values[part.qualified(name)] for name in family._names()[:2])
+        if own.ndim == 3:
+            own = own.diagonal(axis1=1, axis2=2)
+        elif isinstance(family, StudentT):
+            own = own**2
+        for state in np.flatnonzero(is_fleeting & (own < _POINT * own.max(axis=0)).all(axis=1)):
+            warn(
+                f"state {names[state]!r} has next to no spread, in rows that are scattered among "
+                f"the others at {places[state].round(6)}. If those are stale prices or a code for "
+                "a missing reading, make them NaN",
+                DataWarning,
+            )
+        # A state that holds only the least value has that as its mean.
+        least = np.array([columns[at]["range"][0] for at in read])
+        is_code = np.isclose(places, least, rtol=1e-6, atol=0) & (least < 0)
+        is_clear = (is_code | (places > _POSITIVE * np.sqrt(own))).all(axis=0) & ~is_code.all(
+            axis=0
+        )
+        for state, at in np.argwhere(is_code & is_clear & ~is_fleeting[:, None])[:1]:
+            if not _codes(columns[read[at]], (0, 0)):
+                warn(
+                    f"state {names[state]!r} has only the value {least[at]:g} in column "
+                    f"{fitted.schema.label(read[at])}, which is positive in the other states. If "
+                    "that is a code for a missing reading, make it NaN",
+                    DataWarning,
+                )
 
 
 def _warn_of_long_gaps(fitted: Fitted, columns: list[ColumnSummary]) -> None:

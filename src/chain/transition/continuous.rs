@@ -158,6 +158,7 @@ impl TransitionModel for Continuous {
         let coef = ParameterBlock {
             exists: exists.iter().flat_map(|&exists| vec![exists; covariates]).collect(),
             penalty: self.ridge.clone().map(|ridge| Penalty { ridge, units: vec![1.0] }),
+            standard: Some(self.layout.regressions.design.standard(0..covariates, false)),
             ..block("coef", vec![states, states, covariates], Domain::Real)
         };
         let limits = self.layout.predictors().next().map_or((0.0, MAX_MAGNITUDE), |own| own.limits);

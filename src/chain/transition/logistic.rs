@@ -96,10 +96,11 @@ impl TransitionModel for Logistic {
     fn blocks(&self) -> Vec<ParameterBlock> {
         let shape = vec![self.layout.states, self.layout.states, self.layout.terms()];
         let block = ParameterBlock::of_transitions("coef", shape, Domain::Real, 2);
-        let ridge = self.layout.regressions.design.ridge.clone();
-        let penalty = ridge.map(|ridge| Penalty { ridge, units: vec![1.0] });
+        let design = &self.layout.regressions.design;
+        let standard = Some(design.standard(0..self.covariates.len(), true));
+        let penalty = design.ridge.clone().map(|ridge| Penalty { ridge, units: vec![1.0] });
         let (exists, covariates) = (self.exists.clone(), self.covariates.clone());
-        vec![ParameterBlock { exists, covariates, penalty, ..block }]
+        vec![ParameterBlock { exists, covariates, penalty, standard, ..block }]
     }
 
     fn neutral(&self) -> Vec<f64> {

@@ -2,35 +2,40 @@
 //!
 //! The statistics of the earlier batches are added to those of the new one, and the usual M-step
 //! takes the sum. Counts need nothing more. Moments are centred on the values that they were
-//! gathered under, so they are recentred after each step. Any other statistics, such as slopes, say
-//! nothing at other values. The earlier batches were at their maximum, so such values take one step
-//! of Fisher scoring with the gradient of the new batch and the information of them all. That is
-//! Titterington's recursion, which agrees with online EM to first order.
+//! gathered under, so they are recentred after each step. Any other values take a step of
+//! [`scoring`].
 //!
 //! Where states overlap, statistics echo the values that they were gathered under, and their plain
 //! sum holds on to the errors of the first batches for almost any number of later ones. So the nth
 //! batch counts in proportion to a power of n, which is zero where the states are certain.
 
+mod memory;
+mod scoring;
+
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+pub use self::memory::Memory;
+use self::memory::{has_spare, presence, without_gaps};
+use self::scoring::Scoring;
 use super::constraints::{Constraints, soften};
 use super::em::{Floors, MStep};
-use super::problem::{Problem, evidence};
-use super::{Algorithm, Fit, FitOptions, Restart, Stop, Survey};
+use super::problem::evidence;
+use super::{Algorithm, Fit, FitOptions, Restart, Stop};
 use crate::data::Data;
-use crate::data::profile::{Extent, Scale};
+use crate::data::profile::Extent;
 use crate::error::{Result, ensure};
 use crate::estep::{EStep, Expectation, Swept};
 use crate::model::{Model, Spec, Structure};
 use crate::numeric::add_to;
-use crate::params::{Derivatives, Domain};
+use crate::params::{Domain, ParameterBlock, Role, block_of};
 use crate::runtime::Runtime;
 
 /// The most updates on one batch, each of which replaces its statistics, and the gain in nats under
 /// which they end.
 const UPDATES: (usize, f64) = (10, 0.05);
+
+/// The nats that an update may cost the batch, as a prior or a floor does.
+const SLACK: f64 = 1.0;
 
 /// How often an update that explains the batch worse than before is halved.
 const HALVINGS: usize = 10;
@@ -38,135 +43,9 @@ const HALVINGS: usize = 10;
 /// A state is absent from a batch that has less than this part of its usual share of the rows.
 const ABSENT: f64 = 0.1;
 
-/// A state is spare once fewer rows of it are remembered than this, or less of its usual share.
-const SPARE: (f64, f64) = (2.5, 0.03);
-
-/// Statistics are gathered as if every probability rested on at least so many rows of its state,
-/// but such floors take no more than this share of a distribution.
-const DOUBT: (f64, f64) = (2.0, 0.1);
-
 /// That power: for each unit of the chance that two draws of a row's state differ, and at most.
 /// The most costs about 0.65 nats a parameter more than a plain sum that has no such errors.
 const FADING: (f64, f64) = (16.0, 3.0);
-
-/// All that a fit keeps of its rows. Its size does not depend on their number.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Memory {
-    /// The number that the statistics have for each state of the fitted model.
-    order: Vec<usize>,
-    /// Of each column. Statistics rest on the means and variances, so those never change.
-    scales: Vec<Scale>,
-    /// Those of a chain without gaps, under the fitted values.
-    statistics: Vec<f64>,
-    /// For each state: its rows in the batches that it was in, and all the rows of those.
-    presence: Vec<(f64, f64)>,
-    /// See [`Self::has_spare_state`].
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    has_spare_state: bool,
-}
-
-/// Whether some state is spare, given the presence in what is `remembered` and the `usual` one.
-fn has_spare(remembered: &[(f64, f64)], usual: &[(f64, f64)]) -> bool {
-    let mut states = remembered.iter().zip(usual);
-    states.any(|(&(rows, all), usual)| rows < SPARE.0 || rows * usual.1 < SPARE.1 * usual.0 * all)
-}
-
-/// The statistics of an E-step as those of a model that crosses no gap.
-fn without_gaps(model: &Model, statistics: &[f64]) -> Vec<f64> {
-    let transitions = model.structure.statistics(statistics).chain.transitions;
-    let counts = model.chain.of_stepwise(transitions, !model.structure.chain.layers.ends);
-    [&statistics[..statistics.len() - transitions.len()], &counts].concat()
-}
-
-/// Each state's rows, and all the rows.
-fn presence(model: &Model, statistics: &[f64]) -> Vec<(f64, f64)> {
-    let rows = model.occupancy(model.structure.statistics(statistics));
-    let total = rows.iter().sum();
-    rows.into_iter().map(|rows| (rows, total)).collect()
-}
-
-impl Memory {
-    /// From the `statistics` of a fit's last E-step, if there are any that can be added to.
-    pub(super) fn of(problem: &Problem, model: &Model, statistics: &[f64]) -> Option<Self> {
-        let chain = &problem.structure.chain;
-        (!statistics.is_empty() && chain.has_one_graph() && chain.clusters.is_empty()).then(|| {
-            let presence = presence(model, statistics);
-            Self {
-                order: match problem.sorts_states {
-                    true => problem.state_order(model),
-                    false => (0..model.states()).collect(),
-                },
-                scales: problem.scales.clone(),
-                statistics: without_gaps(model, statistics),
-                has_spare_state: has_spare(&presence, &presence),
-                presence,
-            }
-        })
-    }
-
-    /// The number that its statistics have for each state of the model that it came with.
-    pub fn order(&self) -> &[usize] {
-        &self.order
-    }
-
-    /// The standard deviation of each column.
-    pub fn column_sds(&self) -> Vec<f64> {
-        self.scales.iter().map(|scale| scale.variance.sqrt()).collect()
-    }
-
-    /// The least variance that means anything in each column.
-    pub fn floors(&self) -> Vec<f64> {
-        self.scales.iter().map(|scale| scale.floor).collect()
-    }
-
-    /// Whether a state rests on next to no rows, as one does that an outlier made, or that has been
-    /// absent until its statistics faded. See [`FitOptions::has_spare_state`].
-    pub fn has_spare_state(&self) -> bool {
-        self.has_spare_state
-    }
-
-    /// Checks that it could be of this model. It may be from a file.
-    pub(crate) fn check(&self, model: &Model) -> Result<()> {
-        let mut states = self.order.clone();
-        states.sort_unstable();
-        ensure!(
-            states.into_iter().eq(0..model.states())
-                && self.presence.len() == model.states()
-                && self.scales.len() >= model.spec().width,
-            "its statistics do not match its values"
-        );
-        Ok(())
-    }
-
-    /// The rows of all the batches, whether or not they have been forgotten.
-    pub fn rows(&self) -> f64 {
-        self.presence.iter().map(|&(_, all)| all).fold(f64::MIN_POSITIVE, f64::max)
-    }
-
-    fn least_probability(&self, structure: &Structure) -> f64 {
-        let shares = structure.blocks.iter().filter(|block| block.domain.is_probability());
-        let outcomes = shares.map(|block| block.row_len()).fold(2, usize::max);
-        (DOUBT.0 * self.order.len() as f64 / self.rows()).min(DOUBT.1 / outcomes as f64)
-    }
-
-    /// Its scales, with the finer resolution that a batch may show.
-    fn refined(&self, survey: &Survey, width: usize) -> Vec<Scale> {
-        let mut scales = survey.extent().scales;
-        for ((scale, &known), count) in
-            scales.iter_mut().zip(&self.scales[..width]).zip(survey.counts())
-        {
-            let floor = match (known.is_constant, scale.is_constant) {
-                _ if count == 0 => known.floor,
-                (true, false) => scale.floor,
-                (false, false) => known.floor.min(scale.floor),
-                (_, true) => known.floor,
-            };
-            let stays = count == 0 || scale.is_constant && scale.mean == known.mean;
-            *scale = Scale { floor, is_constant: known.is_constant && stays, ..known };
-        }
-        scales
-    }
-}
 
 /// The update on one batch.
 struct Learner<'a> {
@@ -176,6 +55,8 @@ struct Learner<'a> {
     runtime: &'a Runtime<'a>,
     /// The least probability in an E-step.
     least: f64,
+    /// The share of the earlier statistics that this batch drops.
+    forgotten: f64,
 }
 
 /// Some values, the model that gathers statistics for them, and what that makes of the batch.
@@ -185,12 +66,32 @@ struct Step {
     found: Expectation,
 }
 
+impl Step {
+    /// The statistics of the batch with the `earlier` ones, and alone.
+    fn beside(&self, earlier: &[f64]) -> (Vec<f64>, Vec<f64>) {
+        let (mut total, batch) =
+            (earlier.to_vec(), without_gaps(&self.model, &self.found.statistics));
+        add_to(&mut total, &batch);
+        (total, batch)
+    }
+}
+
 impl Learner<'_> {
-    /// A probability that the first batches put at zero would gather no count from later ones, so
-    /// the E-step raises it, by less as the rows add up.
+    /// A probability or an intensity that the first batches put at zero would gather no count from
+    /// later ones, so the E-step raises it, by less as the rows add up.
     fn step(&self, values: Vec<f64>) -> Result<Step> {
         let mut raised = values.clone();
-        soften(&self.m_step.constraints.map.free, &self.structure, &mut raised, self.least);
+        let (free, Structure { blocks, chain, .. }) =
+            (&self.m_step.constraints.map.free, &*self.structure);
+        soften(free, &self.structure, &mut raised, self.least);
+        let are_plain = |block: &&ParameterBlock| {
+            (block.role, block.domain, block.in_logs) == (Role::Transitions, Domain::Rate, false)
+        };
+        for block in blocks.iter().filter(are_plain) {
+            let neutral = chain.neutral();
+            let own = block.range().filter(|&at| free[at]);
+            own.for_each(|at| raised[at] = raised[at].max(self.least * neutral[at]));
+        }
         let model = Model::from_values(&self.structure, raised)?;
         Ok(Step { found: self.expect(&model)?, model, values })
     }
@@ -227,29 +128,50 @@ impl Learner<'_> {
         are_scored
     }
 
+    /// The model as its kept statistics see it, and which of its values are found by scoring.
+    fn scored(&self, model: &Model, total: &[f64]) -> (Model, Vec<bool>) {
+        let model = model.with_chain(model.chain.stepwise().clone());
+        let mut are_scored = self.recentre(&model, &model.values, &mut total.to_vec());
+        let free = &self.m_step.constraints.map.free;
+        are_scored.iter_mut().zip(free).for_each(|(is_scored, free)| *is_scored &= free);
+        (model, are_scored)
+    }
+
+    /// Draws in any coefficients that have run away, as far as the batch bears it.
+    fn draw_in(&self, from: &Step, earlier: &[f64]) -> Result<Option<Step>> {
+        if self.structure.blocks.iter().all(|block| block.standard.is_none()) {
+            return Ok(None);
+        }
+        let (total, batch) = from.beside(earlier);
+        let (map, (model, are_scored)) =
+            (&self.m_step.constraints.map, self.scored(&from.model, &total));
+        let scoring = Scoring::new(&model, (map, &are_scored), (&total, &batch), self.forgotten)?;
+        let [rows, own] = [&total, &batch].map(|statistics| presence(&model, statistics)[0].1);
+        let Some(drawn) = scoring.drawn_in(rows)? else { return Ok(None) };
+        let mut values = from.values.clone();
+        (0..values.len()).filter(|&at| are_scored[at]).for_each(|at| values[at] = drawn[at]);
+        // The earlier rows would lose in proportion to these.
+        self.approach(&from.model, values, from.found.log_likelihood - SLACK * own / rows)
+    }
+
     /// The M-step on the `total` statistics. Values with no closed form there take a step of
     /// scoring if they are given the `batch`'s own statistics, and otherwise stay.
     fn maximise(&self, model: &Model, total: &[f64], batch: Option<&[f64]>) -> Result<Vec<f64>> {
         let (structure, map) = (&*self.structure, &self.m_step.constraints.map);
-        let model = model.with_chain(model.chain.stepwise().clone());
-        let mut are_scored = self.recentre(&model, &model.values, &mut total.to_vec());
-        are_scored.iter_mut().zip(&map.free).for_each(|(is_scored, free)| *is_scored &= free);
+        let (model, are_scored) = self.scored(model, total);
         let statistics = structure.statistics(total);
         let narrow = self.m_step.narrow(&model, statistics);
         let mut values = self.m_step.maximise(&model, statistics, (&narrow, Floors::Raised))?;
         if !are_scored.contains(&true) {
             return Ok(values);
         }
-        let mut scored = model.values.to_vec();
-        if let Some(batch) = batch {
-            let (mut unused, mut roots) = (vec![0.0; values.len()], Vec::new());
-            model.derivatives(
-                statistics,
-                &mut Derivatives::new(&mut unused, &are_scored, &mut roots),
-            )?;
-            let at_old = (&model.values[..], &model.gradient_from(batch)?[..], &roots[..]);
-            map.solve(&structure.blocks, at_old, &are_scored, &mut scored)?;
-        }
+        let scored = match batch {
+            Some(batch) => {
+                Scoring::new(&model, (map, &are_scored), (total, batch), self.forgotten)?
+                    .stepped()?
+            }
+            None => model.values.to_vec(),
+        };
         (0..values.len()).filter(|&at| are_scored[at]).for_each(|at| values[at] = scored[at]);
         self.m_step.raise_spreads(structure, &[], &mut values);
         map.project(&structure.blocks, &mut values)?;
@@ -266,10 +188,12 @@ impl Learner<'_> {
                     return Ok(Some(step));
                 }
             }
-            values
-                .iter_mut()
-                .zip(&*from.values)
-                .for_each(|(new, old)| *new = old + (*new - old) / 2.0);
+            for (at, (new, old)) in values.iter_mut().zip(&*from.values).enumerate() {
+                *new = match block_of(&self.structure.blocks, at).in_logs && new != old {
+                    true => old.sqrt() * new.sqrt(),
+                    false => old + (*new - old) / 2.0,
+                };
+            }
         }
         Ok(None)
     }
@@ -333,46 +257,45 @@ impl Model {
         let free_parameters = map.count(&structure.blocks, &values, &idle);
         soften(&map.free, &structure, &mut values, 1e-30);
         let least = memory.map_or(0.0, |memory| memory.least_probability(&structure));
-        let mut learner = Learner { structure, m_step, data, runtime, least };
-        let Step { mut values, mut model, mut found } = learner.step(values)?;
-        if !found.log_likelihood.is_finite() {
-            model.check_possible(data, runtime)?;
+        let mut learner = Learner { structure, m_step, data, runtime, least, forgotten: 0.0 };
+        let mut step = learner.step(values)?;
+        if !step.found.log_likelihood.is_finite() {
+            step.model.check_possible(data, runtime)?;
         }
 
-        let mut kept = without_gaps(&model, &found.statistics);
-        let (mut earlier, mut usual) = (vec![0.0; kept.len()], vec![(0.0, 0.0); self.states()]);
-        let (present, mut share) = (presence(&model, &found.statistics), 1.0 - forget);
+        let len = without_gaps(&step.model, &step.found.statistics).len();
+        let (mut earlier, mut usual) = (vec![0.0; len], vec![(0.0, 0.0); self.states()]);
+        let (present, mut share) = (presence(&step.model, &step.found.statistics), 1.0 - forget);
         if let Some(memory) = memory {
             ensure!(
-                memory.statistics.len() == kept.len(),
+                memory.statistics.len() == len,
                 "the model's statistics are of other settings: call fit first"
             );
-            share = share.min(learner.lasting(&model, memory.rows(), present[0].1)?);
+            share = share.min(learner.lasting(&step.model, memory.rows(), present[0].1)?);
             earlier = memory.statistics.iter().map(|sum| sum * share).collect();
             usual.clone_from(&memory.presence);
         }
         learner.note_presence(present, &mut usual, forget > 0.0 || share < 0.99);
-        add_to(&mut kept, &earlier);
+        learner.forgotten = 1.0 - share;
 
-        // A prior may cost the batch a little, and so may a floor.
-        let least = found.log_likelihood - 1.0;
-        let mut history = vec![found.log_likelihood];
+        let mut history = vec![step.found.log_likelihood];
+        step = learner.draw_in(&step, &earlier)?.unwrap_or(step);
+        let (mut kept, least) = (step.beside(&earlier).0, step.found.log_likelihood - SLACK);
         for update in 0..UPDATES.0 {
-            let batch = without_gaps(&model, &found.statistics);
-            let mut total = earlier.clone();
-            add_to(&mut total, &batch);
-            let wanted = learner.maximise(&model, &total, (update == 0).then_some(&batch))?;
-            let Some(next) = learner.approach(&model, wanted, least)? else { break };
-            learner.recentre(&model, &next.values, &mut earlier);
-            learner.recentre(&model, &next.values, &mut total);
-            let gain = next.found.log_likelihood - found.log_likelihood;
-            (kept, Step { values, model, found }) = (total, next);
-            history.push(found.log_likelihood);
+            let (mut total, batch) = step.beside(&earlier);
+            let wanted = learner.maximise(&step.model, &total, (update == 0).then_some(&batch))?;
+            let Some(next) = learner.approach(&step.model, wanted, least)? else { break };
+            learner.recentre(&step.model, &next.values, &mut earlier);
+            learner.recentre(&step.model, &next.values, &mut total);
+            let gain = next.found.log_likelihood - step.found.log_likelihood;
+            (kept, step) = (total, next);
+            history.push(step.found.log_likelihood);
             if gain < UPDATES.1 {
                 break;
             }
         }
 
+        let Step { values, mut model, mut found } = step;
         let stepwise = model.with_chain(model.chain.stepwise().clone());
         let has_spare_state = has_spare(&presence(&stepwise, &kept), &usual);
         if *model.values != *values {

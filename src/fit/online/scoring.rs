@@ -1,0 +1,179 @@
+//! The step of online EM for values whose statistics say nothing at other values, such as slopes.
+//!
+//! The earlier batches were at their maximum, so such values take one step of Fisher scoring with
+//! the gradient of the new batch and the information of them all. That is Titterington's recursion,
+//! which agrees with online EM to first order.
+//!
+//! Early batches are often separated. Their maximum is then at infinity, where they leave no
+//! information, so the step would have no bound and no way back. A standard normal prior on logs and
+//! log odds gives both: its curvature damps every step, and its pull is used only on values that it
+//! would move far, so it biases nothing that the rows determine.
+
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::fit::constraints::add_penalty_derivatives;
+use crate::model::Model;
+use crate::numeric::dot;
+use crate::numeric::linalg::combined;
+use crate::params::{Derivatives, Domain, ParameterBlock, ParameterMap, Root};
+
+/// A predictor has run away if the prior would move it by more than this, in standard units.
+const RUNAWAY: f64 = 2.0;
+
+/// The prior on the coefficients of one predictor.
+struct Anchor {
+    root: Root,
+    /// The intercept that favours nothing, if that does not depend on the data's units.
+    neutral: Option<f64>,
+}
+
+impl Anchor {
+    /// Some coefficients, or changes in them, in standard units.
+    fn standardised(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
+        let own: Vec<f64> = self.root.entries.iter().map(|&at| value(at)).collect();
+        combined(&self.root.columns, &own)
+    }
+
+    /// How far some `values` are from its centre, in those units.
+    fn away(&self, values: &[f64]) -> Vec<f64> {
+        let mut away = self.standardised(|at| values[at]);
+        away[0] = self.neutral.map_or(0.0, |neutral| away[0] - neutral);
+        away
+    }
+
+    fn add_gradient(&self, values: &[f64], share: f64, gradient: &mut [f64]) {
+        let away = self.away(values);
+        for (&at, column) in self.root.entries.iter().zip(&self.root.columns) {
+            gradient[at] -= share * dot(column, &away);
+        }
+    }
+}
+
+fn largest(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |most, value| most.max(value.abs()))
+}
+
+fn anchors(model: &Model, are_scored: &[bool]) -> Vec<Anchor> {
+    let blocks = &model.structure.blocks;
+    let (mut found, neutral) = (Vec::new(), model.structure.chain.neutral());
+    let intensities = blocks.iter().find(|block| block.in_logs).map_or(0, |block| block.offset);
+    for block in blocks {
+        let Some(standard) = &block.standard else { continue };
+        for (row, first) in block.range().step_by(block.row_len()).enumerate() {
+            let mut entries: Vec<usize> = (first..first + block.row_len()).collect();
+            let mut centre = standard.is_of_odds.then_some(0.0);
+            if entries.len() == standard.places.len() {
+                entries.insert(0, intensities + row);
+                centre = Some(neutral[intensities + row].ln());
+            }
+            if entries.iter().any(|&at| are_scored[at]) {
+                let root = Root { entries, columns: standard.columns() };
+                found.push(Anchor { root, neutral: centre });
+            }
+        }
+    }
+    found
+}
+
+/// The quadratic that stands for all the batches, with any intensities beside slopes as their logs.
+pub(super) struct Scoring<'a> {
+    are_scored: &'a [bool],
+    blocks: Vec<ParameterBlock>,
+    map: ParameterMap,
+    logged: Range<usize>,
+    old: Vec<f64>,
+    gradient: Vec<f64>,
+    roots: Vec<Root>,
+    anchors: Vec<Anchor>,
+}
+
+impl<'a> Scoring<'a> {
+    /// `total` are the statistics of all the batches, and `forgotten` is the share that the earlier
+    /// ones have just lost, which any ridge must not lose.
+    pub fn new(
+        model: &Model,
+        (map, are_scored): (&ParameterMap, &'a [bool]),
+        (total, batch): (&[f64], &[f64]),
+        forgotten: f64,
+    ) -> Result<Self> {
+        let (structure, len) = (&model.structure, model.values.len());
+        let (mut unused, mut ridge, mut roots) = (vec![0.0; len], vec![0.0; len], Vec::new());
+        let mut derivatives = Derivatives::new(&mut unused, are_scored, &mut roots);
+        model.derivatives(structure.statistics(total), &mut derivatives)?;
+        add_penalty_derivatives(model, &mut Derivatives::new(&mut ridge, are_scored, &mut roots));
+        let mut gradient = model.gradient_from(batch)?;
+        gradient.iter_mut().zip(ridge).for_each(|(own, pull)| *own += forgotten * pull);
+
+        let (mut blocks, mut map) = (structure.blocks.clone(), map.clone());
+        let (logged, mut old) = (take_logs(&mut blocks, &mut map), model.values.to_vec());
+        for (&at, column) in
+            roots.iter_mut().flat_map(|root| root.entries.iter().zip(&mut root.columns))
+        {
+            column.iter_mut().filter(|_| logged.contains(&at)).for_each(|entry| *entry *= old[at]);
+        }
+        for at in logged.clone() {
+            (gradient[at], old[at]) = (gradient[at] * old[at], old[at].max(f64::MIN_POSITIVE).ln());
+        }
+        let anchors = anchors(model, are_scored);
+        roots.extend(anchors.iter().map(|anchor| anchor.root.clone()));
+        Ok(Self { are_scored, blocks, map, logged, old, gradient, roots, anchors })
+    }
+
+    /// The values after the step. The best change in a log is the log of one plus the step, so a
+    /// long one is shortened to about that.
+    pub fn stepped(&self) -> Result<Vec<f64>> {
+        let mut values = self.solve(&self.gradient)?;
+        let lengths = self.anchors.iter().map(|anchor| self.length(anchor, &values));
+        let length = lengths.fold(0.0, f64::max);
+        if length > 1.0 {
+            let (share, pairs) = ((1.0 + length.ln()) / length, values.iter_mut().zip(&self.old));
+            pairs.for_each(|(new, old)| *new = old + share * (*new - old));
+        }
+        Ok(self.without_logs(values))
+    }
+
+    /// The values with any predictors that have run away drawn toward their posterior mode. They stop
+    /// at the log of the number of `rows`, since those rule out what they would have shown once.
+    pub fn drawn_in(&self, rows: f64) -> Result<Option<Vec<f64>>> {
+        let mode = |shares: &[(&Anchor, f64)]| {
+            let others = self.gradient.iter().zip(self.are_scored);
+            let mut pull: Vec<f64> = others.map(|(&own, &is)| if is { 0.0 } else { own }).collect();
+            shares.iter().for_each(|(own, share)| own.add_gradient(&self.old, *share, &mut pull));
+            self.solve(&pull)
+        };
+        let excess = |anchor: &Anchor| 1.0 - rows.ln_1p() / largest(&anchor.away(&self.old));
+        let mut far: Vec<_> = self.anchors.iter().map(|anchor| (anchor, excess(anchor))).collect();
+        far.retain(|(_, share)| *share > 0.0);
+        if !far.is_empty() {
+            let drawn = mode(&far)?;
+            far.retain(|(anchor, _)| self.length(anchor, &drawn) > RUNAWAY);
+        }
+        (!far.is_empty()).then(|| mode(&far).map(|values| self.without_logs(values))).transpose()
+    }
+
+    /// How far one predictor has moved in some `values`, in standard units.
+    fn length(&self, anchor: &Anchor, values: &[f64]) -> f64 {
+        largest(&anchor.standardised(|at| values[at] - self.old[at]))
+    }
+
+    fn solve(&self, gradient: &[f64]) -> Result<Vec<f64>> {
+        let (mut values, at_old) = (self.old.clone(), (&self.old[..], gradient, &self.roots[..]));
+        self.map.solve(&self.blocks, at_old, self.are_scored, &mut values).map(|()| values)
+    }
+
+    fn without_logs(&self, mut values: Vec<f64>) -> Vec<f64> {
+        values[self.logged.clone()].iter_mut().for_each(|log| *log = log.exp());
+        values
+    }
+}
+
+/// Makes some `blocks` and their `map` those of the logs of any intensities beside slopes, and
+/// returns the places of those.
+fn take_logs(blocks: &mut [ParameterBlock], map: &mut ParameterMap) -> Range<usize> {
+    let logs = |(low, high): (f64, f64)| (low.max(0.0).ln(), high.ln());
+    let Some(block) = blocks.iter_mut().find(|block| block.in_logs) else { return 0..0 };
+    (block.domain, block.limits) = (Domain::Real, logs(block.limits));
+    map.change_bounds(block.range(), logs);
+    block.range()
+}
