@@ -94,7 +94,7 @@ pub(super) fn check_trials(spec: &Spec, data: &Data, runtime: &Runtime) -> Resul
         for first in (0..data.rows()).step_by(SCANNED) {
             runtime.check()?;
             let [successes, trials] = columns.map(|column| {
-                let mut values = [0.0; SCANNED];
+                let mut values = vec![0.0; SCANNED];
                 Input::new(column, Support::COUNT).read(data, first as isize, &mut values);
                 values
             });

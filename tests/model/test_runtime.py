@@ -270,6 +270,19 @@ def test_a_daemon_thread_may_be_in_the_engine_as_python_exits():
     assert output == b""
 
 
+def test_a_thread_needs_no_more_stack_than_musl_gives():
+    output = run_script("""
+        import threading
+        X = rng.normal(np.arange(400) // 20 % 2, 0.1, (3, 400)).T
+        def work():
+            for family in hmmrs.Gaussian(), hmmrs.Gaussian("full"), hmmrs.Regression(1):
+                print(len(set(hmmrs.HMM(2, family, n_jobs=1).fit(X).predict(X))))
+        threading.stack_size(128 * 1024)
+        threading.Thread(target=work).start()
+    """)
+    assert output.split() == [b"2"] * 3
+
+
 def test_threads_take_turns_at_a_shared_stream():
     X = series(4000)
     model = hmmrs.GaussianHMM(3, **FEW_STEPS).fit(X)
