@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hmmrs::file::FitRecord;
-use hmmrs::{ColumnSummary, Counterpart, Trainer};
+use hmmrs::{ColumnSummary, Counterpart};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -27,11 +27,8 @@ pub fn learn(
     call: Call,
 ) -> PyResult<(Fit, Plain<Vec<ColumnSummary>>)> {
     let (data, FitRecord { memory, column_means, .. }) = (batch.data()?, &*record.0);
-    let (fit, columns) = call.run(py, |runtime| {
-        let fit = model.0.learn((memory.as_ref(), forget), &data, &options.0, runtime)?;
-        let spec = model.0.spec();
-        Ok((fit, Trainer::survey(spec, &options.0, &data, runtime)?.columns(spec)))
-    })?;
+    let (fit, columns) = call
+        .run(py, |runtime| model.0.learn((memory.as_ref(), forget), &data, &options.0, runtime))?;
     let model = Model(fit.model.clone());
     let record = Record(Arc::new(FitRecord::new(fit, column_means.clone())));
     Ok((Fit { model, record, sorted: false }, Plain(columns)))

@@ -117,10 +117,12 @@ impl<'a> Linking<'a> {
             self.learned.is_some_and(|learned| learned.aliased.contains(&places[term - 1]))
         };
         let shape = [&plain.shape[..], &[terms]].concat();
-        let (design, link) = (self.design()?, Link::of(plain.domain));
-        let standard = || design.standard(places.iter().copied(), link == Link::Logit);
+        let standard = match Link::of(plain.domain) {
+            Link::Identity => None,
+            link => Some(self.design()?.standard(places.iter().copied(), link == Link::Logit)),
+        };
         Ok(ParameterBlock {
-            standard: (link != Link::Identity).then(standard),
+            standard,
             column_strides: plain.column_strides.iter().map(|stride| stride * terms).collect(),
             covariates: columns,
             aliased: (1..terms).filter(is_aliased).collect(),

@@ -96,16 +96,13 @@ impl Design {
         let terms = 1 + covariates.len();
         let many = slopes.levels(covariates)?.into_iter().filter(|own| own.len() > FEW_LEVELS);
         let sparse = many.max_by_key(Range::len).unwrap_or(terms..terms);
-        let units = (1..).zip(covariates).map(|(term, &column)| {
-            let scale = scales.get(column).filter(|_| !sparse.contains(&term));
-            scale.map_or((0.0, 1.0), |scale| (scale.mean, scale.variance.sqrt()))
-        });
-        let (centres, sds) = units.unzip();
-        let steps = (1..).zip(covariates).map(|(term, &column)| {
-            let scale = scales.get(column).filter(|_| !sparse.contains(&term));
-            scale.map_or(1.0, |scale| scale.step() / scale.variance.sqrt())
-        });
-        let steps = steps.collect();
+        let dense = (1..)
+            .zip(covariates)
+            .map(|(term, &column)| scales.get(column).filter(|_| !sparse.contains(&term)));
+        let unit = |scale: &Scale| (scale.mean, scale.variance.sqrt());
+        let (centres, sds) = dense.clone().map(|scale| scale.map_or((0.0, 1.0), unit)).unzip();
+        let step = |scale: &Scale| scale.step() / scale.variance.sqrt();
+        let steps = dense.map(|scale| scale.map_or(1.0, step)).collect();
         let learned = basis.filter(|_| sparse.is_empty()).cloned();
         let basis = learned.unwrap_or(Basis { centres, sds, loadings: Vec::new() });
         Ok(Self { basis, sparse, ridge: slopes.ridge_on((covariates, true), scales)?, steps })

@@ -72,6 +72,7 @@ def test_nothing_stored_names_a_private_module(name):
 @pytest.mark.parametrize(
     "name", ["stream", "streams", "fleet", "learner", "classifier", "mixture", "discretizer"]
 )
+@pytest.mark.filterwarnings("ignore:the first batch")
 def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path):
     good, rng = (FOLDER / "version-2" / f"{name}.hmm").read_bytes(), np.random.default_rng(0)
     outcomes = set()
@@ -89,7 +90,7 @@ def test_a_faulty_writer_is_found_out_on_loading_or_does_no_harm(name, tmp_path)
             continue
         outcomes.add("opened")
         # A changed name or argument is a valid one, which is refused as it always is.
-        with contextlib.suppress(ValueError, TypeError, hmmrs.DataWarning):
+        with contextlib.suppress(ValueError, TypeError):
             ASK[name](stored)
             getattr(stored, "flush", list)()
     assert outcomes == {"refused", "opened"}

@@ -41,7 +41,7 @@ def replayed(
     training = Training.on(after.spec, found, schema=after.schema, floors=after.record.floors)
     remembered = min(seen, (now - seen) / forget if forget else seen) * (1 - forget)
     own = training.lay_out(found)[1]
-    if training.marks != Marks() or not (both := _beside(before, remembered, own, call)):
+    if training.marks != Marks() or not (both := _beside(before, remembered, own)):
         return None
     summary = engine.summarize(training.described, training.options, both, call)
     fit = training.trainer([summary]).fit(both, call, None)
@@ -70,7 +70,7 @@ def _is_drawable(fitted: Fitted) -> bool:
     return are_varied and not (schema.covariates or schema.interval or fitted.customs)
 
 
-def _beside(fitted: Fitted, rows: float, batch: Batch, call: Call) -> Batch | None:
+def _beside(fitted: Fitted, rows: float, batch: Batch) -> Batch | None:
     """Return a batch and a sample, in sequences like its own, that weighs as so many `rows`."""
     table = np.column_stack(batch.blocks)
     lengths = np.array([len(table)]) if batch.lengths is None else batch.lengths

@@ -1,10 +1,12 @@
 """Warns of data that seldom means what a fit takes it to mean."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .._families import Gaussian, LogNormal, StudentT
 from .._spec.spec import innermost
-from .._types import ColumnSummary
+from .._types import Array, ColumnSummary, Floats
 from .._warnings import DataWarning, warn
 from .fitted import Fitted
 
@@ -102,34 +104,21 @@ def _codes(column: ColumnSummary, usual: tuple[float, float]) -> list[float]:
 
 def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
     """One repeated value is a fine fit, but seldom what a state should be."""
-    values, names = fitted.parameters, fitted.states.symbols
-    is_fleeting = np.zeros(fitted.states.size, bool)
+    names, is_fleeting = fitted.states.symbols, np.zeros(fitted.states.size, bool)
     if fitted.described["transitions"]["kind"] == "Constant":
-        is_fleeting = values["transmat"].diagonal() < _FLEETING
-    for part, read in zip(fitted.spec.parts, fitted.spec.columns(fitted.schema), strict=True):
-        if not isinstance(family := part.family, Gaussian | StudentT) or family._is_linear:
-            continue
-        if family.covariance_type not in ("diag", "full"):
-            continue
-        places, own = (values[part.qualified(name)] for name in family._names()[:2])
-        if own.ndim == 3:
-            own = own.diagonal(axis1=1, axis2=2)
-        elif isinstance(family, StudentT):
-            own = own**2
-        for state in np.flatnonzero(is_fleeting & (own < _POINT * own.max(axis=0)).all(axis=1)):
+        is_fleeting = fitted.parameters["transmat"].diagonal() < _FLEETING
+    for read, places, variances in _bells(fitted):
+        is_point = (variances < _POINT * variances.max(axis=0)).all(axis=1)
+        for state in np.flatnonzero(is_fleeting & is_point):
             warn(
                 f"state {names[state]!r} has next to no spread, in rows that are scattered among "
                 f"the others at {places[state].round(6)}. If those are stale prices or a code for "
                 "a missing reading, make them NaN",
                 DataWarning,
             )
-        # A state that holds only the least value has that as its mean.
         least = np.array([columns[at]["range"][0] for at in read])
-        is_code = np.isclose(places, least, rtol=1e-6, atol=0) & (least < 0)
-        is_clear = (is_code | (places > _POSITIVE * np.sqrt(own))).all(axis=0) & ~is_code.all(
-            axis=0
-        )
-        for state, at in np.argwhere(is_code & is_clear & ~is_fleeting[:, None])[:1]:
+        is_code = _is_lone_negative(places, variances, least) & ~is_fleeting[:, None]
+        for state, at in np.argwhere(is_code)[:1]:
             if not _codes(columns[read[at]], (0, 0)):
                 warn(
                     f"state {names[state]!r} has only the value {least[at]:g} in column "
@@ -137,6 +126,29 @@ def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
                     "that is a code for a missing reading, make it NaN",
                     DataWarning,
                 )
+
+
+def _bells(fitted: Fitted) -> Iterator[tuple[list[int], Floats, Floats]]:
+    """Yield the columns of each plain Gaussian or t part, and its (K, D) centres and variances."""
+    for part, read in zip(fitted.spec.parts, fitted.spec.columns(fitted.schema), strict=True):
+        if not isinstance(family := part.family, Gaussian | StudentT) or family._is_linear:
+            continue
+        if family.covariance_type not in ("diag", "full"):
+            continue
+        places, own = (fitted.parameters[part.qualified(name)] for name in family._names()[:2])
+        if own.ndim == 3:
+            own = own.diagonal(axis1=1, axis2=2)
+        elif isinstance(family, StudentT):
+            own = own**2
+        yield read, places, own
+
+
+def _is_lone_negative(places: Floats, variances: Floats, least: Floats) -> Array:
+    """Say where a state holds only a column's least value, and that alone is negative."""
+    # Such a state has the value as its mean.
+    is_least = np.isclose(places, least, rtol=1e-6, atol=0) & (least < 0)
+    is_positive = places > _POSITIVE * np.sqrt(variances)
+    return np.asarray(is_least & (is_least | is_positive).all(axis=0) & ~is_least.all(axis=0))
 
 
 def _warn_of_long_gaps(fitted: Fitted, columns: list[ColumnSummary]) -> None:

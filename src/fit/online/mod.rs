@@ -20,7 +20,7 @@ use self::scoring::Scoring;
 use super::constraints::{Constraints, soften};
 use super::em::{Floors, MStep};
 use super::problem::evidence;
-use super::{Algorithm, Fit, FitOptions, Restart, Stop};
+use super::{Algorithm, ColumnSummary, Fit, FitOptions, Restart, Stop};
 use crate::data::Data;
 use crate::data::profile::Extent;
 use crate::error::{Result, ensure};
@@ -55,8 +55,6 @@ struct Learner<'a> {
     runtime: &'a Runtime<'a>,
     /// The least probability in an E-step.
     least: f64,
-    /// The share of the earlier statistics that this batch drops.
-    forgotten: f64,
 }
 
 /// Some values, the model that gathers statistics for them, and what that makes of the batch.
@@ -137,26 +135,27 @@ impl Learner<'_> {
         (model, are_scored)
     }
 
-    /// Draws in any coefficients that have run away, as far as the batch bears it.
-    fn draw_in(&self, from: &Step, earlier: &[f64]) -> Result<Option<Step>> {
-        if self.structure.blocks.iter().all(|block| block.standard.is_none()) {
-            return Ok(None);
-        }
+    /// What finds the values that have no closed form, if there are any. `forgotten` is the share
+    /// that the `earlier` statistics have just lost.
+    fn scoring(&self, from: &Step, earlier: &[f64], forgotten: f64) -> Result<Option<Scoring>> {
         let (total, batch) = from.beside(earlier);
-        let (map, (model, are_scored)) =
-            (&self.m_step.constraints.map, self.scored(&from.model, &total));
-        let scoring = Scoring::new(&model, (map, &are_scored), (&total, &batch), self.forgotten)?;
-        let [rows, own] = [&total, &batch].map(|statistics| presence(&model, statistics)[0].1);
-        let Some(drawn) = scoring.drawn_in(rows)? else { return Ok(None) };
-        let mut values = from.values.clone();
-        (0..values.len()).filter(|&at| are_scored[at]).for_each(|at| values[at] = drawn[at]);
-        // The earlier rows would lose in proportion to these.
-        self.approach(&from.model, values, from.found.log_likelihood - SLACK * own / rows)
+        let (model, are_scored) = self.scored(&from.model, &total);
+        let (map, is_needed) = (&self.m_step.constraints.map, are_scored.contains(&true));
+        let scoring = || Scoring::new(&model, (map, are_scored), (&total, &batch), forgotten);
+        is_needed.then(scoring).transpose()
     }
 
-    /// The M-step on the `total` statistics. Values with no closed form there take a step of
-    /// scoring if they are given the `batch`'s own statistics, and otherwise stay.
-    fn maximise(&self, model: &Model, total: &[f64], batch: Option<&[f64]>) -> Result<Vec<f64>> {
+    /// Draws in any coefficients that have run away, as far as the batch bears it.
+    fn draw_in(&self, from: &Step, scoring: &Scoring) -> Result<Option<Step>> {
+        let Some(values) = scoring.drawn_in(&from.values)? else { return Ok(None) };
+        // The earlier rows would lose in proportion to these.
+        let least = from.found.log_likelihood - SLACK * scoring.own_rows / scoring.rows;
+        self.approach(&from.model, values, least)
+    }
+
+    /// The M-step on the `total` statistics. Values with no closed form there take the step of any
+    /// `scoring`, and otherwise stay.
+    fn maximise(&self, model: &Model, total: &[f64], scoring: Option<Scoring>) -> Result<Vec<f64>> {
         let (structure, map) = (&*self.structure, &self.m_step.constraints.map);
         let (model, are_scored) = self.scored(model, total);
         let statistics = structure.statistics(total);
@@ -165,13 +164,7 @@ impl Learner<'_> {
         if !are_scored.contains(&true) {
             return Ok(values);
         }
-        let scored = match batch {
-            Some(batch) => {
-                Scoring::new(&model, (map, &are_scored), (total, batch), self.forgotten)?
-                    .stepped()?
-            }
-            None => model.values.to_vec(),
-        };
+        let scored = scoring.map_or_else(|| Ok(model.values.to_vec()), |own| own.stepped())?;
         (0..values.len()).filter(|&at| are_scored[at]).for_each(|at| values[at] = scored[at]);
         self.m_step.raise_spreads(structure, &[], &mut values);
         map.project(&structure.blocks, &mut values)?;
@@ -216,7 +209,8 @@ impl Learner<'_> {
 }
 
 impl Model {
-    /// Learns from one more batch, which is not taken to continue the last.
+    /// Learns from one more batch, which is not taken to continue the last. Also returns what each
+    /// column of it held.
     ///
     /// `memory` is that of the fit that gave this model, whose states must first be put in its
     /// [`Memory::order`]. At least the share `forget` of its statistics is dropped. Of the `options`, only
@@ -227,7 +221,7 @@ impl Model {
         data: &Data,
         options: &FitOptions,
         runtime: &Runtime,
-    ) -> Result<Fit> {
+    ) -> Result<(Fit, Vec<ColumnSummary>)> {
         ensure!((0.0..=1.0).contains(&forget), "forget is {forget}: use a share from 0 to 1");
         ensure!(
             self.structure.chain.has_one_graph(),
@@ -257,7 +251,7 @@ impl Model {
         let free_parameters = map.count(&structure.blocks, &values, &idle);
         soften(&map.free, &structure, &mut values, 1e-30);
         let least = memory.map_or(0.0, |memory| memory.least_probability(&structure));
-        let mut learner = Learner { structure, m_step, data, runtime, least, forgotten: 0.0 };
+        let mut learner = Learner { structure, m_step, data, runtime, least };
         let mut step = learner.step(values)?;
         if !step.found.log_likelihood.is_finite() {
             step.model.check_possible(data, runtime)?;
@@ -276,14 +270,16 @@ impl Model {
             usual.clone_from(&memory.presence);
         }
         learner.note_presence(present, &mut usual, forget > 0.0 || share < 0.99);
-        learner.forgotten = 1.0 - share;
 
         let mut history = vec![step.found.log_likelihood];
-        step = learner.draw_in(&step, &earlier)?.unwrap_or(step);
+        let mut scoring = learner.scoring(&step, &earlier, 1.0 - share)?;
+        if let Some(drawn) = scoring.as_ref().map_or(Ok(None), |own| learner.draw_in(&step, own))? {
+            (scoring, step) = (learner.scoring(&drawn, &earlier, 1.0 - share)?, drawn);
+        }
         let (mut kept, least) = (step.beside(&earlier).0, step.found.log_likelihood - SLACK);
-        for update in 0..UPDATES.0 {
-            let (mut total, batch) = step.beside(&earlier);
-            let wanted = learner.maximise(&step.model, &total, (update == 0).then_some(&batch))?;
+        for _ in 0..UPDATES.0 {
+            let mut total = step.beside(&earlier).0;
+            let wanted = learner.maximise(&step.model, &total, scoring.take())?;
             let Some(next) = learner.approach(&step.model, wanted, least)? else { break };
             learner.recentre(&step.model, &next.values, &mut earlier);
             learner.recentre(&step.model, &next.values, &mut total);
@@ -303,10 +299,11 @@ impl Model {
             found = learner.expect(&model)?;
         }
         let (parameters, log_likelihood) = (model.parameters(), found.log_likelihood);
+        let columns = survey.columns(&spec);
         let model = Model::new(spec, &parameters)?.with_constants(&extent.scales)?;
         let (order, scales) = ((0..self.states()).collect(), extent.scales);
         let stop = Stop::Tolerance;
-        Ok(Fit {
+        let fit = Fit {
             model,
             restarts: vec![Restart {
                 parameters,
@@ -326,6 +323,7 @@ impl Model {
                 presence: usual,
                 has_spare_state,
             }),
-        })
+        };
+        Ok((fit, columns))
     }
 }

@@ -11,6 +11,7 @@
 
 use std::ops::Range;
 
+use super::memory::presence;
 use crate::error::Result;
 use crate::fit::constraints::add_penalty_derivatives;
 use crate::model::Model;
@@ -77,8 +78,11 @@ fn anchors(model: &Model, are_scored: &[bool]) -> Vec<Anchor> {
 }
 
 /// The quadratic that stands for all the batches, with any intensities beside slopes as their logs.
-pub(super) struct Scoring<'a> {
-    are_scored: &'a [bool],
+pub(super) struct Scoring {
+    /// The rows that all the statistics rest on, and those of the batch.
+    pub rows: f64,
+    pub own_rows: f64,
+    are_scored: Vec<bool>,
     blocks: Vec<ParameterBlock>,
     map: ParameterMap,
     logged: Range<usize>,
@@ -88,20 +92,20 @@ pub(super) struct Scoring<'a> {
     anchors: Vec<Anchor>,
 }
 
-impl<'a> Scoring<'a> {
+impl Scoring {
     /// `total` are the statistics of all the batches, and `forgotten` is the share that the earlier
     /// ones have just lost, which any ridge must not lose.
     pub fn new(
         model: &Model,
-        (map, are_scored): (&ParameterMap, &'a [bool]),
+        (map, are_scored): (&ParameterMap, Vec<bool>),
         (total, batch): (&[f64], &[f64]),
         forgotten: f64,
     ) -> Result<Self> {
         let (structure, len) = (&model.structure, model.values.len());
         let (mut unused, mut ridge, mut roots) = (vec![0.0; len], vec![0.0; len], Vec::new());
-        let mut derivatives = Derivatives::new(&mut unused, are_scored, &mut roots);
+        let mut derivatives = Derivatives::new(&mut unused, &are_scored, &mut roots);
         model.derivatives(structure.statistics(total), &mut derivatives)?;
-        add_penalty_derivatives(model, &mut Derivatives::new(&mut ridge, are_scored, &mut roots));
+        add_penalty_derivatives(model, &mut Derivatives::new(&mut ridge, &are_scored, &mut roots));
         let mut gradient = model.gradient_from(batch)?;
         gradient.iter_mut().zip(ridge).for_each(|(own, pull)| *own += forgotten * pull);
 
@@ -115,9 +119,10 @@ impl<'a> Scoring<'a> {
         for at in logged.clone() {
             (gradient[at], old[at]) = (gradient[at] * old[at], old[at].max(f64::MIN_POSITIVE).ln());
         }
-        let anchors = anchors(model, are_scored);
+        let anchors = anchors(model, &are_scored);
         roots.extend(anchors.iter().map(|anchor| anchor.root.clone()));
-        Ok(Self { are_scored, blocks, map, logged, old, gradient, roots, anchors })
+        let [rows, own_rows] = [total, batch].map(|statistics| presence(model, statistics)[0].1);
+        Ok(Self { rows, own_rows, are_scored, blocks, map, logged, old, gradient, roots, anchors })
     }
 
     /// The values after the step. The best change in a log is the log of one plus the step, so a
@@ -133,23 +138,28 @@ impl<'a> Scoring<'a> {
         Ok(self.without_logs(values))
     }
 
-    /// The values with any predictors that have run away drawn toward their posterior mode. They stop
-    /// at the log of the number of `rows`, since those rule out what they would have shown once.
-    pub fn drawn_in(&self, rows: f64) -> Result<Option<Vec<f64>>> {
+    /// Some `values` with any predictors that have run away drawn toward their posterior mode. They stop
+    /// at the log of the number of rows, since those rule out what they would have shown once.
+    pub fn drawn_in(&self, values: &[f64]) -> Result<Option<Vec<f64>>> {
         let mode = |shares: &[(&Anchor, f64)]| {
-            let others = self.gradient.iter().zip(self.are_scored);
+            let others = self.gradient.iter().zip(&self.are_scored);
             let mut pull: Vec<f64> = others.map(|(&own, &is)| if is { 0.0 } else { own }).collect();
             shares.iter().for_each(|(own, share)| own.add_gradient(&self.old, *share, &mut pull));
             self.solve(&pull)
         };
-        let excess = |anchor: &Anchor| 1.0 - rows.ln_1p() / largest(&anchor.away(&self.old));
+        let excess = |anchor: &Anchor| 1.0 - self.rows.ln_1p() / largest(&anchor.away(&self.old));
         let mut far: Vec<_> = self.anchors.iter().map(|anchor| (anchor, excess(anchor))).collect();
         far.retain(|(_, share)| *share > 0.0);
         if !far.is_empty() {
             let drawn = mode(&far)?;
             far.retain(|(anchor, _)| self.length(anchor, &drawn) > RUNAWAY);
         }
-        (!far.is_empty()).then(|| mode(&far).map(|values| self.without_logs(values))).transpose()
+        if far.is_empty() {
+            return Ok(None);
+        }
+        let drawn = self.without_logs(mode(&far)?);
+        let chosen = |at: usize| if self.are_scored[at] { drawn[at] } else { values[at] };
+        Ok(Some((0..values.len()).map(chosen).collect()))
     }
 
     /// How far one predictor has moved in some `values`, in standard units.
@@ -159,7 +169,7 @@ impl<'a> Scoring<'a> {
 
     fn solve(&self, gradient: &[f64]) -> Result<Vec<f64>> {
         let (mut values, at_old) = (self.old.clone(), (&self.old[..], gradient, &self.roots[..]));
-        self.map.solve(&self.blocks, at_old, self.are_scored, &mut values).map(|()| values)
+        self.map.solve(&self.blocks, at_old, &self.are_scored, &mut values).map(|()| values)
     }
 
     fn without_logs(&self, mut values: Vec<f64>) -> Vec<f64> {
