@@ -117,8 +117,7 @@ def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
                 DataWarning,
             )
         least = np.array([columns[at]["range"][0] for at in read])
-        is_code = _is_lone_negative(places, variances, least) & ~is_fleeting[:, None]
-        for state, at in np.argwhere(is_code)[:1]:
+        for state, at in _lone_negatives(places, variances, least, ~is_fleeting)[:1]:
             if not _codes(columns[read[at]], (0, 0)):
                 warn(
                     f"state {names[state]!r} has only the value {least[at]:g} in column "
@@ -143,12 +142,17 @@ def _bells(fitted: Fitted) -> Iterator[tuple[list[int], Floats, Floats]]:
         yield read, places, own
 
 
-def _is_lone_negative(places: Floats, variances: Floats, least: Floats) -> Array:
-    """Say where a state holds only a column's least value, and that alone is negative."""
-    # Such a state has the value as its mean.
-    is_least = np.isclose(places, least, rtol=1e-6, atol=0) & (least < 0)
+def _lone_negatives(
+    places: Floats, variances: Floats, least: Floats, is_lasting: Array
+) -> list[Array]:
+    """List where a lasting state holds only a column's least value, and that alone is negative."""
+    # Such a state has the value as its mean. Few fits have one, and a fleet has many fits.
+    is_least = abs(places - least) < -1e-6 * least
+    if not is_least.any():
+        return []
     is_positive = places > _POSITIVE * np.sqrt(variances)
-    return np.asarray(is_least & (is_least | is_positive).all(axis=0) & ~is_least.all(axis=0))
+    is_alone = (is_least | is_positive).all(axis=0) & ~is_least.all(axis=0)
+    return list(np.argwhere(is_least & is_alone & is_lasting[:, None]))
 
 
 def _warn_of_long_gaps(fitted: Fitted, columns: list[ColumnSummary]) -> None:
