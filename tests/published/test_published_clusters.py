@@ -36,3 +36,13 @@ def test_a_default_fit_of_two_clusters_does_as_well(reference):
     models = [HMM(states, emissions, pseudocount=0) for states in (5, 4)]
     mixture = HMMMixture(models, covariates=COVARIATES).fit(reference("biofam"), groups="person")
     assert mixture.log_likelihood_ > PUBLISHED["two_clusters"] - 0.01
+
+
+def test_few_seeds_stay_in_the_deep_optimum_68_nats_below(reference):
+    emissions, scores = {channel: Categorical() for channel in CHANNELS}, []
+    # From each of these, one set of starts by itself ends there.
+    for seed in (1, 4, 6):
+        models = [HMM(states, emissions, random_state=seed) for states in (5, 4)]
+        mixture = HMMMixture(models, covariates=COVARIATES)
+        scores.append(mixture.fit(reference("biofam"), groups="person").log_likelihood_)
+    assert np.median(scores) > PUBLISHED["two_clusters"] - 5

@@ -10,7 +10,7 @@ use rand::RngExt;
 use rand::seq::index::sample;
 
 use super::Search;
-use super::halving::{DISTINCT, Field};
+use super::halving::{DISTINCT, FINALISTS, Field, RIVAL};
 use super::part::Part;
 use super::schedule::{Schedule, USUAL_STARTS};
 use crate::error::Result;
@@ -85,9 +85,34 @@ impl Search<'_> {
             parts: (0..count).map(|cluster| Part::new(problem, cluster)).collect::<Result<_>>()?,
             sequences: problem.heads((&data.lengths(), data.weights()), SAMPLE_ROWS),
         };
-        let all: Vec<usize> = (0..partitioner.sequences.len()).collect();
-        let pooled = partitioner.fit(0, &all, Origin::Nothing, 0..POOLED_STARTS)?;
-        let portraits = Portraits::new(&pooled, (data, &partitioner.sequences), self.runtime)?;
+        let schedule = Schedule::for_clusters(count, initializer.has_symbols());
+        let mut field = Field { runs: Vec::new(), dropped: Vec::new() };
+        partitioner.lineage(&mut field, &initializer, screens.then_some(&schedule))?;
+        for _ in (1..schedule.lineages).take_while(|_| screens) {
+            if !self.can_keep(field.next_index() + USUAL_STARTS + schedule.variations) {
+                break;
+            }
+            partitioner.lineage(&mut field, &initializer, Some(&schedule))?;
+            field.thin(self.em(), FINALISTS, RIVAL)?;
+        }
+        Ok(field)
+    }
+}
+
+impl Partitioner<'_> {
+    /// Adds new starts to the field. With a `schedule`, they evolve apart from the runs that it has.
+    fn lineage(
+        &self,
+        field: &mut Field,
+        initializer: &Initializer,
+        schedule: Option<&Schedule>,
+    ) -> Result<()> {
+        let (search, first) = (self.search, field.next_index());
+        let (problem, count) = (search.problem, self.parts.len());
+        let all: Vec<usize> = (0..self.sequences.len()).collect();
+        let pooled = self.fit(0, &all, Origin::Nothing, first..first + POOLED_STARTS)?;
+        let portraits =
+            Portraits::new(&pooled, (search.sample.data(), &self.sequences), search.runtime)?;
         let fresh = |index: usize| {
             if index == 0 && problem.is_numbered_by_values() && !problem.are_alike(0, 1) {
                 return initializer.fresh(0);
@@ -99,25 +124,25 @@ impl Search<'_> {
                 false => Origin::Nothing,
             };
             let refits = (0..count).map(|at| (at, &members[at][..], origin(at)));
-            partitioner.start(None, refits, &mut random)
+            self.start(None, refits, &mut random)
         };
-        let starts = problem.options.starts.unwrap_or(USUAL_STARTS);
-        let mut field = Field { runs: self.launch_all(0..starts, fresh)?, dropped: Vec::new() };
-        let schedule = Schedule::for_clusters(count, initializer.has_symbols());
-        if screens && self.halve(&schedule, &mut field)?.is_finite() {
-            self.evolve(&schedule, &mut field, |[best, _], indices, failures| {
+        let starts = first..first + problem.options.starts.unwrap_or(USUAL_STARTS);
+        let earlier = std::mem::replace(&mut field.runs, search.launch_all(starts, fresh)?);
+        if let Some(schedule) = schedule
+            && search.halve(schedule, field)?.is_finite()
+        {
+            search.evolve(schedule, field, |[best, _], indices, failures| {
                 if (failures + 1) % schedule.fresh_every == 0 {
-                    return self.launch_all(indices, fresh);
+                    return search.launch_all(indices, fresh);
                 }
-                let parent = partitioner.parent(best)?;
-                self.launch_all(indices, |index| partitioner.variation(&parent, &portraits, index))
+                let parent = self.parent(best)?;
+                search.launch_all(indices, |index| self.variation(&parent, &portraits, index))
             })?;
         }
-        Ok(field)
+        field.runs.splice(..0, earlier);
+        Ok(())
     }
-}
 
-impl Partitioner<'_> {
     /// The best of some short runs of one cluster on its `members`. New starts have these `indices`.
     fn fit(
         &self,

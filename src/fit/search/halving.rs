@@ -36,6 +36,10 @@ impl Field {
         self.runs.iter().chain(&self.dropped)
     }
 
+    pub fn next_index(&self) -> usize {
+        self.all().map(|run| run.index + 1).max().unwrap_or(0)
+    }
+
     /// [`Self::keep_best`] by the runs' merits.
     pub fn thin(&mut self, em: Em, count: usize, margins: Range<f64>) -> Result<f64> {
         Ok(self.keep_best(em.merits(&self.runs)?, count, margins))
@@ -102,7 +106,7 @@ impl Search<'_> {
                 self.em().advance(&mut field.runs, HEAD_START, None)?;
                 best = field.thin(self.em(), FINALISTS, RIVAL)?;
             }
-            let first = field.all().count();
+            let first = field.next_index();
             let finalists = std::mem::take(&mut field.runs);
             let models =
                 [&finalists[0], &finalists[finalists.len() - 1]].map(|run| &run.current.model);
@@ -118,12 +122,16 @@ impl Search<'_> {
             let made: usize = field.all().map(|run| run.history.len()).sum();
             let is_spent = generation > 0
                 && made + schedule.variations * schedule.rounds[0].0 > schedule.budget;
-            let is_full = (first + 2 * schedule.variations) * self.problem.base.len() > KEPT_VALUES;
-            if is_spent || is_full || is_settled {
+            if is_spent || is_settled || !self.can_keep(first + 2 * schedule.variations) {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Whether there is room for the values of so many runs.
+    pub(super) fn can_keep(self, runs: usize) -> bool {
+        runs * self.problem.base.len() <= KEPT_VALUES
     }
 
     /// Runs the rounds, and returns the best merit.

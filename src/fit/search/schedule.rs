@@ -32,6 +32,9 @@ pub(super) struct Schedule {
     /// The most generations, and the most in a row that find nothing better.
     pub generations: usize,
     pub patience: usize,
+    /// The sets of starts that evolve apart. A fresh start seldom beats an evolved run, so in one
+    /// set the first deep optimum stays.
+    pub lineages: usize,
     /// The runs at the best optimum that end the search. Where few reach it, a better one may be
     /// as hard to reach.
     pub arrivals: usize,
@@ -54,6 +57,7 @@ impl Schedule {
             worth: 0.1,
             generations: 5,
             patience: 1,
+            lineages: 1,
             arrivals: usize::MAX,
             fresh_every: usize::MAX,
             budget: usize::MAX,
@@ -96,9 +100,10 @@ impl Schedule {
             variations: (4 * clusters).clamp(12, 24),
             worth: 0.1,
             generations: 48,
-            patience: if are_symbols { 8 } else { 3 },
+            patience: 3,
+            lineages: if are_symbols { 4 } else { 1 },
             arrivals: if are_symbols { usize::MAX } else { 20 },
-            fresh_every: 3,
+            fresh_every: if are_symbols { usize::MAX } else { 3 },
             budget: usize::MAX,
         }
     }
