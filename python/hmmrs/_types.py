@@ -32,6 +32,8 @@ class ColumnSummary(TypedDict):
 
     count: int
     range: tuple[float, float]
+    # The least variance that means anything, given how finely the values are recorded.
+    floor: float
     # A few values that lie far from all others.
     codes: list[float]
     # In an autoregression, the share of its rows that follow a gap too long to bridge.

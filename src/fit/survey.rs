@@ -45,6 +45,8 @@ pub struct ColumnSummary {
     pub count: usize,
     /// The least and the greatest of them, unless they are symbols.
     pub range: (f64, f64),
+    /// The least variance that means anything, given how finely the values are recorded.
+    pub floor: f64,
     /// A few values that lie far from all others, and so may stand for a missing one.
     pub codes: Vec<f64>,
     /// In an autoregression, the share of its rows that follow a gap too long to bridge.
@@ -160,6 +162,7 @@ impl Survey {
         let summary = |own: &Profile| ColumnSummary {
             count: own.count as usize,
             range: (own.min, own.max),
+            floor: own.scale().floor,
             codes: own.codes(),
             stranded: 0.0,
         };

@@ -58,6 +58,31 @@ def test_an_idle_level_is_no_code(idle, shift):
     assert GaussianHMM(3).fit(X).means_.min() == pytest.approx(idle)
 
 
+@pytest.mark.parametrize("digits", [1, 12])
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("family", [hmmrs.Gaussian(), hmmrs.Gaussian("full"), hmmrs.StudentT()])
+def test_a_stuck_sensor_is_named_and_the_advice_works(family, width, digits):
+    X, model = spoiled(20.3, PLACES["an outage"])[:, :width].round(digits), HMM(3, family)
+    with pytest.warns(hmmrs.DataWarning, match="only the value 20.3 in column 0.*stuck"):
+        model.fit(X)
+    X[PLACES["an outage"], 0] = np.nan
+    is_read = ~np.isnan(X[:, 0])
+    assert (HMM(2, family).fit(X).predict(X) == STATES)[is_read].mean() > 0.99
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        np.minimum(CLEAN[:, 0], 21),
+        np.where(STATES, 0, CLEAN[:, 1]),
+        np.where(np.arange(2000) // 400 == 1, 50, CLEAN[:, 0] + 60 * STATES),
+    ],
+    ids=["saturated", "at rest", "a set point of its own"],
+)
+def test_a_real_level_is_not_taken_for_a_stuck_sensor(X):
+    assert GaussianHMM(3).fit(X).covars_.min() < 1e-4
+
+
 @pytest.mark.parametrize("code", CODES)
 def test_heavy_tails_absorb_a_code(code):
     with pytest.warns(hmmrs.DataWarning, match="far from all"):

@@ -1,5 +1,7 @@
 """No state shrinks onto a few rows by chance, and one that really is narrow stays so."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -146,7 +148,9 @@ def test_a_state_a_million_times_narrower_than_the_other_is_exact(in_runs):
 def test_an_idle_reading_gets_its_own_state(family, idle, rows):
     is_active = np.arange(rows) // 15 % 2 == 1
     X = np.where(is_active, np.random.default_rng(1).gamma(4, 0.25, rows), idle)
-    model = HMM(2, family).fit(X)
+    # Amid the active readings, an idle one cannot be told from a stuck one.
+    with pytest.warns(hmmrs.DataWarning, match="stuck") if idle > X.min() else nullcontext():
+        model = HMM(2, family).fit(X)
     path = model.predict(X)
     assert_array_equal(path != path[0], is_active)
     assert model.converged_

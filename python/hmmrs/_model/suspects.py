@@ -28,6 +28,9 @@ _FLEETING = 0.85
 # A column is taken to be positive if zero is so many standard deviations below every other state.
 _POSITIVE = 1
 
+# A reading is stuck if a state with so many times its variance has it within so many deviations.
+_WIDER, _ORDINARY = 50, 3
+
 # The share of an autoregression's rows with no recent value, past which its bias shows.
 _STRANDED = 0.1
 
@@ -116,6 +119,13 @@ def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
                 "a missing reading, make them NaN",
                 DataWarning,
             )
+        for state, at in _stuck(places, variances, [columns[at] for at in read], ~is_fleeting)[:1]:
+            warn(
+                f"state {names[state]!r} has only the value {places[state, at]:g} in column "
+                f"{fitted.schema.label(read[at])}, amid the readings of the other states. If a "
+                "sensor was stuck there, make those values NaN, or it costs a real state",
+                DataWarning,
+            )
         least = np.array([columns[at]["range"][0] for at in read])
         for state, at in _lone_negatives(places, variances, least, ~is_fleeting)[:1]:
             if not _codes(columns[read[at]], (0, 0)):
@@ -140,6 +150,26 @@ def _bells(fitted: Fitted) -> Iterator[tuple[list[int], Floats, Floats]]:
         elif isinstance(family, StudentT):
             own = own**2
         yield read, places, own
+
+
+def _stuck(
+    places: Floats, variances: Floats, columns: list[ColumnSummary], is_lasting: Array
+) -> list[Array]:
+    """List where a lasting state holds one value that is an ordinary reading of another."""
+    if not (_WIDER * variances < (widest := variances.max(axis=0))).any():
+        return []
+    floors = np.array([column["floor"] for column in columns])
+    points = np.maximum(2 * floors, _POINT * widest)
+    is_point = (variances < points) & is_lasting[:, None]
+    # Zero, and either end of the range, are where an idle or a saturated sensor really rests.
+    for level in (0, *np.transpose([column["range"] for column in columns])):
+        is_point &= abs(places - level) > np.sqrt(points)
+
+    def is_amid(state: int, at: int) -> bool:
+        is_near = abs(places[:, at] - places[state, at]) < _ORDINARY * np.sqrt(variances[:, at])
+        return bool((is_near & (variances[:, at] > _WIDER * variances[state, at])).any())
+
+    return [found for found in np.argwhere(is_point) if is_amid(*found)]
 
 
 def _lone_negatives(
