@@ -21,6 +21,12 @@ def rows(count, seed):
     return pd.DataFrame({"u": u, "site": 1.0 * site, "flag": flag, "n": rng.poisson(np.exp(logs))})
 
 
+def progression(**options):
+    allowed = np.array([[0, 1, 0, 1], [1, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], bool)
+    moves = hmmrs.ContinuousTransitions(exact=[4], **options)
+    return HMM(4, {}, time="years", topology=allowed, transitions=moves, state_names=[1, 2, 3, 4])
+
+
 @pytest.mark.parametrize(
     ("column", "family", "spoiled"),
     [
@@ -46,9 +52,7 @@ def test_emissions_come_back_from_infinity(column, family, spoiled, size):
 )
 def test_moves_that_the_first_patients_lack_are_learned(reference, options):
     cav, known = reference("cav"), {"y": "state", "groups": "PTNUM"}
-    allowed = np.array([[0, 1, 0, 1], [1, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], bool)
-    moves = hmmrs.ContinuousTransitions(exact=[4], **options)
-    model = HMM(4, {}, time="years", topology=allowed, transitions=moves, state_names=[1, 2, 3, 4])
+    model = progression(**options)
     for _, batch in cav.groupby(cav.PTNUM.factorize()[0] // 20):
         model.partial_fit(batch, **known)
     best = model._with().fit(cav, **known)
@@ -88,3 +92,31 @@ def test_a_ridge_outlasts_forgetting():
         model.partial_fit(X, forget=0.5)
     slopes = (each.parameters_["flag.probs_coef"][..., 1] for each in (model, weighted))
     assert_allclose(*slopes, rtol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::hmmrs.DataWarning")
+@pytest.mark.parametrize("seed", range(10))
+def test_rare_counts_are_learned_from_batches_with_one_or_none(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=2000)
+    X = pd.DataFrame({"x": x, "n": rng.poisson(np.exp(x - 2.5))})
+    model = HMM(1, {"n": hmmrs.Poisson(covariates=["x"])})
+    for at in range(0, len(X), 20):
+        model.partial_fit(X[at : at + 20])
+    assert model.score(X) == pytest.approx(model._with().fit(X).log_likelihood_, abs=1)
+
+
+@pytest.mark.filterwarnings("ignore::hmmrs.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("covariates", "size", "seed"), [(["dage"], 50, 3), (["dage"], 10, 3), (["sex", "dage"], 20, 1)]
+)
+def test_rates_that_the_first_patients_send_to_infinity_come_back(
+    reference, covariates, size, seed
+):
+    cav, known = reference("cav"), {"y": "state", "groups": "PTNUM"}
+    model, ids = progression(covariates=covariates), cav.PTNUM.unique()
+    ids = np.random.default_rng(seed).permutation(ids)
+    for at in range(0, len(ids), size):
+        model.partial_fit(cav[cav.PTNUM.isin(ids[at : at + size])], **known)
+    best = model._with().fit(cav, **known)
+    assert model.score(cav, **known) == pytest.approx(best.score(cav, **known), rel=0.01)

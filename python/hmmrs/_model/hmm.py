@@ -34,7 +34,7 @@ from .forecast import Forecast
 from .future import Future
 from .intervals import Interval, intervals, standard_errors, warn_of_gaps
 from .marks import Needs
-from .online import check_learnable, learned, remembers, warn_of_small_start
+from .online import check_learnable, learned, remembers, steadied, warn_of_small_start
 from .ordering import check_unsorted, matching_order, renumbered, sorted_by_setting
 from .probing import with_families
 from .questions import Limit, run_limits, time_question
@@ -246,7 +246,7 @@ class HMM(HasOutput, Stored, Configured, kind="model"):
             previous = starter._fit(found, spec)._ready()
             if remembers(previous):
                 warn_of_small_start(previous, found)
-                self._fitted = previous
+                self._fitted = steadied(spec, previous, found, Call(threads(self.n_jobs)))
                 return self
         with reporter(self.progress) as report:
             self._fitted = learned(

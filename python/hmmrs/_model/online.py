@@ -8,7 +8,7 @@ import numpy as np
 from .. import _hmmrs as engine
 from .._data.sequences import Sequences
 from .._spec.spec import Spec
-from .._types import Call
+from .._types import Call, ColumnSummary
 from .._warnings import DataWarning, warn
 from .fitted import Fitted
 from .replay import replayed
@@ -21,6 +21,9 @@ _ROWS_EACH, _GAIN = 5, 0.1
 
 # A first batch needs so many rows for each parameter, or in all.
 _FIRST_ROWS_EACH, _FIRST_ROWS = 10, 1000
+
+# Its fit has run away if the prior of online EM costs it so many nats.
+_UNSTEADY = 1
 
 
 def check_learnable(spec: Spec, forget: float) -> None:
@@ -68,13 +71,36 @@ def remembers(fitted: Fitted | None) -> bool:
     return bool(fitted and fitted.record and fitted.record.memory_order)
 
 
+def steadied(spec: Spec, fitted: Fitted, found: Sequences, call: Call) -> Fitted:
+    """Return the fit of a first batch, with any coefficients that ran away brought back."""
+    if not fitted.schema.covariates:
+        return fitted
+    again, _ = _updated(spec, _as_remembered(fitted), found, 1, call)
+    assert again.record is not None
+    return again if again.record.history[0] - again.record.history[-1] > _UNSTEADY else fitted
+
+
 def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call: Call) -> Fitted:
     """Return a fitted model after one more batch."""
+    previous = _as_remembered(previous)
+    fitted, columns = _updated(spec, previous, found, forget, call)
+    warn_of_codes(fitted, columns, previous)
+    return (
+        _revived(fitted, found, call) or replayed(previous, fitted, found, forget, call) or fitted
+    )
+
+
+def _as_remembered(previous: Fitted) -> Fitted:
     assert previous.record is not None
     # The statistics number the states as they were before the fit sorted them.
     order = np.array(previous.record.memory_order or range(previous.states.size))
     order = order[previous.order or slice(None)].tolist()
-    previous = replace(previous, order=None if order == sorted(order) else order)
+    return replace(previous, order=None if order == sorted(order) else order)
+
+
+def _updated(
+    spec: Spec, previous: Fitted, found: Sequences, forget: float, call: Call
+) -> tuple[Fitted, list[ColumnSummary]]:
     training = Training.on(spec, found, previous)
     grid, batch = training.lay_out(found)
     with grid.placing_errors():
@@ -82,10 +108,7 @@ def learned(spec: Spec, previous: Fitted, found: Sequences, forget: float, call:
         assert record is not None
         fit, columns = engine.learn(model, record, forget, training.options, batch, call)
     fitted = training.finished(fit, lambda model: training.unlabelled_score(model, batch, call))
-    warn_of_codes(fitted, columns, previous)
-    return (
-        _revived(fitted, found, call) or replayed(previous, fitted, found, forget, call) or fitted
-    )
+    return fitted, columns
 
 
 def _revived(fitted: Fitted, found: Sequences, call: Call) -> Fitted | None:

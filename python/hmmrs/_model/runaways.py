@@ -19,6 +19,9 @@ _UNLINKED = {"Gaussian": "means", "LogNormal": "log_means", "StudentT": "locs", 
 # A rate has no effect on the rows once this many jumps fall within their shortest interval.
 _UNSEEN_JUMPS = 8
 
+# A rate is at most 1e150, so its product with a factor of this log is finite.
+_LARGEST_LOG = 345
+
 # Lags that sum to this much pull a series toward its mean too weakly to show where that is.
 _UNIT_ROOT = 0.99
 
@@ -91,7 +94,8 @@ def _warn_of_fast_rates(fitted: Fitted, columns: list[ColumnSummary]) -> None:
         return
     if covariates := moves["covariates"]:
         typical = fitted.means[covariates] - (moves.get("origin") or 0)
-        rates = rates * np.exp(fitted.parameters["transitions.coef"] @ typical)
+        factors = np.minimum(fitted.parameters["transitions.coef"] @ typical, _LARGEST_LOG)
+        rates = rates * np.exp(factors)
     leaving = rates.sum(axis=1)
     fastest = -np.linalg.eigvals(rates - np.diag(leaving)).real.min()
     if fastest * columns[interval]["range"][0] > _UNSEEN_JUMPS:

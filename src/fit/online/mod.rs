@@ -34,6 +34,9 @@ use crate::runtime::Runtime;
 /// which they end.
 const UPDATES: (usize, f64) = (10, 0.05);
 
+/// The most updates while the steps of scoring are long.
+const LONG_UPDATES: usize = 40;
+
 /// The nats that an update may cost the batch, as a prior or a floor does.
 const SLACK: f64 = 1.0;
 
@@ -55,6 +58,8 @@ struct Learner<'a> {
     runtime: &'a Runtime<'a>,
     /// The least probability in an E-step.
     least: f64,
+    /// The share that the earlier statistics have just lost.
+    forgotten: f64,
 }
 
 /// Some values, the model that gathers statistics for them, and what that makes of the batch.
@@ -65,12 +70,11 @@ struct Step {
 }
 
 impl Step {
-    /// The statistics of the batch with the `earlier` ones, and alone.
-    fn beside(&self, earlier: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        let (mut total, batch) =
-            (earlier.to_vec(), without_gaps(&self.model, &self.found.statistics));
-        add_to(&mut total, &batch);
-        (total, batch)
+    /// The statistics of the batch with the `earlier` ones.
+    fn beside(&self, earlier: &[f64]) -> Vec<f64> {
+        let mut total = without_gaps(&self.model, &self.found.statistics);
+        add_to(&mut total, earlier);
+        total
     }
 }
 
@@ -92,6 +96,11 @@ impl Learner<'_> {
         }
         let model = Model::from_values(&self.structure, raised)?;
         Ok(Step { found: self.expect(&model)?, model, values })
+    }
+
+    /// Whether nothing is kept of any earlier batch.
+    fn is_first(&self) -> bool {
+        self.forgotten == 1.0
     }
 
     fn expect(&self, model: &Model) -> Result<Expectation> {
@@ -135,27 +144,82 @@ impl Learner<'_> {
         (model, are_scored)
     }
 
-    /// What finds the values that have no closed form, if there are any. `forgotten` is the share
-    /// that the `earlier` statistics have just lost.
-    fn scoring(&self, from: &Step, earlier: &[f64], forgotten: f64) -> Result<Option<Scoring>> {
-        let (total, batch) = from.beside(earlier);
-        let (model, are_scored) = self.scored(&from.model, &total);
+    /// What finds the values that have no closed form, if there are any, with the information of
+    /// some `statistics`.
+    fn scoring(&self, from: &Step, statistics: &[f64]) -> Result<Option<Scoring>> {
+        let batch = without_gaps(&from.model, &from.found.statistics);
+        let (model, are_scored) = self.scored(&from.model, statistics);
         let (map, is_needed) = (&self.m_step.constraints.map, are_scored.contains(&true));
-        let scoring = || Scoring::new(&model, (map, are_scored), (&total, &batch), forgotten);
+        let scoring =
+            || Scoring::new(&model, (map, are_scored), (statistics, &batch), self.forgotten);
         is_needed.then(scoring).transpose()
     }
 
-    /// Draws in any coefficients that have run away, as far as the batch bears it.
-    fn draw_in(&self, from: &Step, scoring: &Scoring) -> Result<Option<Step>> {
-        let Some(values) = scoring.drawn_in(&from.values)? else { return Ok(None) };
+    /// Draws in any coefficients that have run away, as far as the `earlier` rows and the batch bear
+    /// it. The batch's information is left out, as it means nothing at such values.
+    fn draw_in(&self, from: &Step, all: &Scoring, earlier: &[f64]) -> Result<Option<Step>> {
+        if self.is_first() {
+            let values = all.restarted(&from.values);
+            return values.map_or(Ok(None), |values| self.approach(&from.model, values, f64::MIN));
+        }
+        if all.far(all.rows).next().is_none() {
+            return Ok(None);
+        }
+        let Some(held) = self.scoring(from, earlier)? else { return Ok(None) };
+        let Some(values) = held.drawn_in(&from.values, all.rows)? else { return Ok(None) };
         // The earlier rows would lose in proportion to these.
-        let least = from.found.log_likelihood - SLACK * scoring.own_rows / scoring.rows;
+        let least = from.found.log_likelihood - SLACK * held.own_rows / held.rows;
         self.approach(&from.model, values, least)
     }
 
-    /// The M-step on the `total` statistics. Values with no closed form there take the step of any
-    /// `scoring`, and otherwise stay.
-    fn maximise(&self, model: &Model, total: &[f64], scoring: Option<Scoring>) -> Result<Vec<f64>> {
+    /// Updates the values for the batch beside the `earlier` statistics, and notes each score in a
+    /// `history`. Returns the last step, and the statistics to keep.
+    fn update(
+        &self,
+        mut step: Step,
+        mut earlier: Vec<f64>,
+        history: &mut Vec<f64>,
+    ) -> Result<(Step, Vec<f64>)> {
+        let mut scoring = self.scoring(&step, &step.beside(&earlier))?;
+        if let Some(own) = &scoring
+            && let Some(drawn) = self.draw_in(&step, own, &earlier)?
+        {
+            (scoring, step) = (self.scoring(&drawn, &drawn.beside(&earlier))?, drawn);
+        }
+        let (mut kept, mut least) = (step.beside(&earlier), step.found.log_likelihood - SLACK);
+        let mut held = None;
+        if self.is_first()
+            && let Some((prior, worth)) = self.scoring(&step, &earlier)?.map(Scoring::prior)
+        {
+            (scoring, least) = (scoring.map(|own| own.pulled_by(&prior)), least - worth);
+            held = Some(prior);
+        }
+        for update in 1..=LONG_UPDATES {
+            let (scored, is_long) = scoring.take().map(|own| own.stepped()).transpose()?.unzip();
+            let (mut total, is_long) = (step.beside(&earlier), is_long == Some(true));
+            if is_long && held.is_none() {
+                held = self.scoring(&step, &earlier)?;
+            }
+            let wanted = self.maximise(&step.model, &total, scored)?;
+            let Some(next) = self.approach(&step.model, wanted, least)? else { break };
+            self.recentre(&step.model, &next.values, &mut earlier);
+            self.recentre(&step.model, &next.values, &mut total);
+            let gain = next.found.log_likelihood - step.found.log_likelihood;
+            (kept, step) = (total, next);
+            history.push(step.found.log_likelihood);
+            if let Some(held) = held.as_ref().filter(|_| is_long) {
+                scoring =
+                    self.scoring(&step, &step.beside(&earlier))?.map(|own| own.pulled_by(held));
+            } else if gain < UPDATES.1 || update >= UPDATES.0 {
+                break;
+            }
+        }
+        Ok((step, kept))
+    }
+
+    /// The M-step on the `total` statistics. Values with no closed form there are as in any that were
+    /// `scored`, and otherwise stay.
+    fn maximise(&self, model: &Model, total: &[f64], scored: Option<Vec<f64>>) -> Result<Vec<f64>> {
         let (structure, map) = (&*self.structure, &self.m_step.constraints.map);
         let (model, are_scored) = self.scored(model, total);
         let statistics = structure.statistics(total);
@@ -164,7 +228,7 @@ impl Learner<'_> {
         if !are_scored.contains(&true) {
             return Ok(values);
         }
-        let scored = scoring.map_or_else(|| Ok(model.values.to_vec()), |own| own.stepped())?;
+        let scored = scored.unwrap_or_else(|| model.values.to_vec());
         (0..values.len()).filter(|&at| are_scored[at]).for_each(|at| values[at] = scored[at]);
         self.m_step.raise_spreads(structure, &[], &mut values);
         map.project(&structure.blocks, &mut values)?;
@@ -251,8 +315,8 @@ impl Model {
         let free_parameters = map.count(&structure.blocks, &values, &idle);
         soften(&map.free, &structure, &mut values, 1e-30);
         let least = memory.map_or(0.0, |memory| memory.least_probability(&structure));
-        let mut learner = Learner { structure, m_step, data, runtime, least };
-        let mut step = learner.step(values)?;
+        let mut learner = Learner { structure, m_step, data, runtime, least, forgotten: 0.0 };
+        let step = learner.step(values)?;
         if !step.found.log_likelihood.is_finite() {
             step.model.check_possible(data, runtime)?;
         }
@@ -272,24 +336,8 @@ impl Model {
         learner.note_presence(present, &mut usual, forget > 0.0 || share < 0.99);
 
         let mut history = vec![step.found.log_likelihood];
-        let mut scoring = learner.scoring(&step, &earlier, 1.0 - share)?;
-        if let Some(drawn) = scoring.as_ref().map_or(Ok(None), |own| learner.draw_in(&step, own))? {
-            (scoring, step) = (learner.scoring(&drawn, &earlier, 1.0 - share)?, drawn);
-        }
-        let (mut kept, least) = (step.beside(&earlier).0, step.found.log_likelihood - SLACK);
-        for _ in 0..UPDATES.0 {
-            let mut total = step.beside(&earlier).0;
-            let wanted = learner.maximise(&step.model, &total, scoring.take())?;
-            let Some(next) = learner.approach(&step.model, wanted, least)? else { break };
-            learner.recentre(&step.model, &next.values, &mut earlier);
-            learner.recentre(&step.model, &next.values, &mut total);
-            let gain = next.found.log_likelihood - step.found.log_likelihood;
-            (kept, step) = (total, next);
-            history.push(step.found.log_likelihood);
-            if gain < UPDATES.1 {
-                break;
-            }
-        }
+        learner.forgotten = 1.0 - share;
+        let (step, kept) = learner.update(step, earlier, &mut history)?;
 
         let Step { values, mut model, mut found } = step;
         let stepwise = model.with_chain(model.chain.stepwise().clone());

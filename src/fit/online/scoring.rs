@@ -2,12 +2,14 @@
 //!
 //! The earlier batches were at their maximum, so such values take one step of Fisher scoring with
 //! the gradient of the new batch and the information of them all. That is Titterington's recursion,
-//! which agrees with online EM to first order.
+//! which agrees with online EM to first order. A long step is repeated from where it ends, with the
+//! earlier batches pulling back, since information from far off the maximum would never be outweighed.
 //!
 //! Early batches are often separated. Their maximum is then at infinity, where they leave no
 //! information, so the step would have no bound and no way back. A standard normal prior on logs and
 //! log odds gives both: its curvature damps every step, and its pull is used only on values that it
-//! would move far, so it biases nothing that the rows determine.
+//! would move far, so it biases nothing that the rows determine. A batch with none before it takes
+//! the whole pull on its large predictors, so that its statistics are gathered at finite values.
 
 use std::ops::Range;
 
@@ -21,6 +23,13 @@ use crate::params::{Derivatives, Domain, ParameterBlock, ParameterMap, Root};
 
 /// A predictor has run away if the prior would move it by more than this, in standard units.
 const RUNAWAY: f64 = 2.0;
+
+/// A step is long if it moves a predictor by more than this, in those units.
+const LONG: f64 = 0.1;
+
+/// The prior's standard deviation for an intercept in the data's units. Were it as narrow as the
+/// slopes', those would take up a gap in the level.
+const VAGUE: f64 = 30.0;
 
 /// The prior on the coefficients of one predictor.
 struct Anchor {
@@ -41,6 +50,13 @@ impl Anchor {
         let mut away = self.standardised(|at| values[at]);
         away[0] = self.neutral.map_or(0.0, |neutral| away[0] - neutral);
         away
+    }
+
+    fn curvature(&self) -> Root {
+        let mut root = self.root.clone();
+        let levels = root.columns.iter_mut().flat_map(|column| column.first_mut());
+        levels.filter(|_| self.neutral.is_none()).for_each(|level| *level /= VAGUE);
+        root
     }
 
     fn add_gradient(&self, values: &[f64], share: f64, gradient: &mut [f64]) {
@@ -120,14 +136,66 @@ impl Scoring {
             (gradient[at], old[at]) = (gradient[at] * old[at], old[at].max(f64::MIN_POSITIVE).ln());
         }
         let anchors = anchors(model, &are_scored);
-        roots.extend(anchors.iter().map(|anchor| anchor.root.clone()));
+        roots.extend(anchors.iter().map(Anchor::curvature));
         let [rows, own_rows] = [total, batch].map(|statistics| presence(model, statistics)[0].1);
         Ok(Self { rows, own_rows, are_scored, blocks, map, logged, old, gradient, roots, anchors })
     }
 
-    /// The values after the step. The best change in a log is the log of one plus the step, so a
-    /// long one is shortened to about that.
-    pub fn stepped(&self) -> Result<Vec<f64>> {
+    /// Adds the pull of the `earlier` batches toward the values that they left.
+    pub fn pulled_by(mut self, earlier: &Self) -> Self {
+        for Root { entries, columns } in &earlier.roots {
+            let moves: Vec<f64> =
+                entries.iter().map(|&at| self.old[at] - earlier.old[at]).collect();
+            let moved = combined(columns, &moves);
+            entries
+                .iter()
+                .zip(columns)
+                .for_each(|(&at, own)| self.gradient[at] -= dot(own, &moved));
+        }
+        self
+    }
+
+    fn large(&self) -> impl Iterator<Item = &Anchor> {
+        self.anchors.iter().filter(|anchor| largest(&anchor.away(&self.old)) > RUNAWAY)
+    }
+
+    /// The values, with intensities as their logs, and some predictors at the prior's centre.
+    fn centred<'a>(&self, anchors: impl Iterator<Item = &'a Anchor>) -> Vec<f64> {
+        let mut values = self.old.clone();
+        for anchor in anchors.filter(|own| own.root.entries.iter().all(|&at| self.are_scored[at])) {
+            let level = anchor.neutral.unwrap_or_else(|| anchor.standardised(|at| self.old[at])[0]);
+            anchor.root.entries.iter().for_each(|&at| values[at] = 0.0);
+            values[anchor.root.entries[0]] = level;
+        }
+        values
+    }
+
+    /// The values with any predictors that are [`far`](Self::far) for the batch begun again. So are
+    /// large intensities, which EM is slow to lower as it credits them with unseen jumps.
+    pub fn restarted(&self, values: &[f64]) -> Option<Vec<f64>> {
+        let far = self.far(self.own_rows).map(|(at, _)| &self.anchors[at]);
+        let fast = self.large().filter(|own| self.logged.contains(&own.root.entries[0]));
+        let centred = self.centred(far.chain(fast));
+        let is_moved: Vec<bool> = centred.iter().zip(&self.old).map(|(a, b)| a != b).collect();
+        let is_any = is_moved.contains(&true);
+        let pairs = self.without_logs(centred).into_iter().zip(values).zip(is_moved);
+        is_any.then(|| {
+            pairs.map(|((new, &old), is_moved)| if is_moved { new } else { old }).collect()
+        })
+    }
+
+    /// For a batch with none before it: the prior on any large predictors in their place, and the
+    /// nats that it could be worth to the batch.
+    pub fn prior(mut self) -> (Self, f64) {
+        let aways = self.large().flat_map(|own| own.away(&self.old));
+        let squares: f64 = aways.map(|away| away * away).sum();
+        self.old = self.centred(self.large());
+        (self, squares / 2.0)
+    }
+
+    /// The values after the step, and whether it was long. The best change in a log is the log of one
+    /// plus the step, so a very long one is shortened to about that.
+    pub fn stepped(&self) -> Result<(Vec<f64>, bool)> {
         let mut values = self.solve(&self.gradient)?;
         let lengths = self.anchors.iter().map(|anchor| self.length(anchor, &values));
         let length = lengths.fold(0.0, f64::max);
@@ -135,21 +203,27 @@ impl Scoring {
             let (share, pairs) = ((1.0 + length.ln()) / length, values.iter_mut().zip(&self.old));
             pairs.for_each(|(new, old)| *new = old + share * (*new - old));
         }
-        Ok(self.without_logs(values))
+        Ok((self.without_logs(values), length > LONG))
     }
 
-    /// Some `values` with any predictors that have run away drawn toward their posterior mode. They stop
-    /// at the log of the number of rows, since those rule out what they would have shown once.
-    pub fn drawn_in(&self, values: &[f64]) -> Result<Option<Vec<f64>>> {
+    /// The predictors that are further out than so many `rows` can show, each with the share of it
+    /// that is. Those rule out only what they would have shown once.
+    pub fn far(&self, rows: f64) -> impl Iterator<Item = (usize, f64)> {
+        let excess = move |anchor: &Anchor| 1.0 - rows.ln_1p() / largest(&anchor.away(&self.old));
+        self.anchors.iter().map(excess).enumerate().filter(|(_, share)| *share > 0.0)
+    }
+
+    /// Some `values` with any predictors that have run away drawn toward their posterior mode, until
+    /// they are not [`far`](Self::far) for so many `rows`.
+    pub fn drawn_in(&self, values: &[f64], rows: f64) -> Result<Option<Vec<f64>>> {
         let mode = |shares: &[(&Anchor, f64)]| {
             let others = self.gradient.iter().zip(&self.are_scored);
             let mut pull: Vec<f64> = others.map(|(&own, &is)| if is { 0.0 } else { own }).collect();
             shares.iter().for_each(|(own, share)| own.add_gradient(&self.old, *share, &mut pull));
             self.solve(&pull)
         };
-        let excess = |anchor: &Anchor| 1.0 - self.rows.ln_1p() / largest(&anchor.away(&self.old));
-        let mut far: Vec<_> = self.anchors.iter().map(|anchor| (anchor, excess(anchor))).collect();
-        far.retain(|(_, share)| *share > 0.0);
+        let mut far: Vec<_> =
+            self.far(rows).map(|(at, share)| (&self.anchors[at], share)).collect();
         if !far.is_empty() {
             let drawn = mode(&far)?;
             far.retain(|(anchor, _)| self.length(anchor, &drawn) > RUNAWAY);
@@ -183,7 +257,8 @@ impl Scoring {
 fn take_logs(blocks: &mut [ParameterBlock], map: &mut ParameterMap) -> Range<usize> {
     let logs = |(low, high): (f64, f64)| (low.max(0.0).ln(), high.ln());
     let Some(block) = blocks.iter_mut().find(|block| block.in_logs) else { return 0..0 };
-    (block.domain, block.limits) = (Domain::Real, logs(block.limits));
+    // An intensity that was held at the largest number could not be drawn in with its slopes.
+    (block.domain, block.limits) = (Domain::Real, logs((block.limits.0, f64::INFINITY)));
     map.change_bounds(block.range(), logs);
     block.range()
 }
