@@ -70,6 +70,14 @@ def test_a_stuck_sensor_is_named_and_the_advice_works(family, width, digits):
     assert (HMM(2, family).fit(X).predict(X) == STATES)[is_read].mean() > 0.99
 
 
+@pytest.mark.parametrize("family", [hmmrs.Gaussian("full"), hmmrs.StudentT("full")])
+def test_a_logger_that_hangs_twice_is_named(family):
+    X = CLEAN.copy()
+    X[300:600], X[1200:1500] = X[299], X[1199]
+    with pytest.warns(hmmrs.DataWarning, match="stuck"):
+        HMM(3, family).fit(X)
+
+
 @pytest.mark.parametrize(
     "X",
     [

@@ -1,6 +1,7 @@
 """Warns of data that seldom means what a fit takes it to mean."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,9 @@ _POSITIVE = 1
 
 # A reading is stuck if a state with so many times its variance has it within so many deviations.
 _WIDER, _ORDINARY = 50, 3
+
+# The directions that three stuck readings span.
+_PLANE = 2
 
 # The share of an autoregression's rows with no recent value, past which its bias shows.
 _STRANDED = 0.1
@@ -110,7 +114,8 @@ def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
     names, is_fleeting = fitted.states.symbols, np.zeros(fitted.states.size, bool)
     if fitted.described["transitions"]["kind"] == "Constant":
         is_fleeting = fitted.parameters["transmat"].diagonal() < _FLEETING
-    for read, places, variances in _bells(fitted):
+    for read, places, spreads in _bells(fitted):
+        variances = spreads.diagonal(axis1=1, axis2=2) if spreads.ndim == 3 else spreads
         is_point = (variances < _POINT * variances.max(axis=0)).all(axis=1)
         for state in np.flatnonzero(is_fleeting & is_point):
             warn(
@@ -126,6 +131,12 @@ def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
                 "sensor was stuck there, make those values NaN, or it costs a real state",
                 DataWarning,
             )
+        for state in _flat(spreads, [columns[at] for at in read], ~is_fleeting)[:1]:
+            warn(
+                f"state {names[state]!r} has no spread in some direction that the others have. If "
+                "its rows repeat a few readings of a logger that was stuck, make them NaN",
+                DataWarning,
+            )
         least = np.array([columns[at]["range"][0] for at in read])
         for state, at in _lone_negatives(places, variances, least, ~is_fleeting)[:1]:
             if not _codes(columns[read[at]], (0, 0)):
@@ -138,28 +149,43 @@ def _warn_of_point_masses(fitted: Fitted, columns: list[ColumnSummary]) -> None:
 
 
 def _bells(fitted: Fitted) -> Iterator[tuple[list[int], Floats, Floats]]:
-    """Yield the columns of each plain Gaussian or t part, and its (K, D) centres and variances."""
+    """Yield the columns of each plain Gaussian or t part, its centres, and its (co)variances."""
     for part, read in zip(fitted.spec.parts, fitted.spec.columns(fitted.schema), strict=True):
         if not isinstance(family := part.family, Gaussian | StudentT) or family._is_linear:
             continue
         if family.covariance_type not in ("diag", "full"):
             continue
         places, own = (fitted.parameters[part.qualified(name)] for name in family._names()[:2])
-        if own.ndim == 3:
-            own = own.diagonal(axis1=1, axis2=2)
-        elif isinstance(family, StudentT):
-            own = own**2
-        yield read, places, own
+        yield read, places, own**2 if own.ndim == 2 and isinstance(family, StudentT) else own
+
+
+def _points(variances: Floats, columns: list[ColumnSummary]) -> Floats:
+    """Return each column's variance under which a state has no spread."""
+    floors = np.array([column["floor"] for column in columns])
+    return np.asarray(np.maximum(2 * floors, _POINT * variances.max(axis=0)))
+
+
+def _flat(spreads: Floats, columns: list[ColumnSummary], is_lasting: Array) -> list[Any]:
+    """List the lasting states whose full covariances are flat, other than along a column."""
+    if spreads.ndim < 3:
+        return []
+    units = np.sqrt(_points(spreads.diagonal(axis1=1, axis2=2), columns))
+    scaled = spreads / units / units[:, None]
+    sizes, own = np.linalg.eigvalsh(scaled), scaled.diagonal(axis1=1, axis2=2)
+    directions = (sizes < 1).sum(axis=1)
+    # Columns may be collinear, or coarse, in every state.
+    usual = max((sizes < _WIDER).sum(axis=1).min(), len(columns) - _PLANE - 1)
+    is_flat = (directions > usual) & (directions > (own < 1).sum(axis=1))
+    return list(np.flatnonzero(is_flat & is_lasting))
 
 
 def _stuck(
     places: Floats, variances: Floats, columns: list[ColumnSummary], is_lasting: Array
 ) -> list[Array]:
     """List where a lasting state holds one value that is an ordinary reading of another."""
-    if not (_WIDER * variances < (widest := variances.max(axis=0))).any():
+    if not (_WIDER * variances < variances.max(axis=0)).any():
         return []
-    floors = np.array([column["floor"] for column in columns])
-    points = np.maximum(2 * floors, _POINT * widest)
+    points = _points(variances, columns)
     is_point = (variances < points) & is_lasting[:, None]
     # Zero, and either end of the range, are where an idle or a saturated sensor really rests.
     for level in (0, *np.transpose([column["range"] for column in columns])):
