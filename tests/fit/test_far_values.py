@@ -78,6 +78,14 @@ def test_a_logger_that_hangs_twice_is_named(family):
         HMM(3, family).fit(X)
 
 
+@pytest.mark.parametrize("family", [hmmrs.Gaussian("full"), hmmrs.StudentT("full")])
+def test_a_state_on_the_line_between_two_stuck_readings_is_named(family):
+    X = np.random.default_rng(0).normal(size=(2000, 4)).round(2)
+    X[300:600], X[1200:1500] = X[299], X[1199]
+    with pytest.warns(hmmrs.DataWarning, match="no spread in some direction.*stuck"):
+        HMM(2, family).fit(X)
+
+
 @pytest.mark.parametrize(
     "X",
     [
